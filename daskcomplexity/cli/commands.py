@@ -1,0 +1,152 @@
+"""One function for each command. A true return value means that a limit on hardness was passed."""
+
+import json
+import warnings
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..analysis import pipeline
+from ..clusters.launch import cluster
+from ..derived import score_with
+from ..dry_run import plan_run
+from ..errors import InputError
+from ..job import carry_out
+from ..progress import log
+from ..readers.selection import select
+from ..report.comparison import compare as compare_results
+from ..report.export import check_target, export_format, writing
+from ..result import Result, open_result
+from ..rows import own_name
+from ..settings import split_options
+from ..stages.runner import Runner
+from ..status import store_status
+from ..storage.table import load_table
+from . import printing
+from .jobfile import JobOptions, job_options
+
+_HARDEST_SHOWN = 5
+
+
+def analyze(arguments: Namespace) -> bool:
+    job = job_options(arguments)
+    return _analyze(job, _input(job))
+
+
+def demo(arguments: Namespace) -> bool:
+    from sklearn.datasets import load_breast_cancer
+
+    data, job = load_breast_cancer(as_frame=True), job_options(arguments)
+    log.info("Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian, as scikit-learn ships it")
+    frame = data.data.assign(diagnosis=data.target_names[data.target])
+    return _analyze(replace(job, analysis={**job.analysis, "label": "diagnosis"}), frame)
+
+
+def score(arguments: Namespace) -> bool:
+    job, stored = job_options(arguments), open_result(arguments.store)
+    options = {"output": job.output, "overwrite": job.overwrite, **job.analysis}
+    return _run(job, stored.settings.measures, lambda runner: score_with(runner, stored, job.input, None, **options))
+
+
+def plan(arguments: Namespace) -> None:
+    job = job_options(arguments)
+    settings, reading = split_options(job.analysis)
+    _show(arguments, plan_run(select(_input(job), None, reading), settings, job.cluster.threads), printing.plan_lines)
+
+
+def status(arguments: Namespace) -> None:
+    _show(arguments, store_status(arguments.store), printing.status_lines)
+
+
+def report(arguments: Namespace) -> None:
+    open_result(arguments.store).report(arguments.output, predictions=getattr(arguments, "predictions", None))
+    log.info("wrote %s", arguments.output)
+
+
+def export(arguments: Namespace) -> None:
+    chosen = {name: getattr(arguments, name, None) for name in ("region", "hardest")}
+    open_result(arguments.store).export(arguments.output, **chosen)
+    log.info("wrote %s", arguments.output)
+
+
+def compare(arguments: Namespace) -> None:
+    comparison = compare_results(*arguments.stores)
+    _show(arguments, comparison, printing.comparison_lines)
+    for warning in comparison["warnings"]:
+        log.warning("%s", warning)
+
+
+def _show(arguments: Namespace, value: Any, lines: Callable[[Any], list[str]]) -> None:
+    if getattr(arguments, "json", False):
+        printing.print_json(value)
+    else:
+        printing.say(*lines(value))
+
+
+def _input(job: JobOptions) -> str:
+    if job.input is None:
+        raise InputError('No input was given. Name it after the command, or as input = "…" in the job file.')
+    return job.input
+
+
+def _analyze(job: JobOptions, data: Any) -> bool:
+    settings, reading = split_options(job.analysis)
+
+    def work(runner: Runner) -> Result:
+        return carry_out(pipeline, runner, settings, select(data, None, reading), job.output, job.overwrite)
+
+    return _run(job, settings.measures, work)
+
+
+def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Runner], Result]) -> bool:
+    # A fault in what comes after the run is found now, not hours later.
+    baseline = open_result(job.baseline) if job.baseline else None
+    if job.max_hardness is not None or job.max_hardness_increase is not None:
+        if "mrca" not in measures or (baseline and baseline.summary["hardness"] is None):
+            raise InputError('A limit on hardness needs "mrca" among the measures, in the baseline too.')
+    for path in filter(None, (job.report, job.export, job.summary)):
+        check_target(path, job.input)
+    if job.export:
+        export_format(job.export)
+
+    with cluster(job.cluster) as connect, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ResourceWarning)
+        result = work(Runner(connect))
+        hardest = None if job.json else result.hardest(_HARDEST_SHOWN)
+        if job.report:
+            result.report(job.report)
+        if job.export:
+            result.export(job.export)
+    summary = dict(result.summary)
+    if baseline:
+        summary["comparison"] = compare_results(baseline, result)
+    if job.summary:
+        with writing(job.summary) as file:
+            file.write(json.dumps(summary, indent=2).encode())
+    _print_result(result, summary, hardest)
+    return _limit_passed(job, summary["hardness"], baseline)
+
+
+def _print_result(result: Result, summary: dict[str, Any], hardest: Any) -> None:
+    if hardest is None:
+        for line in printing.reading_lines(summary):
+            log.info("%s", line)
+        printing.print_json(summary)
+    else:
+        ids = [own_name(column["name"]) for column in load_table(result._store).carried if column["role"] == "id"]
+        printing.say(*printing.result_lines(summary, hardest, ids))
+        if "comparison" in summary:
+            printing.say("", *printing.comparison_lines(summary["comparison"]))
+    for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):
+        log.warning("%s", warning)
+
+
+def _limit_passed(job: JobOptions, hardness: float, baseline: Result | None) -> bool:
+    limits = {} if job.max_hardness is None else {"max_hardness": job.max_hardness}
+    if baseline and job.max_hardness_increase is not None:
+        limits["the baseline's plus max_hardness_increase"] = baseline.summary["hardness"] + job.max_hardness_increase
+    passed = {name: limit for name, limit in limits.items() if hardness > limit}
+    for name, limit in passed.items():
+        log.error("Mean hardness is %.4f, above %s (%.4f).", hardness, name, limit)
+    return bool(passed)

@@ -1,0 +1,142 @@
+"""The flags. A flag that is not given is absent, so that a job file can supply it."""
+
+import argparse
+from typing import Any
+
+from .. import __version__
+from ..clusters.spec import KINDS
+from ..settings import FORMATS, Settings
+
+_EXITS = "Exit status: 0 success, 1 failure, 2 bad input or usage, 3 a limit on hardness was passed."
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "daskcomplexity", description="Find where a labelled dataset is hard to classify, and why.", epilog=_EXITS
+    )
+    parser.add_argument("--version", action="version", version=f"daskcomplexity {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, *groups: Any, json: bool = True) -> argparse.ArgumentParser:
+        own = commands.add_parser(
+            name, help=purpose, description=purpose, epilog=_EXITS, argument_default=argparse.SUPPRESS, allow_abbrev=False
+        )
+        if json:
+            own.add_argument("--json", action="store_true", help="print JSON alone")
+        for add in groups:
+            add(own)
+        return own
+
+    whole_job = _job, _reading, _columns, _settings, _outputs, _cluster
+    command("analyze", "score every row of a table, and find its regions", *whole_job)
+    command("demo", "analyse the Wisconsin breast cancer data that scikit-learn ships", _settings, _outputs, _cluster)
+    command("plan", "estimate the memory, disk and time that analyze would need", *whole_job)
+    command("status", "show what a store has finished and what is left", _store)
+
+    report = command("report", "write a result's report as one HTML file", _store, json=False)
+    report.add_argument("--output", required=True, metavar="FILE.html")
+    report.add_argument("--predictions", metavar="FILE", help="a model's out-of-fold predictions, one for each row")
+
+    export = command("export", "write a result's rows to Parquet or CSV", _store, json=False)
+    export.add_argument("--output", required=True, metavar="FILE", help="ending in .parquet or .csv")
+    export.add_argument("--region", help="only this region, by name or number")
+    export.add_argument("--hardest", type=int, metavar="N", help="only the N hardest rows, with their features")
+
+    score = command("score", "measure new labelled rows against a result's rows", _store, _reading, _outputs, _cluster)
+    score.add_argument("input", metavar="INPUT")
+
+    compare = command("compare", "put results side by side, against the first")
+    compare.add_argument("stores", nargs="+", metavar="RUN.zarr")
+    return parser
+
+
+def _store(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="RUN.zarr")
+
+
+def _job(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", nargs="?", metavar="INPUT", help="a file, folder, glob or URL")
+    parser.add_argument("--config", metavar="FILE.toml", help="a job file; flags override it")
+
+
+def _reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the table (a column is a name, or a position such as 0 or -1)").add_argument
+    add("--label", metavar="COLUMN", help="the column that holds the classes")
+    add("--id", metavar="COLUMN", help="a column that is carried to the outputs, and is no feature")
+    add("--drop", help="leave these columns out", **_COLUMNS)
+    add("--format", choices=(*FORMATS, "csv", "tsv"), help="override the guess")
+    add("--decimal", metavar="MARK", help='"." or ","')
+    add("--encoding", help="of a text file (default: utf-8)")
+    add("--header", type=_yes_or_no, nargs="?", const=True, metavar="yes|no", help="whether the first row names the columns")
+    add("--no-header", dest="header", action="store_false", help="the same as --header no")
+    add("--na-values", nargs="+", action="extend", metavar="TEXT", help="what stands for a missing value")
+
+
+def _columns(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("choosing features").add_argument
+    add("--features", help="use only these columns", **_COLUMNS)
+    add("--nominal", help="read these columns as categories", **_COLUMNS)
+
+
+def _settings(parser: argparse.ArgumentParser) -> None:
+    group, defaults = parser.add_argument_group("settings"), Settings()
+
+    def add(name: str, purpose: str, **how: Any) -> None:
+        default = getattr(defaults, name)
+        shown = " ".join(default) if isinstance(default, tuple) else "automatic" if default is None else default
+        group.add_argument(f"--{name.replace('_', '-')}", help=f"{purpose} (default: {shown})", **how)
+
+    add("measures", "mrca, variation or both", nargs="+", action="extend", metavar="NAME")
+    add("n_radii", "spheres around each row", type=int, metavar="N")
+    add("coverage", "the share of rows in the largest sphere", type=float, metavar="SHARE")
+    add("n_regions", "regions to find", type=int, metavar="N")
+    add("probe", "how a sphere weighs its rows", choices=("sharp", "fuzzy"))
+    add("n_components", "principal components, or none to skip PCA", type=_count_or_none, metavar="N|none")
+    add("standardize", "scale numeric columns before PCA", action=argparse.BooleanOptionalAction)
+    add("shell_width", "the width of variation's shells", type=float, metavar="WIDTH")
+    add("alpha", "how fast a shell's weight falls", type=float)
+    add("normalize_shells", "divide variation by its weights", action=argparse.BooleanOptionalAction)
+    add("method", "auto is exact up to 50,000 rows", choices=("auto", "exact", "sampled"))
+    add("min_neighbors", "sampled rows that settle a shell", type=int, metavar="N")
+    add("max_rung_pairs", "the most pairs a row that one rung may cost", type=int, metavar="N")
+    add("random_state", "the seed", type=int, metavar="N")
+
+
+def _outputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("outputs and alerts ({date} in a path becomes the date)").add_argument
+    add("--output", metavar="RUN.zarr", help="the store to write or resume (default: a temporary one)")
+    add("--overwrite", action="store_true", help="replace the run in that store")
+    add("--report", metavar="FILE.html", help="also write the report")
+    add("--export", metavar="FILE", help="also write all rows' scores, as .parquet or .csv")
+    add("--summary", metavar="FILE.json", help="also write the summary")
+    add("--date", metavar="TEXT", help="what {date} becomes (default: today in UTC, as 2024-02-01)")
+    add("--baseline", metavar="RUN.zarr", help="a result to compare with")
+    add("--max-hardness", type=float, metavar="LIMIT", help="exit with 3 if mean hardness is above this")
+    add("--max-hardness-increase", type=float, metavar="LIMIT", help="or is this much above the baseline's")
+
+
+def _cluster(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("cluster").add_argument
+    add("--cluster", dest="kind", choices=KINDS, help="what to start (default: local); allocation is for srun")
+    add("--workers", type=int, metavar="N", help="workers to start (default: one for each core)")
+    add("--max-workers", type=int, metavar="N", help="let a job queue grow to this many as needed")
+    add("--threads", type=int, metavar="N", help="threads for each worker (default: 1)")
+    add("--memory-limit", metavar="SIZE", help="memory for each worker, such as 2GB")
+    add("--scheduler", metavar="ADDRESS", help="use a running scheduler (default: DASK_SCHEDULER_ADDRESS)")
+    add("--scheduler-file", metavar="FILE", help="find it in this file")
+    add("--worker-timeout", type=float, metavar="SECONDS", help="how long to wait for a worker (default: 600)")
+
+
+_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+
+
+def _yes_or_no(text: str) -> bool:
+    if text.lower() not in ("yes", "true", "no", "false", "none"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither yes nor no")
+    return text.lower() in ("yes", "true")
+
+
+def _count_or_none(text: str) -> int | str:
+    if text.lower() != "none" and not text.lstrip("-").isdigit():
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor none")
+    return "none" if text.lower() == "none" else int(text)

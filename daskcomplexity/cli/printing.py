@@ -1,0 +1,115 @@
+"""Results as plain text."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..errors import counted, quoted
+
+_WIDEST_CELL = 40
+
+
+def printable(text: object) -> str:
+    """Users' text, with escape sequences and line breaks spelled out so that a terminal does not act on them."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
+    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    text = printable(f"{value:,}" if type(value) is int else value)
+    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+
+
+def reading_lines(summary: dict[str, Any]) -> list[str]:
+    reading = summary["reading"]
+    lines = [
+        f"Read {counted(summary['rows'], 'row')} in {counted(len(summary['classes']), 'class')} of "
+        f"{quoted([reading['label']])}, with {len(reading['numeric']):,} numeric and {len(reading['nominal']):,} nominal columns."
+    ]
+    for title, names in (("Nominal", reading["nominal"]), ("Left out", reading["left_out"]), ("Left out as constant", reading["constant"])):
+        lines += [f"{title}: {quoted(names)}."] if names else []
+    lines.append(
+        f"Missing: {counted(reading['missing_numbers'], 'number')}, {counted(reading['missing_levels'], 'nominal value')} "
+        f"and {counted(summary['unlabelled_rows'], 'label')}."
+    )
+    return lines + reading["notes"]
+
+
+def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -> list[str]:
+    lines = [*reading_lines(summary), ""]
+    if summary["mri"] is not None:
+        lines.append(summary["verdict"]["sentence"])
+        lines.append(f"MRI {summary['mri']:.3f} against {summary['mri_chance']:.3f} by chance; hardness {summary['hardness']:.3f}.")
+    if summary["variation"] is not None:
+        lines.append(f"Variation {summary['variation']:.3f}; cohesiveness {summary['cohesiveness']:.6g}.")
+    if summary["method"] == "sampled":
+        shares = " and ".join(f"{own['reference_share']:.1%} in the {space} space" for space, own in summary["sampling"].items())
+        error = f"; a row's MRI is typically within {summary['mri_error']:.4f}" if summary["mri"] is not None else ""
+        lines.append(f"Counts are sampled{error}. Rows used as references: {shares}.")
+    if summary["regions"]:
+        keys = ("name", "rows", "mri", "mri_chance", "hardness")
+        rows = ([region[key] if region[key] is not None else "no rows" for key in keys] for region in summary["regions"])
+        lines += ["", *table(("region", "rows", "MRI", "chance", "hardness"), rows)]
+    shown = ["row", *identifier, "label", *(name for name in ("hardness", "mri", "variation", "region_name") if name in hardest)]
+    cells = hardest[shown].astype(dict.fromkeys(["row", *identifier, "label"], str)).itertuples(index=False)
+    return [*lines, "", "Hardest rows (counted from 0):", *table([name.removesuffix("_name") for name in shown], cells)]
+
+
+def comparison_lines(comparison: dict[str, Any]) -> list[str]:
+    runs = comparison["runs"]
+
+    def line(title: str, value: Any, change: Any, form: str = ".3f") -> list[str]:
+        cells = ["absent" if value(run) is None else format(value(run), form) for run in runs]
+        changes = ["" if run is runs[0] or change(run["change"]) is None else f" ({change(run['change']):+{form}})" for run in runs]
+        return [title, *map(str.__add__, cells, changes)]
+
+    def figure(title: str, key: str, form: str = ".3f") -> list[str]:
+        return line(title, lambda run: run[key], lambda change: change[key], form)
+
+    def each(title: str, group: str, form: str) -> list[list[str]]:
+        names = list(dict.fromkeys(name for run in runs for name in run[group]))[:20]
+        return [line(title.format(n), lambda run, n=n: run[group].get(n), lambda c, n=n: c[group].get(n), form) for n in names]
+
+    rows = [figure("rows", "rows", ","), figure("MRI ÷ chance", "mri_ratio"), figure("MRI", "mri"), figure("hardness", "hardness")]
+    rows += [figure("variation", "variation"), *each("share in {}", "region_shares", ".1%"), *each("hardness of {}", "class_hardness", ".3f")]
+    names = [f"run {number}" for number in range(1, len(runs) + 1)]
+    return [*(f"{name}: {run['store']}" for name, run in zip(names, runs)), "", *table(["", *names], rows)]
+
+
+def plan_lines(plan: dict[str, Any]) -> list[str]:
+    lines = [f"Rows: {'' if plan['rows_exact'] else 'about '}{plan['rows']:,}, with {counted(plan['columns'], 'column')}"]
+    lines.append(f"Method: {plan['method']}")
+    for name, space in plan["spaces"].items():
+        lines.append(
+            f"The {name} space: {counted(space['blocks'], 'block')}, {counted(space['rungs'], 'rung')}, "
+            f"{space['reference_share']:.1%} of rows as references"
+        )
+    return [
+        *lines,
+        f"Memory per worker: {plan['memory_per_worker'] / 1e9:.2f} GB with {counted(plan['threads'], 'thread')}",
+        f"Disk space: up to {plan['disk_bytes'] / 1e9:.3g} GB while it runs",
+        f"Core-hours: about {plan['core_hours']:.2g} on cores like this one",
+    ]
+
+
+def status_lines(status: dict[str, Any]) -> list[str]:
+    rows = ([stage["name"], stage["state"], f"{stage['done']} of {stage['tasks']}" if stage["tasks"] else ""] for stage in status["stages"])
+    if status["finished"]:
+        return [f"{status['store']} is finished, with {counted(status['rows'], 'row')}. Nothing is left."]
+    return [f"{status['store']} is not finished. If nothing is running, the same command resumes it.", "", *table(("stage", "state", "tasks"), rows)]

@@ -1,0 +1,30 @@
+"""The errors that a user can meet, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user can mend. The message names the cause and the cure."""
+
+
+class RunError(RuntimeError):
+    """The cluster or the storage failed. The message says how to go on."""
+
+
+def quoted(names: Iterable[object], most: int = 8) -> str:
+    shown = [f'"{name}"' for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence with the near matches of a name, or with what there is."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    near = get_close_matches(name.casefold(), by_folded, n=3)
+    if near:
+        return f"Did you mean {quoted(by_folded[match] for match in near)}?"
+    return f"Choose from {quoted(by_folded.values(), 20)}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

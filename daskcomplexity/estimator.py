@@ -1,0 +1,101 @@
+"""`analyze` as a scikit-learn estimator."""
+
+from typing import Any
+
+import dask
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .analysis import analyze
+from .errors import InputError
+from .settings import MEASURES
+
+
+class ComplexityAnalyzer(BaseEstimator):
+    """Measure how hard each row of the training data is. The parameters are those of `analyze`.
+
+    After `fit`, `result_` is the whole result. `mri_`, `hardness_`, `region_`, `variation_` and `cohesiveness_` read
+    its per-row scores into NumPy arrays. Work goes to the active Dask client, if there is one.
+    """
+
+    def __init__(
+        self,
+        *,
+        measures: tuple[str, ...] = MEASURES,
+        n_radii: int = 30,
+        coverage: float = 0.10,
+        n_regions: int = 3,
+        probe: str = "sharp",
+        n_components: int | None = 5,
+        standardize: bool = True,
+        projection: Any = None,
+        shell_width: float | None = None,
+        alpha: float = 1.0,
+        normalize_shells: bool = True,
+        method: str = "auto",
+        min_neighbors: int = 256,
+        max_rung_pairs: int = 50_000,
+        random_state: int = 0,
+        nominal: Any = None,
+        output: Any = None,
+        overwrite: bool = False,
+    ) -> None:
+        self.measures = measures
+        self.n_radii = n_radii
+        self.coverage = coverage
+        self.n_regions = n_regions
+        self.probe = probe
+        self.n_components = n_components
+        self.standardize = standardize
+        self.projection = projection
+        self.shell_width = shell_width
+        self.alpha = alpha
+        self.normalize_shells = normalize_shells
+        self.method = method
+        self.min_neighbors = min_neighbors
+        self.max_rung_pairs = max_rung_pairs
+        self.random_state = random_state
+        self.nominal = nominal
+        self.output = output
+        self.overwrite = overwrite
+
+    def fit(self, X: Any, y: Any) -> "ComplexityAnalyzer":
+        if y is None:
+            raise InputError("ComplexityAnalyzer requires y to be passed, but the target y is None.")
+        # Frames keep their types, and lazy tables stay lazy.
+        as_it_is = hasattr(X, "columns") or hasattr(X, "chunks") or dask.is_dask_collection(X)
+        if as_it_is:
+            self.n_features_in_ = X.shape[1]
+            vars(self).pop("feature_names_in_", None)
+            names = list(getattr(X, "column_names", getattr(X, "columns", [])))
+            if names and all(isinstance(name, str) for name in names):
+                self.feature_names_in_ = np.array(names, object)
+        else:
+            X = validate_data(self, X, accept_sparse=True, dtype=None, ensure_all_finite=False, ensure_min_samples=2)
+        self.result_ = analyze(X, y, **self.get_params(deep=False))
+        self.summary_ = self.result_.summary
+        return self
+
+    def __sklearn_clone__(self) -> "ComplexityAnalyzer":
+        """The projection stays fitted: it is a setting here, and is never fitted again."""
+        return super().__sklearn_clone__().set_params(projection=self.projection)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _scores(self, name: str) -> np.ndarray:
+        check_is_fitted(self)
+        try:
+            return getattr(self.result_, name).compute()
+        except InputError as error:
+            raise AttributeError(str(error)) from None
+
+    mri_ = property(lambda self: self._scores("mri"))
+    hardness_ = property(lambda self: self._scores("hardness"))
+    region_ = property(lambda self: self._scores("region"))
+    variation_ = property(lambda self: self._scores("variation"))
+    cohesiveness_ = property(lambda self: self._scores("cohesiveness"))

@@ -1,0 +1,19 @@
+"""Count each row's neighbours per shell, with no distance matrix.
+
+Coordinates are float32, in units of one shell, so a pair's shell is its distance rounded down. The first `numeric`
+columns add their squared difference. Each later one is nominal, and adds `mismatch` where the codes differ.
+
+    tile: 16 query rows, one to a vector lane
+      │ walks the tree of boxes, a level at a time                        boxes.py
+      ▼
+    leaves: 16 reference rows each, those within some lane's reach
+      │ 16 × 16 distances, in registers                                   counting.py
+      ▼
+    words: a pair is 32 bits, with the bit of its shell set
+      │ carry-save adders sum 32 shells at once                           tally.py
+      ▼
+    bit planes, read out into the rows' counts when the tile is done
+
+More than 32 shells take more words ("windows") over the same distances. The numbers of columns and shells are run-time
+values, so each function compiles once per CPU. Everything is serial and releases the GIL.
+"""

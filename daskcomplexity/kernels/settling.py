@@ -1,0 +1,44 @@
+"""The ladder's bookkeeping: which shells a rung settles, and the estimates that follow."""
+
+import numpy as np
+
+from .jit import jit
+
+
+@jit
+def settle(
+    counts: np.ndarray, own_rung: np.ndarray, rung: int, enough: int, reach: np.ndarray, settled_at: np.ndarray
+) -> None:
+    """Settle each shell in reach whose sphere holds `enough` sampled others, and shrink the reach to the rest."""
+    for row in range(len(reach)):
+        others = -1 if own_rung[row] <= rung else 0
+        for shell in range(reach[row]):
+            others += np.int64(counts[row, 0, shell])  # type: ignore[assignment]
+            if others >= enough:
+                for outer in range(shell, reach[row]):
+                    settled_at[row, outer] = rung
+                reach[row] = shell
+                break
+
+
+@jit
+def scale_up(
+    counts: np.ndarray, own_rung: np.ndarray, settled_at: np.ndarray, sizes: np.ndarray, others: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Neighbours and rivals per shell among all `others`, and how many rows each sampled one stands for.
+
+    sizes[k] is the number of references up to rung k. A row is its own reference from `own_rung` on, and is left out.
+    """
+    neighbors, rivals, scales = np.empty(settled_at.shape), np.empty(settled_at.shape), np.empty(settled_at.shape)
+    rates = np.empty((2, len(sizes)))
+    for rung in range(len(sizes)):
+        rates[0, rung], rates[1, rung] = others / max(sizes[rung], 1), others / max(sizes[rung] - 1, 1)
+    for row in range(len(settled_at)):
+        for shell in range(settled_at.shape[1]):
+            itself = np.int64(own_rung[row] <= settled_at[row, shell])
+            scale = rates[itself, settled_at[row, shell]]
+            total = np.int64(counts[row, 0, shell])
+            neighbors[row, shell] = np.rint((total - itself * (shell == 0)) * scale)
+            rivals[row, shell] = np.rint((total - np.int64(counts[row, 1, shell])) * scale)
+            scales[row, shell] = scale
+    return neighbors, rivals, scales

@@ -1,0 +1,64 @@
+"""Multi-Resolution Complexity Analysis (Armano and Tamponi). Counts are rows × shells."""
+
+from functools import lru_cache
+
+import numpy as np
+
+# A shell in which no rival was sampled may still hold some. docs/large-data.md shows the calibration.
+_UNSEEN_RIVALS = 0.5
+
+
+@lru_cache(maxsize=8)
+def membership(shells: int, probe: str) -> np.ndarray:
+    """How much shell s (first axis) counts in sphere j (second axis)."""
+    shell, sphere = np.ogrid[1 : shells + 1, 1 : shells + 1]
+    return (shell <= sphere) * (1 - (shell - 0.5) / sphere if probe == "fuzzy" else 1.0)
+
+
+def weights(shells: int) -> np.ndarray:
+    """Eq. 13, scaled to sum to 1."""
+    falling = 1 - np.arange(shells) / shells
+    return falling / falling.sum()
+
+
+def spheres(counts: np.ndarray, probe: str) -> np.ndarray:
+    return counts @ membership(counts.shape[1], probe)
+
+
+def profile(neighbors: np.ndarray, rivals: np.ndarray, probe: str) -> np.ndarray:
+    """Eq. 2 and 10. The centre row counts, as in eq. 1."""
+    return 1 - 2 * spheres(rivals, probe) / (1 + spheres(neighbors, probe))
+
+
+def mri(profiles: np.ndarray) -> np.ndarray:
+    """Eq. 7, divided so that it spans 0 to 1."""
+    return (1 - profiles) @ weights(profiles.shape[1]) / 2
+
+
+def chance_mri(neighbors: np.ndarray, rival_share: np.ndarray, probe: str) -> np.ndarray:
+    """The MRI expected if labels were shuffled. `rival_share` is the share of all other rows that are rivals."""
+    held = spheres(neighbors, probe)
+    return rival_share * (held / (1 + held) @ weights(neighbors.shape[1]))
+
+
+def mri_error(neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, probe: str) -> np.ndarray:
+    """The standard error of an MRI from estimated counts, where a sampled row stands for `scales` rows.
+
+    Spheres are correlated because they share shells, but shells share no row. So the MRI is linearised in the shells'
+    counts, and each adds its own variance: count · (scale − 1), which is 0 where it is exact.
+    """
+    members = membership(neighbors.shape[1], probe)
+    held = 1 + neighbors @ members
+    pull = weights(neighbors.shape[1]) / held
+    per_rival = pull @ members.T
+    per_neighbor = (pull * (rivals @ members) / held) @ members.T
+    unseen = _UNSEEN_RIVALS * scales * neighbors / (1 + spheres(neighbors, "sharp"))
+    spread = (rivals + unseen) * (per_rival - per_neighbor) ** 2 + (neighbors - rivals) * per_neighbor**2
+    return np.sqrt(np.einsum("ij,ij->i", spread, np.maximum(scales - 1, 0)))
+
+
+def region_names(count: int) -> list[str]:
+    if count == 1:
+        return ["all"]
+    between = ["medium"] if count == 3 else [f"medium {rank}" for rank in range(1, count - 1)]
+    return ["easy", *between, "hard"]

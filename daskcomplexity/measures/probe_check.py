@@ -1,0 +1,51 @@
+"""Has the probe space lost what predicts the label? A small forest is fitted with and without it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_TREES = 30
+_MOST_COLUMNS = 100
+_MOST_CLASSES = 20
+_FEWEST_ROWS = 100
+
+
+class Loss(NamedTuple):
+    accuracy_all: float
+    accuracy_probe: float
+    importance: np.ndarray
+
+
+def lost_signal(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray, seed: int) -> Loss | None:
+    """None unless all columns predict clearly better on held-out rows. Rows come in random order."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    classes, sizes = np.unique(labels, return_counts=True)
+    common = np.isin(labels, classes[np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]])
+    encoded, probe, labels = encoded[common], probe[common], labels[common]
+    if len(labels) < _FEWEST_ROWS:
+        return None
+    fit, test = slice(len(labels) // 2), slice(len(labels) // 2, None)
+    kept = _telling_columns(encoded[fit], labels[fit])
+    # Trees work in float32, and treat values within 1e-7 as equal.
+    chosen = encoded[:, kept] / np.maximum(np.abs(encoded[:, kept]).max(axis=0), 1e-300)
+    forest = RandomForestClassifier(_TREES, max_depth=14, random_state=seed)
+    right_probe = forest.fit(probe[fit], labels[fit]).predict(probe[test]) == labels[test]
+    right_all = forest.fit(chosen[fit], labels[fit]).predict(chosen[test]) == labels[test]
+
+    won, lost = np.sum(right_all & ~right_probe), np.sum(right_probe & ~right_all)
+    beyond_luck = won - lost > 3 * np.sqrt(won + lost)
+    if not (beyond_luck and won - lost > 0.02 * len(right_all) and np.sum(~right_all) < 0.75 * np.sum(~right_probe)):
+        return None
+    importance = np.zeros(encoded.shape[1])
+    importance[kept] = forest.feature_importances_
+    return Loss(float(right_all.mean()), float(right_probe.mean()), importance)
+
+
+def _telling_columns(encoded: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The columns whose class means differ most, so that a few trees can find one among thousands."""
+    if encoded.shape[1] <= _MOST_COLUMNS:
+        return np.arange(encoded.shape[1])
+    centred = encoded - encoded.mean(axis=0)
+    between = sum(centred[labels == label].sum(axis=0) ** 2 / np.sum(labels == label) for label in np.unique(labels))
+    return np.argsort(-between / np.maximum((centred**2).sum(axis=0), 1e-300), kind="stable")[:_MOST_COLUMNS]

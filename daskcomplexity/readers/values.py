@@ -1,0 +1,133 @@
+"""From Arrow columns to numbers and text, and the evidence on what a column of text really is."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import InputError
+from ..settings import Reading
+
+MARKERS = ("?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
+NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+PATTERNS = {
+    "boolean": r"(?i:true|false)",
+    "date": r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?)?",
+    "other_decimal": r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?",
+    "local_date": r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]\pL{3,9}[- ]\d{2,4}|\pL{3,9} \d{1,2},? \d{4})(?:[ T].*)?",
+    "formatted": r"[-+−(']?\p{Sc}?\s*[-+−]?\d[\d.,'’\s\p{Zs}]*(?:[eE][-+−]?\d+)?(?:%|\p{Sc}|\)|-)?",
+}
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def kind_of(column: pa.Array, name: str) -> str:
+    """number, boolean, date, text, category, or empty where there is no value to tell by."""
+    types, own = pa.types, column.type
+    if column.null_count == len(column):
+        return "empty"
+    if types.is_floating(own) or types.is_integer(own) or types.is_decimal(own) or types.is_duration(own):
+        return "number"
+    if types.is_string(own) or types.is_large_string(own) or types.is_string_view(own):
+        return "text"
+    if types.is_boolean(own):
+        return "boolean"
+    if types.is_temporal(own):
+        return "number" if types.is_time(own) else "date"
+    if types.is_dictionary(own):
+        return "category"
+    raise InputError(f'Column "{name}" holds {own}, not numbers or text. Flatten it, or leave it out with --drop.')
+
+
+def typed_numbers(column: pa.Array) -> np.ndarray:
+    """float64, with NaN where missing. Dates, times and durations are in seconds."""
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    if pa.types.is_temporal(column.type):
+        whole = column.view(pa.int64() if column.type.bit_width == 64 else pa.int32())
+        return typed_numbers(whole) / _PER_SECOND[column.type.unit]
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def as_text(column: pa.Array, reading: Reading, untyped: bool) -> pa.Array:
+    """Text, null where missing. Typed values come back as a dictionary, so that each is spelled once."""
+    missing = ("", *(reading.na_values if reading.na_values is not None else MARKERS * untyped))
+    if untyped:
+        text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+        return _without(pc.if_else(_is_quoted(text), pc.utf8_slice_codeunits(text, 1, -1), text), missing)
+    if pa.types.is_floating(column.type):
+        # Adding 0 turns −0 into 0, and from_pandas turns NaN into null.
+        column = pa.array(typed_numbers(column) + 0.0, from_pandas=True)
+    if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
+        column = column.cast(pa.large_string())
+    encoded = column if pa.types.is_dictionary(column.type) else pc.dictionary_encode(column)
+    spelled = _without(encoded.dictionary.cast(pa.large_string()), missing)
+    indices = pc.if_else(spelled.is_valid().take(encoded.indices), encoded.indices.cast(pa.int32()), None)
+    return pa.DictionaryArray.from_arrays(indices, spelled.fill_null(""))
+
+
+def plain(text: pa.Array) -> pa.Array:
+    return text.dictionary_decode() if pa.types.is_dictionary(text.type) else text
+
+
+def parse(text: pa.Array, kind: str, reading: Reading) -> np.ndarray:
+    """Text as float64. A value that is not of the kind becomes NaN, so check `evidence` first."""
+    text = plain(text)
+    if kind == "boolean":
+        return typed_numbers(pc.equal(pc.utf8_lower(_without(text, MARKERS)), "true"))
+    if kind == "date":
+        dates = pd.to_datetime(text.to_pandas().str.replace(r" ?UTC$", "Z", regex=True), format="ISO8601", utc=True, errors="coerce")
+        return typed_numbers(pa.array(dates))
+    if reading.decimal == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "#"), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        text[:32].cast(pa.float64())  # A cast that fails is slow, so try a few values first.
+        return typed_numbers(text.cast(pa.float64()))
+    return typed_numbers(pc.if_else(_matches(text, NUMBER), pc.utf8_ltrim(text, "+"), None).cast(pa.float64()))
+
+
+def without_markers(numbers: np.ndarray, reading: Reading) -> np.ndarray:
+    """Numbers with those among `na_values`, such as −999, as NaN."""
+    if not reading.na_values:
+        return numbers
+    markers = parse(pa.array(reading.na_values, pa.large_string()), "number", reading)
+    return np.where(np.isin(numbers, markers), np.nan, numbers)
+
+
+def evidence(text: pa.Array, reading: Reading) -> dict[str, list[Any]]:
+    """[how many, first row, first value] for each thing that the values of a text column can be."""
+    text = _without(plain(text), MARKERS)
+    numbers = parse(text, "number", reading)
+    other = text.is_valid().to_numpy(zero_copy_only=False) & np.isnan(numbers)
+    found = {"number": ~np.isnan(numbers), "infinite": np.isinf(without_markers(numbers, reading))}
+    if other.any():
+        encoded = pc.dictionary_encode(text)
+        codes = encoded.indices.fill_null(0).to_numpy()
+        for name, pattern in PATTERNS.items():
+            matching = _matches(encoded.dictionary, pattern).to_numpy(zero_copy_only=False)
+            if name == "date" and matching.any():
+                matching = matching & ~np.isnan(parse(encoded.dictionary, name, reading))
+            found[name] = other & matching[codes]
+            other = other & ~found[name]
+        found["word"] = other
+    return {name: sighting(flags, text) for name, flags in found.items() if flags.any()}
+
+
+def sighting(flags: np.ndarray, values: Any) -> list[Any]:
+    first = int(flags.argmax())
+    return [int(flags.sum()), first, str(values[first])[:40]]
+
+
+def _matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def _is_quoted(text: pa.Array) -> pa.Array:
+    # The sniffer sees only the first rows, so single quotes further down are still there.
+    return pc.and_(pc.starts_with(text, "'"), pc.ends_with(text, "'"))
+
+
+def _without(text: pa.Array, missing: tuple[str, ...]) -> pa.Array:
+    return pc.if_else(pc.is_in(text, pa.array(missing, pa.large_string())), None, text)

@@ -1,0 +1,57 @@
+"""Bring the counts back to input order, and write each row's scores."""
+
+import numpy as np
+
+from ..measures import mrca
+from ..measures.hardness import hardness
+from ..storage.store import MRCA_ARRAYS, VARIATION_ARRAYS
+from ..storage.table import NO_LABEL, load_table
+from .count import Counted
+from .layout import slabs
+from .run import PROBE, SHELL, Run
+from .runner import Runner, Task
+from .shuffle import Parcel, Route, arrivals, deliver
+
+
+def write_measures(runner: Runner, run: Run, counted: dict[str, Counted]) -> None:
+    table, store = load_table(run.store), run.store
+    parcels = {name: deliver(runner, store, own.route, own.step, own.pieces) for name, own in counted.items()}
+    for name in MRCA_ARRAYS * (PROBE in counted) + VARIATION_ARRAYS * (SHELL in counted):
+        if name in ("neighbors", "rivals"):
+            store.create(name, (table.rows, run.settings.n_radii), "i4", ("row", "radius"), table.chunk_rows)
+        else:
+            table.declare(store, name, bool if name == "isolated" else "f8")
+    jobs = [(run, chunk, [(counted[name].route, parcels[name][chunk]) for name in counted]) for chunk in table.chunks]
+    runner.step(store, "measures", _write_chunk, jobs)
+
+
+def _write_chunk(task: Task, run: Run, chunk: int, deliveries: list[tuple[Route, Parcel]]) -> None:
+    span = load_table(task.store).span(chunk)
+    arrays = {}
+    for route, parcel in deliveries:
+        fields = [name for name in route.dtype.names or () if name not in ("to", "row")]
+        for name in fields:
+            kind = route.dtype[name]
+            arrays[name] = np.full((span.stop - span.start, *kind.shape), 0 if kind.shape else np.nan, kind.base)
+        for records in arrivals(task.store, route, parcel):
+            for name in fields:
+                arrays[name][records["row"] - span.start] = records[name]
+    if "neighbors" in arrays:
+        arrays |= _mrca_scores(run, arrays["neighbors"], arrays["rivals"], task.store.read("table/label", span))
+    task.store.write_chunk(span.start, arrays)
+
+
+def _mrca_scores(run: Run, neighbors: np.ndarray, rivals: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    stored, probe = load_table(run.reference), run.settings.probe
+    # A label that the stored rows lack has no rows among them.
+    own = np.append(stored.class_rows, 0)[np.minimum(labels, len(stored.class_rows))]
+    rival_share = (stored.labelled - own) / (stored.labelled - (not run.scoring))
+    scores = {name: np.empty(len(labels)) for name in ("mri", "mri_chance", "hardness")}
+    for slab in slabs(*neighbors.shape):
+        near, against = neighbors[slab].astype(np.float64), rivals[slab].astype(np.float64)
+        scores["mri"][slab] = mrca.mri(mrca.profile(near, against, probe))
+        scores["mri_chance"][slab] = mrca.chance_mri(near, rival_share[slab], probe)
+        scores["hardness"][slab] = hardness(near, against, own[slab] / stored.labelled)
+    for values in scores.values():
+        values[labels == NO_LABEL] = np.nan
+    return {**scores, "isolated": ~neighbors.any(axis=1) & (labels != NO_LABEL)}

@@ -1,0 +1,1 @@
+"""The Zarr store: the lasting format, and the working area with its done markers."""
