@@ -25,7 +25,9 @@ def boolean_variation(X: Any, y: Any) -> pd.DataFrame:
         raise InputError("boolean_variation needs rows, columns, and a label in every row. Drop the incomplete rows.")
     bits = np.column_stack([pd.factorize(column)[0] for _, column in frame.items()])
     if (odd := np.flatnonzero(((bits < 0) | (bits > 1)).any(axis=0))).size:
-        raise InputError(f'Column "{frame.columns[odd[0]]}" has a missing value or over two values. Use analyze for it.')
+        raise InputError(
+            f'Column "{frame.columns[odd[0]]}" has a missing value or over two values. Use analyze for it.'
+        )
 
     packed = np.packbits(bits.astype(bool), axis=1)
     corners, corner_of, corner_rows = np.unique(_keys(packed), return_inverse=True, return_counts=True)

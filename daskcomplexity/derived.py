@@ -55,11 +55,15 @@ def _matched(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
     wanted, offered = [column["name"] for column in table.features], selection.features
     if missing := sorted(set(wanted) - set(offered)):
         if selection.source.named or len(offered) != len(wanted):
-            raise InputError(f"The new rows lack the stored columns {quoted(missing)}. Their columns are {quoted(offered)}.")
+            raise InputError(
+                f"The new rows lack the stored columns {quoted(missing)}. Their columns are {quoted(offered)}."
+            )
     else:
         selection.left_out += sorted(set(offered) - set(wanted))
         selection.features = wanted
-    selection.nominal = {name for name, column in zip(selection.features, table.features) if column["kind"] == "nominal"}
+    selection.nominal = {
+        name for name, column in zip(selection.features, table.features) if column["kind"] == "nominal"
+    }
     return selection
 
 

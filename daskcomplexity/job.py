@@ -12,11 +12,11 @@ from dask.base import tokenize
 
 from .clusters.checks import check_memory, check_output, check_workers
 from .errors import InputError
-from .sizing import memory_per_thread
 from .progress import log
 from .readers.selection import Selection
 from .result import Result
 from .settings import SETTING_NAMES, Settings
+from .sizing import memory_per_thread
 from .stages.layout import Layout
 from .stages.pieces import fingerprint
 from .stages.run import Run

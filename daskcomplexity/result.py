@@ -108,7 +108,9 @@ class Result:
         table, load = load_table(self._store), _FrameLoader(self._store, self._folder)
         indexed = any(column["role"] == "index" for column in table.carried)
         divisions = None if indexed else (*range(0, table.rows, table.chunk_rows), table.rows - 1)
-        return dd.from_map(load, list(table.chunks), meta=rows.chunk_frame(self._store, 0, slice(0)), divisions=divisions)
+        return dd.from_map(
+            load, list(table.chunks), meta=rows.chunk_frame(self._store, 0, slice(0)), divisions=divisions
+        )
 
     def hardest(self, n: int = 10) -> pd.DataFrame:
         """The n rows of highest hardness (of variation, if MRCA was not run), with their scores and features."""
@@ -162,7 +164,9 @@ class Result:
         return plot(self, name)
 
     def __repr__(self) -> str:
-        figures = [f"{name}={self.summary[name]:.3f}" for name in ("mri", "variation") if self.summary[name] is not None]
+        figures = [
+            f"{name}={self.summary[name]:.3f}" for name in ("mri", "variation") if self.summary[name] is not None
+        ]
         return f"<Result of {self.summary['rows']:,} rows: {', '.join(figures)}>"
 
     def _repr_html_(self) -> str:
@@ -181,7 +185,9 @@ class Result:
 
     def _require(self, measure: str, what: str) -> None:
         if measure not in self.settings.measures:
-            raise InputError(f'This run has no {what}, because "{measure}" was not among its measures. Run it with that.')
+            raise InputError(
+                f'This run has no {what}, because "{measure}" was not among its measures. Run it with that.'
+            )
 
     def _array(self, name: str) -> da.Array:
         self._require("variation" if name in VARIATION_ARRAYS else "mrca", name)
@@ -195,7 +201,9 @@ class Result:
 class _ArrayReader:
     """A stored array for Dask. It keeps a temporary store alive, and refuses one that another run has replaced."""
 
-    def __init__(self, store: Store, name: str, shape: tuple[int, ...], dtype: np.dtype, probe: str, folder: Any) -> None:
+    def __init__(
+        self, store: Store, name: str, shape: tuple[int, ...], dtype: np.dtype, probe: str, folder: Any
+    ) -> None:
         self.store, self.name, self.probe, self.folder = store, name, probe, folder
         self.shape, self.dtype, self.ndim = shape, dtype, len(shape)
 

@@ -30,7 +30,11 @@ def chunk_frame(store: Store, chunk: int, which: Any = slice(None), features: bo
 
     rows = np.arange(span.start, span.stop)[which]
     columns: dict[str, Any] = {"row": rows}
-    index = [_restored(read(own["array"]), own["type"]).rename(own["name"]) for own in table.carried if own["role"] == "index"]
+    index = [
+        _restored(read(own["array"]), own["type"]).rename(own["name"])
+        for own in table.carried
+        if own["role"] == "index"
+    ]
     for own in table.carried:
         if own["role"] == "id":
             columns[own_name(own["name"])] = _restored(read(own["array"]), own["type"]).array
@@ -47,7 +51,9 @@ def chunk_frame(store: Store, chunk: int, which: Any = slice(None), features: bo
         for own in table.numeric:
             if own["kind"] != "number":
                 numbers = values[own["name"]]
-                values[own["name"]] = pd.to_datetime(numbers, unit="s") if own["kind"] == "date" else numbers.astype("boolean")
+                values[own["name"]] = (
+                    pd.to_datetime(numbers, unit="s") if own["kind"] == "date" else numbers.astype("boolean")
+                )
         frame = pd.concat([frame, values.rename(columns=own_name)], axis=1)
     frame.index = pd.MultiIndex.from_arrays(index) if index[1:] else index[0] if index else pd.Index(rows)
     return frame

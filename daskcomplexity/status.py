@@ -16,7 +16,9 @@ def store_status(path: str) -> dict[str, Any]:
         raise InputError(f"There is no daskcomplexity store at {url}. Give the --output of a run.")
     finished = "summary" in header
     steps = {} if finished else Work(url, header["run"]).progress()
-    names = [name for name in STAGES if name != "regions" or "mrca" in header.get("settings", {}).get("measures", "mrca")]
+    names = [
+        name for name in STAGES if name != "regions" or "mrca" in header.get("settings", {}).get("measures", "mrca")
+    ]
     counts = [[count for step, count in steps.items() if step.partition(".")[0] == name] for name in names]
     current = max((position for position, own in enumerate(counts) if own), default=0)
     stages = [
@@ -28,4 +30,9 @@ def store_status(path: str) -> dict[str, Any]:
         }
         for position, (name, own) in enumerate(zip(names, counts))
     ]
-    return {"store": url, "finished": finished, "rows": header["summary"]["rows"] if finished else None, "stages": stages}
+    return {
+        "store": url,
+        "finished": finished,
+        "rows": header["summary"]["rows"] if finished else None,
+        "stages": stages,
+    }

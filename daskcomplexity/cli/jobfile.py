@@ -47,7 +47,11 @@ def job_options(arguments: argparse.Namespace) -> JobOptions:
         analysis["n_components"] = None
     if "measures" in flags:
         analysis["measures"] = ",".join(flags["measures"]).split(",")
-    for names, kinds, cure in ((_PATHS, (str,), "a path in quotes"), (_LIMITS, (int, float), "a number"), (("overwrite",), (bool,), "true or false")):
+    for names, kinds, cure in (
+        (_PATHS, (str,), "a path in quotes"),
+        (_LIMITS, (int, float), "a number"),
+        (("overwrite",), (bool,), "true or false"),
+    ):
         for name in names:
             if name in merged and (type(merged[name]) not in kinds or merged[name] != merged[name]):
                 raise InputError(f"{name} is {merged[name]!r}. Give {cure}.")

@@ -19,7 +19,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, purpose: str, *groups: Any, json: bool = True) -> argparse.ArgumentParser:
         own = commands.add_parser(
-            name, help=purpose, description=purpose, epilog=_EXITS, argument_default=argparse.SUPPRESS, allow_abbrev=False
+            name,
+            help=purpose,
+            description=purpose,
+            epilog=_EXITS,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
         )
         if json:
             own.add_argument("--json", action="store_true", help="print JSON alone")
@@ -60,14 +65,23 @@ def _job(parser: argparse.ArgumentParser) -> None:
 
 
 def _reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading the table (a column is a name, or a position such as 0 or -1)").add_argument
+    add = parser.add_argument_group(
+        "reading the table (a column is a name, or a position such as 0 or -1)"
+    ).add_argument
     add("--label", metavar="COLUMN", help="the column that holds the classes")
     add("--id", metavar="COLUMN", help="a column that is carried to the outputs, and is no feature")
     add("--drop", help="leave these columns out", **_COLUMNS)
     add("--format", choices=(*FORMATS, "csv", "tsv"), help="override the guess")
     add("--decimal", metavar="MARK", help='"." or ","')
     add("--encoding", help="of a text file (default: utf-8)")
-    add("--header", type=_yes_or_no, nargs="?", const=True, metavar="yes|no", help="whether the first row names the columns")
+    add(
+        "--header",
+        type=_yes_or_no,
+        nargs="?",
+        const=True,
+        metavar="yes|no",
+        help="whether the first row names the columns",
+    )
     add("--no-header", dest="header", action="store_false", help="the same as --header no")
     add("--na-values", nargs="+", action="extend", metavar="TEXT", help="what stands for a missing value")
 

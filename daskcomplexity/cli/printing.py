@@ -42,7 +42,11 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
         f"Read {counted(summary['rows'], 'row')} in {counted(len(summary['classes']), 'class')} of "
         f"{quoted([reading['label']])}, with {len(reading['numeric']):,} numeric and {len(reading['nominal']):,} nominal columns."
     ]
-    for title, names in (("Nominal", reading["nominal"]), ("Left out", reading["left_out"]), ("Left out as constant", reading["constant"])):
+    for title, names in (
+        ("Nominal", reading["nominal"]),
+        ("Left out", reading["left_out"]),
+        ("Left out as constant", reading["constant"]),
+    ):
         lines += [f"{title}: {quoted(names)}."] if names else []
     lines.append(
         f"Missing: {counted(reading['missing_numbers'], 'number')}, {counted(reading['missing_levels'], 'nominal value')} "
@@ -55,18 +59,29 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -
     lines = [*reading_lines(summary), ""]
     if summary["mri"] is not None:
         lines.append(summary["verdict"]["sentence"])
-        lines.append(f"MRI {summary['mri']:.3f} against {summary['mri_chance']:.3f} by chance; hardness {summary['hardness']:.3f}.")
+        lines.append(
+            f"MRI {summary['mri']:.3f} against {summary['mri_chance']:.3f} by chance; hardness {summary['hardness']:.3f}."
+        )
     if summary["variation"] is not None:
         lines.append(f"Variation {summary['variation']:.3f}; cohesiveness {summary['cohesiveness']:.6g}.")
     if summary["method"] == "sampled":
-        shares = " and ".join(f"{own['reference_share']:.1%} in the {space} space" for space, own in summary["sampling"].items())
+        shares = " and ".join(
+            f"{own['reference_share']:.1%} in the {space} space" for space, own in summary["sampling"].items()
+        )
         error = f"; a row's MRI is typically within {summary['mri_error']:.4f}" if summary["mri"] is not None else ""
         lines.append(f"Counts are sampled{error}. Rows used as references: {shares}.")
     if summary["regions"]:
         keys = ("name", "rows", "mri", "mri_chance", "hardness")
-        rows = ([region[key] if region[key] is not None else "no rows" for key in keys] for region in summary["regions"])
+        rows = (
+            [region[key] if region[key] is not None else "no rows" for key in keys] for region in summary["regions"]
+        )
         lines += ["", *table(("region", "rows", "MRI", "chance", "hardness"), rows)]
-    shown = ["row", *identifier, "label", *(name for name in ("hardness", "mri", "variation", "region_name") if name in hardest)]
+    shown = [
+        "row",
+        *identifier,
+        "label",
+        *(name for name in ("hardness", "mri", "variation", "region_name") if name in hardest),
+    ]
     cells = hardest[shown].astype(dict.fromkeys(["row", *identifier, "label"], str)).itertuples(index=False)
     return [*lines, "", "Hardest rows (counted from 0):", *table([name.removesuffix("_name") for name in shown], cells)]
 
@@ -76,7 +91,10 @@ def comparison_lines(comparison: dict[str, Any]) -> list[str]:
 
     def line(title: str, value: Any, change: Any, form: str = ".3f") -> list[str]:
         cells = ["absent" if value(run) is None else format(value(run), form) for run in runs]
-        changes = ["" if run is runs[0] or change(run["change"]) is None else f" ({change(run['change']):+{form}})" for run in runs]
+        changes = [
+            "" if run is runs[0] or change(run["change"]) is None else f" ({change(run['change']):+{form}})"
+            for run in runs
+        ]
         return [title, *map(str.__add__, cells, changes)]
 
     def figure(title: str, key: str, form: str = ".3f") -> list[str]:
@@ -84,16 +102,30 @@ def comparison_lines(comparison: dict[str, Any]) -> list[str]:
 
     def each(title: str, group: str, form: str) -> list[list[str]]:
         names = list(dict.fromkeys(name for run in runs for name in run[group]))[:20]
-        return [line(title.format(n), lambda run, n=n: run[group].get(n), lambda c, n=n: c[group].get(n), form) for n in names]
+        return [
+            line(title.format(n), lambda run, n=n: run[group].get(n), lambda c, n=n: c[group].get(n), form)
+            for n in names
+        ]
 
-    rows = [figure("rows", "rows", ","), figure("MRI ÷ chance", "mri_ratio"), figure("MRI", "mri"), figure("hardness", "hardness")]
-    rows += [figure("variation", "variation"), *each("share in {}", "region_shares", ".1%"), *each("hardness of {}", "class_hardness", ".3f")]
+    rows = [
+        figure("rows", "rows", ","),
+        figure("MRI ÷ chance", "mri_ratio"),
+        figure("MRI", "mri"),
+        figure("hardness", "hardness"),
+    ]
+    rows += [
+        figure("variation", "variation"),
+        *each("share in {}", "region_shares", ".1%"),
+        *each("hardness of {}", "class_hardness", ".3f"),
+    ]
     names = [f"run {number}" for number in range(1, len(runs) + 1)]
     return [*(f"{name}: {run['store']}" for name, run in zip(names, runs)), "", *table(["", *names], rows)]
 
 
 def plan_lines(plan: dict[str, Any]) -> list[str]:
-    lines = [f"Rows: {'' if plan['rows_exact'] else 'about '}{plan['rows']:,}, with {counted(plan['columns'], 'column')}"]
+    lines = [
+        f"Rows: {'' if plan['rows_exact'] else 'about '}{plan['rows']:,}, with {counted(plan['columns'], 'column')}"
+    ]
     lines.append(f"Method: {plan['method']}")
     for name, space in plan["spaces"].items():
         lines.append(
@@ -109,7 +141,14 @@ def plan_lines(plan: dict[str, Any]) -> list[str]:
 
 
 def status_lines(status: dict[str, Any]) -> list[str]:
-    rows = ([stage["name"], stage["state"], f"{stage['done']} of {stage['tasks']}" if stage["tasks"] else ""] for stage in status["stages"])
+    rows = (
+        [stage["name"], stage["state"], f"{stage['done']} of {stage['tasks']}" if stage["tasks"] else ""]
+        for stage in status["stages"]
+    )
     if status["finished"]:
         return [f"{status['store']} is finished, with {counted(status['rows'], 'row')}. Nothing is left."]
-    return [f"{status['store']} is not finished. If nothing is running, the same command resumes it.", "", *table(("stage", "state", "tasks"), rows)]
+    return [
+        f"{status['store']} is not finished. If nothing is running, the same command resumes it.",
+        "",
+        *table(("stage", "state", "tasks"), rows),
+    ]

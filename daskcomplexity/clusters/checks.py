@@ -49,7 +49,9 @@ def check_output(client: Client, store: Store, inputs: list[str], temporary: boo
     token = f"check/{uuid.uuid4().hex}"
     store.work.files.write(token, b"")
     try:
-        faults = {worker: fault for worker, fault in _on_each(client, _try_paths, store, token, inputs).items() if fault}
+        faults = {
+            worker: fault for worker, fault in _on_each(client, _try_paths, store, token, inputs).items() if fault
+        }
     finally:
         store.work.files.remove(token)
     for worker, (fault, path) in faults.items():

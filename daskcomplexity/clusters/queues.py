@@ -16,7 +16,9 @@ def job_queue(spec: ClusterSpec) -> Any:
     """Each worker is a job of its own: a fixed number of them, or as many as the work needs up to `max_workers`."""
     launcher = getattr(_jobqueue(), {"slurm": "SLURMCluster", "pbs": "PBSCluster"}[str(spec.kind)])
     options = {"cores": spec.threads, "processes": 1, "memory": spec.memory_limit or f"{2 * spec.threads}GB"}
-    options |= {name: getattr(spec, name) for name in ("queue", "account", "walltime", "interface") if getattr(spec, name)}
+    options |= {
+        name: getattr(spec, name) for name in ("queue", "account", "walltime", "interface") if getattr(spec, name)
+    }
     try:
         queue = launcher(**{**options, **spec.jobqueue})
     except (TypeError, ValueError) as error:

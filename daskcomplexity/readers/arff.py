@@ -28,7 +28,9 @@ def read(files: list[str], reading: Reading) -> Source:
             elif keyword in ("@output", "@outputs"):
                 outputs = [name.strip() for name in line[len(keyword) :].split(",")]
             elif keyword not in ("@relation", "@input", "@inputs") and keyword[0] not in "%#":
-                raise InputError(f"Line {number:,} of {url} is not an ARFF or KEEL declaration: {line[:60]!r}. Mend it.")
+                raise InputError(
+                    f"Line {number:,} of {url} is not an ARFF or KEEL declaration: {line[:60]!r}. Mend it."
+                )
         else:
             raise InputError(f"{url} has no @data line. Add one above the rows, or give another --format.")
     return Source(

@@ -46,7 +46,9 @@ def to_arrow(values: Any, name: str) -> pa.Array:
         if values.dtype.kind in "SUT":
             values = (values.astype(str) if values.dtype.kind == "S" else values).astype(object)
         elif values.dtype.kind == "f" or not values.dtype.isnative:
-            values = values.astype(np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("="), copy=False)
+            values = values.astype(
+                np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("="), copy=False
+            )
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
@@ -94,7 +96,9 @@ def _zarr_batches(
         batch = {}
         for key, values in loaded.items():
             wanted = [name for name in columns if names[name][0] == key]
-            batch.update(zip(wanted, to_table(values[start : start + size], [names[name][1] for name in wanted]).columns))
+            batch.update(
+                zip(wanted, to_table(values[start : start + size], [names[name][1] for name in wanted]).columns)
+            )
         yield pa.table(batch)
 
 

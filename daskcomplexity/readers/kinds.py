@@ -23,7 +23,9 @@ def add_evidence(total: Evidence, part: Evidence, first_row: int) -> None:
         total.setdefault(name, [0, first_row + row, value])[0] += count
 
 
-def feature_kind(name: str, seen: Evidence, untyped: bool, declared: str | None, reading: Reading) -> tuple[str, str | None]:
+def feature_kind(
+    name: str, seen: Evidence, untyped: bool, declared: str | None, reading: Reading
+) -> tuple[str, str | None]:
     """number, boolean, date or nominal, and a warning if one is due. `declared` is the kind that it must be."""
     if declared == "nominal":
         return declared, None
@@ -38,7 +40,9 @@ def feature_kind(name: str, seen: Evidence, untyped: bool, declared: str | None,
         )
     if declared and (misfits := {kind: found for kind, found in text.items() if kind not in ("number", declared)}):
         _refuse_misread(name, misfits, reading)
-        raise InputError(f'Column "{name}" must hold numbers, but has {_example(misfits)}. Mend it, or add it to --na-values.')
+        raise InputError(
+            f'Column "{name}" must hold numbers, but has {_example(misfits)}. Mend it, or add it to --na-values.'
+        )
     if typed or declared or not seen or (untyped and len(text) == 1 and set(text) <= {"number", "boolean", "date"}):
         if "infinite" in seen:
             raise InputError(
@@ -145,5 +149,7 @@ def lookalike_labels(classes: list[Any]) -> list[str]:
     for label in classes:
         by_look["".join(str(label).casefold().split())].append(label)
     if alike := [label for group in by_look.values() if len(group) > 1 for label in group]:
-        return [f"The labels {quoted(alike)} differ only by case or spaces, and count as separate classes. Spell them alike if they are one."]
+        return [
+            f"The labels {quoted(alike)} differ only by case or spaces, and count as separate classes. Spell them alike if they are one."
+        ]
     return []

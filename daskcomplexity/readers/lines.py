@@ -43,7 +43,9 @@ def open_bytes(url: str) -> Iterator[IO[bytes]]:
 def open_text(url: str, encoding: str) -> Iterator[IO[str]]:
     with open_bytes(url) as file:
         try:
-            yield io.TextIOWrapper(file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding, newline="")
+            yield io.TextIOWrapper(
+                file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding, newline=""
+            )
         except UnicodeError as error:
             raise not_text(url, encoding, getattr(error, "reason", str(error))) from None
         except csv.Error as error:
@@ -103,5 +105,7 @@ def to_batches(
 def _only_member(url: str, archive: zipfile.ZipFile) -> str:
     members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith(("__MACOSX", "."))]
     if len(members) != 1:
-        raise InputError(f"{url} holds {len(members)} files ({quoted(members)}), not one. Unpack the one that you want.")
+        raise InputError(
+            f"{url} holds {len(members)} files ({quoted(members)}), not one. Unpack the one that you want."
+        )
     return members[0]

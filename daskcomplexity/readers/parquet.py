@@ -25,7 +25,9 @@ def read(files: list[str], reading: Reading) -> Source:
             try:
                 parquet = pq.ParquetFile(file)
             except (pa.ArrowInvalid, OSError) as error:
-                raise InputError(f"{url} is not a whole Parquet file ({error}). Copy it again, or move it away.") from None
+                raise InputError(
+                    f"{url} is not a whole Parquet file ({error}). Copy it again, or move it away."
+                ) from None
         stored = parquet.schema_arrow.names
         constants = {key: _partition_value(value, key in whole) for key, value in own.items() if key not in stored}
         names = [*stored, *constants]
@@ -49,7 +51,9 @@ def _partition_value(text: str, whole: bool) -> pa.Scalar:
     return pa.scalar(None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text), pa.string())
 
 
-def _batches(url: str, groups: list[int], constants: dict[str, pa.Scalar], columns: Sequence[str]) -> Iterator[pa.Table]:
+def _batches(
+    url: str, groups: list[int], constants: dict[str, pa.Scalar], columns: Sequence[str]
+) -> Iterator[pa.Table]:
     stored = [name for name in columns if name not in constants]
     with open_binary(url) as file:
         # A small buffer and no read-ahead keep a large row group from being held whole.

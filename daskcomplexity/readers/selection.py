@@ -35,7 +35,9 @@ class Selection:
         return self.label if self.labels is None or self.labels.named else "label"
 
 
-def select(data: Any, y: Any, reading: Reading, usual_label: str | None = None, usual_id: str | None = None) -> Selection:
+def select(
+    data: Any, y: Any, reading: Reading, usual_label: str | None = None, usual_id: str | None = None
+) -> Selection:
     """The usual label and id serve where the table has those columns and `reading` names none."""
     source = open_source(data, reading)
     if usual_label in source.names:
@@ -49,16 +51,22 @@ def select(data: Any, y: Any, reading: Reading, usual_label: str | None = None, 
     elif reading.label is not None or source.label is not None:
         label = resolve(source.label if reading.label is None else reading.label, names, "label")  # type: ignore[arg-type]
     else:
-        raise InputError(f"No label was given. Name its column with --label (label=), or pass y. Columns: {quoted(names, 20)}.")
+        raise InputError(
+            f"No label was given. Name its column with --label (label=), or pass y. Columns: {quoted(names, 20)}."
+        )
 
     identifier = None if reading.id is None else resolve(reading.id, names, "id")
     dropped, wanted = _resolve_all(reading.drop, names, "drop"), _resolve_all(reading.features, names, "features")
     reserved = {identifier, *(set(source.index) - wanted), *([] if labels else [label])}
     if (labels is None and label in {identifier, *wanted}) or identifier in wanted:
         raise InputError("The label, the id and the features must be different columns. Name each column once.")
-    features = [name for name in names if name not in reserved and name not in dropped and (name in wanted or not wanted)]
+    features = [
+        name for name in names if name not in reserved and name not in dropped and (name in wanted or not wanted)
+    ]
     if not features:
-        raise InputError(f"No feature is left among {quoted(names)}. Check --drop, --features and the file's separator.")
+        raise InputError(
+            f"No feature is left among {quoted(names)}. Check --drop, --features and the file's separator."
+        )
     if len(features) > limits.COLUMNS:
         raise InputError(
             f"There are {len(features):,} feature columns, and the limit is {limits.COLUMNS:,}. "
@@ -71,7 +79,9 @@ def select(data: Any, y: Any, reading: Reading, usual_label: str | None = None, 
         carried.append({"column": identifier, "name": identifier, "role": "id"})
     nominal = source.nominal | _resolve_all(reading.nominal, names, "nominal")
     used = reserved.union(features)
-    return Selection(source, labels, reading, label, features, set(nominal), carried, [n for n in names if n not in used])
+    return Selection(
+        source, labels, reading, label, features, set(nominal), carried, [n for n in names if n not in used]
+    )
 
 
 def resolve(column: Column, names: list[str], option: str) -> str:
@@ -81,7 +91,9 @@ def resolve(column: Column, names: list[str], option: str) -> str:
     if re.fullmatch(r"-?[0-9]+", text):
         if -len(names) <= int(text) < len(names):
             return names[int(text)]
-        raise InputError(f"{option} is position {text}, but there are {len(names):,} columns. Count from 0, or back from -1.")
+        raise InputError(
+            f"{option} is position {text}, but there are {len(names):,} columns. Count from 0, or back from -1."
+        )
     raise InputError(f'There is no column "{text}" (given as {option}). {suggestion(text, names)}')
 
 

@@ -132,7 +132,11 @@ def _dialect(url: str, lines: list[str], reading: Reading) -> dict[str, Any]:
     found = _sniff(sample, "all_varchar = true, header = false")
     if len(found["Columns"]) == 1:
         found["Delimiter"] = " "
-    return {"delimiter": found["Delimiter"], "quotechar": "'" if found["Quote"] == "'" else '"', "skipinitialspace": True}
+    return {
+        "delimiter": found["Delimiter"],
+        "quotechar": "'" if found["Quote"] == "'" else '"',
+        "skipinitialspace": True,
+    }
 
 
 def _sniff(sample: str, options: str) -> dict[str, Any]:
@@ -145,7 +149,9 @@ def _sniff(sample: str, options: str) -> dict[str, Any]:
         try:
             return database.execute(query, [str(path)]).df().iloc[0].to_dict()
         except duckdb.Error as error:
-            raise InputError(f"The text does not form a table ({str(error).splitlines()[0]}). Check --format.") from None
+            raise InputError(
+                f"The text does not form a table ({str(error).splitlines()[0]}). Check --format."
+            ) from None
 
 
 def _batches(url: str, encoding: str, dialect: dict[str, Any], top: Top, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -162,7 +168,9 @@ def _rows(reader: Any, top: Top, url: str) -> Iterator[tuple[int, list[str]]]:
         if cells == ["\0"]:
             return
         if reader.line_num > ended + 1 and ended and _holds_rows(cells, reader.dialect.delimiter):
-            raise InputError(f"A quote on line {ended + 1:,} of {url} is not closed, and swallows the next rows. Close it.")
+            raise InputError(
+                f"A quote on line {ended + 1:,} of {url} is not closed, and swallows the next rows. Close it."
+            )
         ended = reader.line_num
         if top.named and cells[:1] == top.names[:1] and cells == top.names:
             raise InputError(f"Line {ended:,} of {url} repeats the header. Remove it, or give the files as a glob.")

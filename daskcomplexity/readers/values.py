@@ -78,7 +78,9 @@ def parse(text: pa.Array, kind: str, reading: Reading) -> np.ndarray:
     if kind == "boolean":
         return typed_numbers(pc.equal(pc.utf8_lower(_without(text, MARKERS)), "true"))
     if kind == "date":
-        dates = pd.to_datetime(text.to_pandas().str.replace(r" ?UTC$", "Z", regex=True), format="ISO8601", utc=True, errors="coerce")
+        dates = pd.to_datetime(
+            text.to_pandas().str.replace(r" ?UTC$", "Z", regex=True), format="ISO8601", utc=True, errors="coerce"
+        )
         return typed_numbers(pa.array(dates))
     if reading.decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "#"), ",", ".")

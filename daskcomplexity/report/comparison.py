@@ -25,7 +25,9 @@ def compare(*results: Any) -> dict[str, Any]:
     for number, (result, run) in enumerate(zip(opened, runs), 1):
         obstacles = _obstacles(opened[0], result)
         run |= {"change": _change(runs[0], run), "comparable": not obstacles}
-        warnings += [f"The raw figures of run {number} are not comparable with run 1's: {obstacle}" for obstacle in obstacles]
+        warnings += [
+            f"The raw figures of run {number} are not comparable with run 1's: {obstacle}" for obstacle in obstacles
+        ]
     return {"runs": runs, "warnings": warnings}
 
 
@@ -36,7 +38,9 @@ def _figures(result: Result) -> dict[str, Any]:
         **{name: summary.get(name) for name in _FIGURES},
         "region_shares": {region["name"]: region["rows"] / summary["labelled_rows"] for region in summary["regions"]},
         "class_hardness": {str(own["label"]): own["hardness"] for own in summary["classes"] if "hardness" in own},
-        "null_reasons": {name: "This run did not compute that measure." for name in _FIGURES if summary.get(name) is None},
+        "null_reasons": {
+            name: "This run did not compute that measure." for name in _FIGURES if summary.get(name) is None
+        },
     }
 
 
@@ -55,12 +59,18 @@ def _obstacles(first: Result, other: Result) -> list[str]:
     # What counts is the number of rows counted against, which for scored rows is the stored run's.
     sizes = [result.summary["reference_rows"] for result in (other, first)]
     if max(sizes) > _SIMILAR_ROWS * min(sizes):
-        obstacles.append(f"it has {sizes[0]:,} rows, not {sizes[1]:,}, and MRI grows with the row count. Go by MRI ÷ chance.")
-    columns = [{*result.summary["reading"]["numeric"], *result.summary["reading"]["nominal"]} for result in (first, other)]
+        obstacles.append(
+            f"it has {sizes[0]:,} rows, not {sizes[1]:,}, and MRI grows with the row count. Go by MRI ÷ chance."
+        )
+    columns = [
+        {*result.summary["reading"]["numeric"], *result.summary["reading"]["nominal"]} for result in (first, other)
+    ]
     if odd := sorted(columns[0] ^ columns[1]):
         obstacles.append(f"only one of them has the columns {quoted(odd)}.")
     for space, own in other.summary["sampling"].items():
         share = first.summary["sampling"].get(space, own)["reference_share"]
         if max(share, own["reference_share"]) > _SIMILAR_ROWS * min(share, own["reference_share"]):
-            obstacles.append(f"it used {own['reference_share']:.1%} of rows as references in the {space} space, not {share:.1%}.")
+            obstacles.append(
+                f"it used {own['reference_share']:.1%} of rows as references in the {space} space, not {share:.1%}."
+            )
     return obstacles

@@ -44,7 +44,9 @@ def evaluate(result: Result, y_pred: Any) -> dict[str, Any]:
     if not tallies[1, :, : len(table.classes)].any():
         raise InputError(f"No prediction is one of the labels {quoted(table.classes)}. Give classes, not their codes.")
 
-    rated = [{key: own[key] for key in ("region", "name", "mri")} | _metrics(*tallies[:, k]) for k, own in enumerate(regions)]
+    rated = [
+        {key: own[key] for key in ("region", "name", "mri")} | _metrics(*tallies[:, k]) for k, own in enumerate(regions)
+    ]
     return {
         "overall": _metrics(*tallies.sum(axis=1)),
         "regions": rated,
@@ -87,7 +89,9 @@ def _predicted_chunks(y_pred: Any, table: Table) -> Iterator[np.ndarray]:
         encoded = pc.dictionary_encode(values.plain(values.as_text(column, Reading(na_values=()), untyped)))
         spellings, kind = encoded.dictionary.to_pylist(), values.kind_of(values.plain(column), "predictions")
         try:
-            labels = spellings if isinstance(table.classes[0], str) else kinds.label_values("", spellings, {kind}, untyped)
+            labels = (
+                spellings if isinstance(table.classes[0], str) else kinds.label_values("", spellings, {kind}, untyped)
+            )
         except InputError:
             raise InputError("The predictions are not whole numbers. Give classes, not probabilities.") from None
         lookup = [codes.setdefault(label, len(codes)) for label in kinds.as_stored(labels, table.classes)]
@@ -119,4 +123,6 @@ def _prediction_batches(y_pred: Any, table: Table) -> Iterator[tuple[pa.Array, b
 
 def _starts_with_header(source: Source, table: Table) -> bool:
     """A lone column of text cannot show it, but the row count can."""
-    return len(source.names) > 1 or sum(len(batch) for part in source.parts for batch in part(source.names)) > table.rows
+    return (
+        len(source.names) > 1 or sum(len(batch) for part in source.parts for batch in part(source.names)) > table.rows
+    )

@@ -84,7 +84,10 @@ def _region_number(result: Result, region: int | str | None) -> int | None:
     if region is None:
         return None
     names = list(result.regions["name"])
-    choices = {**{name: number for number, name in enumerate(names)}, **{str(number): number for number in range(len(names))}}
+    choices = {
+        **{name: number for number, name in enumerate(names)},
+        **{str(number): number for number in range(len(names))},
+    }
     if str(region) not in choices:
         raise InputError(f'There is no region "{region}". {suggestion(str(region), choices)}')
     return choices[str(region)]
@@ -105,7 +108,9 @@ def _hardest(result: Result, count: int) -> Iterator[pd.DataFrame]:
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
-    names = [name or ("index" if frame.index.nlevels == 1 else f"level_{k}") for k, name in enumerate(frame.index.names)]
+    names = [
+        name or ("index" if frame.index.nlevels == 1 else f"level_{k}") for k, name in enumerate(frame.index.names)
+    ]
     return frame.reset_index(names=[f"{name} (index)" if name in frame else name for name in names])
 
 
@@ -116,5 +121,9 @@ def _inert(frame: pd.DataFrame) -> pd.DataFrame:
         runs = isinstance(text, str) and re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(NUMBER, text)
         return f"'{text}" if runs else text
 
-    texts = {name: column.map(inert) for name, column in frame.items() if column.dtype.kind in "OUT" and name != "region_name"}
+    texts = {
+        name: column.map(inert)
+        for name, column in frame.items()
+        if column.dtype.kind in "OUT" and name != "region_name"
+    }
     return frame.assign(**texts).rename(columns=inert)

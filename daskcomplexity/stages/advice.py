@@ -29,7 +29,9 @@ def class_warnings(run: Run, summary: dict[str, Any]) -> list[str]:
             "region -1. If a class is spelled like a missing value (NA, ?), set --na-values."
         )
     if unseen := load_table(run.store).classes[len(stored.classes) :]:
-        warnings.append(f"The stored rows lack the labels {quoted(unseen)}, so all neighbours of those rows are rivals.")
+        warnings.append(
+            f"The stored rows lack the labels {quoted(unseen)}, so all neighbours of those rows are rivals."
+        )
     if PROBE not in run.spaces:
         return warnings
     if lonely := [own for own in summary["classes"] if own["isolated"] > _MOST_ISOLATED * own["rows"]]:

@@ -84,7 +84,9 @@ def _count_block(
             results["cohesiveness"][slab] = variation.cohesiveness(neighbors, settings.alpha)
             if run.scoring:
                 _add_rows_beyond_reach(neighbors, rivals, queries["label"][slab], stored.class_rows)
-            results["variation"][slab] = variation.variation(neighbors, rivals, settings.alpha, settings.normalize_shells)
+            results["variation"][slab] = variation.variation(
+                neighbors, rivals, settings.alpha, settings.normalize_shells
+            )
     del counts
     piece = send(task, back, results)
     cost["seconds"] = time.perf_counter() - began
@@ -124,7 +126,9 @@ def _climb(
     return counts, settled_at, cost
 
 
-def _add_rows_beyond_reach(neighbors: np.ndarray, rivals: np.ndarray, labels: np.ndarray, class_rows: list[int]) -> None:
+def _add_rows_beyond_reach(
+    neighbors: np.ndarray, rivals: np.ndarray, labels: np.ndarray, class_rows: list[int]
+) -> None:
     """A new row beyond the last shell of every stored row sees them all as one far shell."""
     lost = np.flatnonzero(~neighbors.any(axis=1))
     own = np.append(class_rows, 0)[np.minimum(labels[lost], len(class_rows))]

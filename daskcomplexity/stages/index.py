@@ -100,7 +100,9 @@ def _scatter(
     records = np.empty(len(rows.row), route.dtype)
     points = space.points(run, rows)
     records["row"], records["label"], records["point"] = rows.row, rows.label, points
-    block = Splits(**task.store.work.read_arrays(f"{splits}/0")).blocks(points, ranks.bits(rows.row, seed, ranks.BLOCKS))
+    block = Splits(**task.store.work.read_arrays(f"{splits}/0")).blocks(
+        points, ranks.bits(rows.row, seed, ranks.BLOCKS)
+    )
 
     rung = ladder.rung_of(ranks.rank(rows.row, seed), space.rates)
     as_query = np.arange(len(block) if targets.queries else 0)

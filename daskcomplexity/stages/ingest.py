@@ -28,7 +28,9 @@ Spans = Sequence[tuple[str, int, int]]
 _SPELLINGS = "ingest.spellings"
 
 
-def ingest(runner: Runner, run: Run, selection: Selection, chunking: str, take_store: Callable[[], None]) -> dict[str, int]:
+def ingest(
+    runner: Runner, run: Run, selection: Selection, chunking: str, take_store: Callable[[], None]
+) -> dict[str, int]:
     """Returns the number of missing values in each column that has any. The store is taken once the input is sound."""
     missing = runner.once(run.store, "ingest", lambda: _ingest(runner, run, selection, chunking, take_store))
     for step in run.store.work.files.names():
@@ -51,7 +53,9 @@ def _ingest(runner: Runner, run: Run, selection: Selection, chunking: str, take_
     nominal = {f"f{k}": column for k, column in enumerate(features) if column["kind"] == "nominal"}
     names = {key: column["name"] for key, column in nominal.items()}
     found = _count_levels(runner, store, f"{step}.levels", pieces, names) if nominal else {}
-    levels = _extended(load_levels(run.reference) if run.scoring else [[]] * len(nominal), [found[key] for key in nominal])
+    levels = _extended(
+        load_levels(run.reference) if run.scoring else [[]] * len(nominal), [found[key] for key in nominal]
+    )
     for column, own in zip(nominal.values(), levels):
         column["levels"] = len(own)
     labels = _count_levels(runner, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name})[LABEL]
@@ -83,10 +87,15 @@ def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[li
     features, warnings = [], []
     for k, name in enumerate(selection.features):
         stored = load_table(run.reference).features[k] if run.scoring else {"name": name, "kind": declared.get(name)}
-        kind, warning = kinds.feature_kind(name, pieces.evidence[f"f{k}"], source.untyped, stored["kind"], selection.reading)
+        kind, warning = kinds.feature_kind(
+            name, pieces.evidence[f"f{k}"], source.untyped, stored["kind"], selection.reading
+        )
         features.append({"name": stored["name"], "kind": kind})
         warnings += [warning] if warning else []
-    return features, warnings if len(warnings) <= 6 else [*warnings[:5], f"{len(warnings) - 5:,} more columns are like these."]
+    return features, warnings if len(warnings) <= 6 else [
+        *warnings[:5],
+        f"{len(warnings) - 5:,} more columns are like these.",
+    ]
 
 
 def _extended(known: Sequence[Any], found: list[dict[str, int]]) -> list[list[str]]:
@@ -189,7 +198,10 @@ def _write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_s
 
     arrays = {"table/numeric": numeric.T, "table/nominal": nominal.T, "table/label": codes[np.concatenate(labels)]}
     task.store.write_chunk(span.start, arrays | {path: np.concatenate(parts) for path, parts in carried.items()})
-    missing = [*zip(table.numeric, np.isnan(numeric).sum(axis=1)), *zip(table.nominal, (nominal == MISSING_LEVEL).sum(axis=1))]
+    missing = [
+        *zip(table.numeric, np.isnan(numeric).sum(axis=1)),
+        *zip(table.nominal, (nominal == MISSING_LEVEL).sum(axis=1)),
+    ]
     return {column["name"]: int(count) for column, count in missing if count}
 
 

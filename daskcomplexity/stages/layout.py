@@ -21,7 +21,9 @@ class Layout(NamedTuple):
 
     @classmethod
     def configured(cls) -> "Layout":
-        return cls(**{name: dask.config.get(f"daskcomplexity.{name}", value) for name, value in cls()._asdict().items()})
+        return cls(
+            **{name: dask.config.get(f"daskcomplexity.{name}", value) for name, value in cls()._asdict().items()}
+        )
 
     def chunk_rows(self, columns: int, radii: int) -> int:
         return min(self.most_rows, _power_below(CHUNK_BYTES // (8 * max(columns, radii))))

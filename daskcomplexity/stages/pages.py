@@ -88,7 +88,12 @@ class References:
         self._broadcast: dict[int, list[Batch]] = {}
         starts, rows = arrays["rung_starts"].tolist(), arrays["rows"]
         self.rungs = [
-            Rung(int(rows[start:stop].sum()), start, -(-rows[start:stop] // page_rows), box_tree(arrays["boxes"][start:stop]))
+            Rung(
+                int(rows[start:stop].sum()),
+                start,
+                -(-rows[start:stop] // page_rows),
+                box_tree(arrays["boxes"][start:stop]),
+            )
             for start, stop in zip(starts, starts[1:])
         ]
 

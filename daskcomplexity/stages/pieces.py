@@ -49,14 +49,21 @@ class Pieces(NamedTuple):
         """(piece, first row in it, rows) for a run of rows."""
         first, last = np.searchsorted(self.starts, [span.start, span.stop - 1], side="right") - 1
         edges = np.clip(self.starts[first : last + 2], span.start, span.stop).tolist()
-        return [(self.names[k], a - int(self.starts[k]), b - a) for k, a, b in zip(range(first, last + 1), edges, edges[1:])]
+        return [
+            (self.names[k], a - int(self.starts[k]), b - a) for k, a, b in zip(range(first, last + 1), edges, edges[1:])
+        ]
 
 
 def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
     source, labels, reading = selection.source, selection.labels, selection.reading
     carried = [column["column"] for column in selection.carried]
-    own = Wanted(selection.features, selection.nominal, carried, None if labels else selection.label, source.untyped, reading)
-    return [(source, own), *([(labels, Wanted([], set(), [], selection.label, labels.untyped, reading))] if labels else [])]
+    own = Wanted(
+        selection.features, selection.nominal, carried, None if labels else selection.label, source.untyped, reading
+    )
+    return [
+        (source, own),
+        *([(labels, Wanted([], set(), [], selection.label, labels.untyped, reading))] if labels else []),
+    ]
 
 
 def fingerprint(runner: Runner, selection: Selection) -> tuple[str, str]:
@@ -154,7 +161,9 @@ def _label(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evide
             raise not_classes(name, f"holds {numbers[fractions][0]}, which is not a whole number")
     if pa.types.is_dictionary(column.type) and pa.types.is_floating(column.type.value_type):
         kind = "number" if (values.typed_numbers(column.dictionary) % 1 == 0).all() else "text"
-    return values.as_text(column, wanted.reading, wanted.untyped), {} if kind == "empty" else {kind: [len(column), 0, ""]}
+    return values.as_text(column, wanted.reading, wanted.untyped), {} if kind == "empty" else {
+        kind: [len(column), 0, ""]
+    }
 
 
 def _carried(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:

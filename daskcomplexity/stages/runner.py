@@ -55,7 +55,9 @@ class Runner:
             if outcomes:
                 log.info("%s: resuming after %d of %d tasks", step, len(outcomes), len(arguments))
             store.work.begin(step, len(arguments))
-            calls = [(partial(_marked, function, Task(store, f"{step}/{number}")), *arguments[number]) for number in todo]
+            calls = [
+                (partial(_marked, function, Task(store, f"{step}/{number}")), *arguments[number]) for number in todo
+            ]
             outcomes.update(zip(todo, self.run(step, calls, done=len(outcomes))))
         return [outcomes[number] for number in range(len(arguments))]
 

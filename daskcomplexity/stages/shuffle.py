@@ -94,7 +94,9 @@ def _by_bucket(pieces: Sequence[Any], count: int) -> list[np.ndarray]:
     tables = [np.empty((0, 5), np.int64)]
     for piece, (buckets, sizes, rows) in enumerate(pieces):
         stops = np.cumsum(sizes)
-        tables.append(np.column_stack([buckets, np.full(len(rows), piece), stops - sizes, stops, rows]).astype(np.int64))
+        tables.append(
+            np.column_stack([buckets, np.full(len(rows), piece), stops - sizes, stops, rows]).astype(np.int64)
+        )
     table = np.concatenate(tables)
     table = table[np.argsort(table[:, 0], kind="stable")]
     return np.split(table[:, 1:], np.searchsorted(table[:, 0], np.arange(1, count)))

@@ -116,7 +116,9 @@ def _probe_transform(runner: Runner, run: Run, chunks: list[range], encoding: En
     if run.settings.n_components is None:
         return Transform(PROBE, encoding, *_NO_COMPONENTS)
     components = whitening(
-        lambda block: total(_product, block)["product"] / (table.labelled - 1), encoding.width, run.settings.n_components
+        lambda block: total(_product, block)["product"] / (table.labelled - 1),
+        encoding.width,
+        run.settings.n_components,
     )
     return Transform(PROBE, encoding, components, np.zeros(components.shape[1]))
 

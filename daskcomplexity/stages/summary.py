@@ -66,7 +66,12 @@ def summarize(runner: Runner, run: Run, facts: Facts) -> dict[str, Any]:
 
     overall = _means(by_class.sum(axis=0), names)
     classes = [{"label": label, **_means(sums, names)} for label, sums in zip(table.classes, by_class) if sums[0]]
-    summary = {**overall, "rows": table.rows, "labelled_rows": table.labelled, "unlabelled_rows": table.rows - table.labelled}
+    summary = {
+        **overall,
+        "rows": table.rows,
+        "labelled_rows": table.labelled,
+        "unlabelled_rows": table.rows - table.labelled,
+    }
     summary["reference_rows"] = load_table(run.reference).labelled
     summary["balanced"] = {name: float(np.mean([own[name] for own in classes])) for name in _MEANS if name in names}
     summary["null_reasons"] = {name: _NOT_MEASURED for name in _MEANS if name not in names}
