@@ -158,7 +158,7 @@ class Result:
         write_report(self, path, predictions)
 
     def plot(self, name: str) -> "Figure":
-        """One of the report's figures: profiles, shells, map, hardness or variation."""
+        """A figure: profiles, probe_shells, variation_shells, region_map, class_map, hardness or variation."""
         from .report.figures import plot
 
         return plot(self, name)
