@@ -24,9 +24,15 @@ def check_workers(client: Client) -> None:
         # Nested, so that it is sent by value to a worker that lacks the package.
         try:
             return str(__import__("daskcomplexity").__version__)
-        except ImportError:
+        except (ImportError, AttributeError):
             return "none"
 
+    # The scheduler unpickles our tasks too.
+    if (found := client.run_on_scheduler(installed)) != __version__:
+        raise InputError(
+            f"The client has daskcomplexity {__version__}, but the scheduler has {found}. "
+            "Install the same version everywhere."
+        )
     seconds = parse_timedelta(dask.config.get(WORKER_TIMEOUT, 600))
     # A task, because an adaptive cluster starts workers only when there is one.
     first = client.submit(installed, pure=False)
@@ -68,8 +74,8 @@ def check_memory(client: Client, per_thread: int) -> None:
         needed = WORKER_BYTES + worker["nthreads"] * per_thread
         if worker["memory_limit"] and worker["memory_limit"] < needed:
             raise InputError(
-                f"A worker with {worker['nthreads']} thread(s) needs {format_bytes(needed)} of memory for this run, and "
-                f"has {format_bytes(worker['memory_limit'])}. Raise --memory-limit, or give it fewer threads."
+                f"A worker with {worker['nthreads']} thread(s) needs {format_bytes(needed)} of memory for this run, "
+                f"and has {format_bytes(worker['memory_limit'])}. Raise --memory-limit, or give it fewer threads."
             )
 
 

@@ -2,22 +2,21 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.comm import CommClosedError
 
 from ..errors import RunError
 from ..progress import log
 from . import queues
 from .checks import WORKER_TIMEOUT
-from .spec import ClusterSpec
-
-LOOPBACK = "127.0.0.1"
-# Our tasks return almost nothing, so there is nothing to spill, and a paused worker would stay paused.
-WORKER_CONFIG = {f"distributed.worker.memory.{threshold}": False for threshold in ("target", "spill", "pause")}
+from .existing import join, scheduler_address
+from .spec import LOOPBACK, LOOPBACK_PORT, WORKER_CONFIG, ClusterSpec
 
 
 @contextmanager
@@ -25,42 +24,48 @@ def cluster(spec: ClusterSpec) -> Iterator[Callable[[], Client]]:
     """Yields a function that connects when it is first called."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({WORKER_TIMEOUT: spec.worker_timeout, **WORKER_CONFIG}))
+        clients: list[Client] = []
 
         @cache
         def connect() -> Client:
-            return stack.enter_context(_connect(spec, stack))
+            clients.append(stack.enter_context(_connect(spec)))
+            return clients[0]
 
         if spec.kind == "allocation":
             connect()  # Every task of the allocation runs this command, and must take up its role at once.
-        yield connect
+        try:
+            yield connect
+        except Exception as error:
+            # Dask has many errors for a scheduler that has gone, depending on the call that finds out.
+            if isinstance(error, CancelledError | CommClosedError) or any(c.status != "running" for c in clients):
+                raise RunError(
+                    "The scheduler went away or cancelled the work. A run with --output keeps its finished work: run "
+                    "the same command again to resume."
+                ) from None
+            raise
 
 
-def _connect(spec: ClusterSpec, stack: ExitStack) -> Client:
-    if spec.address or spec.scheduler_file:
-        return _join(spec)
+def _connect(spec: ClusterSpec) -> AbstractContextManager[Client]:
+    if spec.scheduler_file:
+        return join(scheduler_address(spec.scheduler_file, spec.worker_timeout), spec.worker_timeout)
+    if spec.address:
+        return join(spec.address, spec.worker_timeout)
     if spec.kind == "allocation":
-        return queues.allocation(spec, stack)
-    if spec.kind in ("slurm", "pbs"):
-        return Client(stack.enter_context(queues.job_queue(spec)))
-    local = LocalCluster(
+        return queues.allocation(spec)
+    return queues.job_queue(spec) if spec.kind in ("slurm", "pbs") else _local(spec)
+
+
+@contextmanager
+def _local(spec: ClusterSpec) -> Iterator[Client]:
+    with LocalCluster(
         n_workers=spec.workers or max(1, CPU_COUNT // spec.threads),
         threads_per_worker=spec.threads,
         memory_limit=spec.memory_limit or "auto",
         host=LOOPBACK,
-        dashboard_address=f"{LOOPBACK}:0",
-        worker_dashboard_address=f"{LOOPBACK}:0",
+        dashboard_address=LOOPBACK_PORT,
+        worker_dashboard_address=LOOPBACK_PORT,
         silence_logs=logging.CRITICAL,
-    )
-    log.info("started %d local worker(s)", len(local.workers))
-    return Client(stack.enter_context(local))
-
-
-def _join(spec: ClusterSpec) -> Client:
-    try:
-        # TLS comes from Dask's own configuration.
-        return Client(spec.address, scheduler_file=spec.scheduler_file, timeout=spec.worker_timeout)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise RunError(
-            f"Cannot reach the scheduler at {spec.address or spec.scheduler_file}: {error}. Check that it runs, its "
-            "address, and Dask's TLS settings."
-        ) from None
+    ) as local:
+        log.info("started %d local worker(s)", len(local.workers))
+        with Client(local) as client:
+            yield client

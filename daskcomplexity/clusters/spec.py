@@ -7,6 +7,10 @@ from typing import Any
 from ..errors import InputError, suggestion
 
 KINDS = ("local", "slurm", "pbs", "allocation")
+LOOPBACK = "127.0.0.1"
+LOOPBACK_PORT = f"{LOOPBACK}:0"
+# Our tasks return almost nothing, so there is nothing to spill, and a paused worker would stay paused.
+WORKER_CONFIG = {f"distributed.worker.memory.{threshold}": False for threshold in ("target", "spill", "pause")}
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ class ClusterSpec:
             value, least = getattr(self, name), 0 if name == "workers" and self.max_workers else 1
             if value is not None and (type(value) is not int or value < least):
                 raise InputError(f"{name} is {value!r}. Give a whole number from {least} up.")
+        if self.max_workers and (self.workers or 0) > self.max_workers:
+            raise InputError(f"workers is {self.workers}, above max_workers. Lower it, or raise max_workers.")
+        for name in ("scheduler", "scheduler_file", "queue", "account", "walltime", "interface"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"{name} is {getattr(self, name)}. Put it in quotes.")
+        if not isinstance(self.jobqueue, dict):
+            raise InputError("jobqueue must be a table: [cluster.jobqueue], then dask-jobqueue's own options.")
         if not isinstance(self.worker_timeout, int | float) or not self.worker_timeout > 0:
             raise InputError(f"worker_timeout is {self.worker_timeout!r}. Give a number of seconds above 0.")
         try:

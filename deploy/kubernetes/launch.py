@@ -1,0 +1,110 @@
+"""The CronJob's pod: start the DaskJob, wait for it, and exit as its client did. A DaskJob has no schedule or retries.
+
+usage: launch.py DASKJOB.yaml SERVICE_ACCOUNT_FOLDER
+"""
+
+import json
+import os
+import signal
+import ssl
+import sys
+import time
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
+
+import yaml
+
+NAME = "daskcomplexity-nightly"  # As in rbac.yaml. One name means one run at a time.
+DASK, CORE, BATCH = "apis/kubernetes.dask.org/v1", "api/v1", "apis/batch/v1"
+SECONDS_BETWEEN_LOOKS = 2
+SECONDS_FOR_THE_OPERATOR = 600
+
+
+class Api:
+    def __init__(self, account: Path) -> None:
+        host = os.environ["KUBERNETES_SERVICE_HOST"]
+        self.server = f"https://{f'[{host}]' if ':' in host else host}:{os.environ['KUBERNETES_SERVICE_PORT']}"
+        self.account, self.namespace = account, (account / "namespace").read_text().strip()
+        trusted = ssl.create_default_context(cafile=account / "ca.crt")
+        self.opener = build_opener(ProxyHandler({}), HTTPSHandler(context=trusted))
+
+    def __call__(self, method: str, group: str, path: str, body: Any = None) -> str:
+        """Empty where the object is not there."""
+        token = (self.account / "token").read_text().strip()  # It is replaced while the pod runs.
+        request = Request(
+            f"{self.server}/{group}/namespaces/{self.namespace}/{path}",
+            data=None if body is None else json.dumps(body).encode(),
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            method=method,
+        )
+        try:
+            with self.opener.open(request, timeout=60) as response:
+                return response.read().decode(errors="replace")
+        except HTTPError as error:
+            if error.code == 404 and method != "POST":
+                return ""
+            raise OSError(f"{method} {path}: {error.read().decode()}") from None
+
+
+def dask_job(file: Path, date: str) -> dict[str, Any]:
+    job = yaml.safe_load(file.read_text())
+    job["metadata"]["name"] = NAME
+    job["spec"]["cluster"]["spec"]["scheduler"]["service"]["selector"]["dask.org/cluster-name"] = NAME
+    job["spec"]["job"]["spec"]["containers"][0]["args"] += ["--date", date]
+    return job
+
+
+def remove(api: Api) -> None:
+    api("DELETE", DASK, f"daskjobs/{NAME}", {"propagationPolicy": "Foreground"})
+
+
+def client_status(api: Api) -> int:
+    deadline = time.monotonic() + SECONDS_FOR_THE_OPERATOR
+    while True:
+        if pod := api("GET", CORE, f"pods/{NAME}-runner"):
+            deadline, status = 0.0, json.loads(pod)["status"]
+            if status["phase"] == "Succeeded":
+                return 0
+            if status["phase"] == "Failed":  # An evicted pod may have no exit code.
+                return (
+                    status.get("containerStatuses", [{}])[0].get("state", {}).get("terminated", {}).get("exitCode") or 1
+                )
+        elif time.monotonic() > deadline:
+            raise OSError(f"There is no pod {NAME}-runner. It was deleted, or the Dask operator is not running.")
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+
+
+def say(line: str) -> None:
+    print(time.strftime("%Y-%m-%dT%H:%M:%S%z"), line, flush=True)
+
+
+def main(file: Path, account: Path) -> int:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    api = Api(account)
+    # Every retry belongs to the same Job, so it has the same output and resumes. The next Job starts afresh.
+    created = json.loads(api("GET", BATCH, f"jobs/{os.environ['JOB_NAME']}"))["metadata"]["creationTimestamp"]
+    date = created.replace(":", "")
+    remove(api)
+    while api("GET", DASK, f"daskjobs/{NAME}") or api("GET", CORE, f"pods/{NAME}-runner"):
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+    try:
+        api("POST", DASK, "daskjobs?fieldValidation=Strict", dask_job(file, date))
+        say(f"started the run of {date}; follow it with: kubectl logs --follow {NAME}-runner")
+        status = client_status(api)
+        try:
+            print(api("GET", CORE, f"pods/{NAME}-runner/log"), end="")
+        except OSError as error:
+            say(f"the client's log is lost: {error}")
+        say(f"the client exited with {status}")
+        return status
+    finally:
+        remove(api)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(*map(Path, sys.argv[1:])))
+    except OSError as error:
+        sys.exit(f"error: {error}")
