@@ -33,7 +33,7 @@ def job_queue(spec: ClusterSpec) -> Iterator[Client]:
     if not shutil.which(submit := launcher.job_cls.submit_command):
         raise InputError(f"There is no {submit} here. Run this on a node that can submit jobs, or use --cluster local.")
     try:
-        queue = launcher(**_queue_options(spec))
+        queue = launcher(job_cls=_tolerant(launcher.job_cls), **_queue_options(spec))
     except (TypeError, ValueError) as error:
         raise InputError(f"dask-jobqueue refused the [cluster] settings: {error}") from None
 
@@ -46,20 +46,36 @@ def job_queue(spec: ClusterSpec) -> Iterator[Client]:
         return replace
 
     with queue:
+        replacing = queue.sync(submit_jobs)
         try:
-            replacing = queue.sync(submit_jobs)
-        except RuntimeError as error:
-            raise InputError(
-                f"{submit} refused a worker's job: {str(error).rpartition('stderr:')[2].strip()}"
-            ) from None
-        if spec.max_workers:
-            # A job is slow to come back, so a worker outlasts the short gaps between steps.
-            queue.adapt(minimum=spec.workers or 0, maximum=spec.max_workers, interval="2s", wait_count=30)
-        try:
+            if not any(job.job_id for job in queue.workers.values()):
+                raise InputError(f"{submit} accepted no worker's job. Check the job file's [cluster] table.")
+            if spec.max_workers:
+                # A job is slow to come back, so a worker outlasts the short gaps between steps.
+                queue.adapt(minimum=spec.workers or 0, maximum=spec.max_workers, interval="2s", wait_count=30)
             with Client(queue) as client:
                 yield client
         finally:
             queue.loop.add_callback(replacing.stop)
+
+
+def _tolerant(job_class: Any) -> type:
+    class Job(job_class):
+        """A job that the queue refuses, such as one above a quota, leaves the others running."""
+
+        async def start(self) -> None:
+            try:
+                await super().start()
+            except RuntimeError as error:
+                reason = str(error).rpartition("stderr:")[2].strip()
+                log.warning("%s refused a worker's job: %s", self.submit_command, reason)
+                self.status = Status.running
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # Dask asserts this of any job that is still referred to.
+
+    return Job
 
 
 def _queue_options(spec: ClusterSpec) -> dict[str, Any]:
