@@ -7,7 +7,10 @@ columns add their squared difference. Each later one is nominal, and adds `misma
       │ walks the tree of boxes, a level at a time                        boxes.py
       ▼
     leaves: 16 reference rows each, those within some lane's reach
-      │ 16 × 16 distances, in registers                                   counting.py
+      │ sieved against the tile's own box                                 boxes.py
+      ▼
+    references, eight at a time
+      │ 16 × 8 distances, in registers                                    counting.py
       ▼
     words: a pair is 32 bits, with the bit of its shell set
       │ carry-save adders sum 32 shells at once                           tally.py

@@ -7,7 +7,22 @@ A box is 2 × columns: its lower and upper corner. A tree is a heap of boxes, wi
 import numpy as np
 
 from .jit import inline, jit
-from .lanes import LANES, Vector, any_less, broadcast, floats, fma, larger, load, where_equal
+from .lanes import (
+    LANES,
+    Vector,
+    any_less,
+    broadcast,
+    floats,
+    fma,
+    lane_numbers,
+    larger,
+    load,
+    pack_less,
+    smaller,
+    store,
+    where_equal,
+    words,
+)
 
 
 def to_leaves(points: np.ndarray, labels: np.ndarray, multiple: int = LANES) -> np.ndarray:
@@ -66,7 +81,8 @@ def fill_tile(tile: np.ndarray, points: np.ndarray, reach: np.ndarray, rows: np.
 
 @inline
 def _gap(query: Vector, tree: np.ndarray, at: int, columns: int) -> Vector:
-    return larger(larger(broadcast(tree, at) - query, query - broadcast(tree, at + columns)), floats(0))
+    """How far each lane lies outside a box, in one column."""
+    return query - larger(smaller(query, broadcast(tree, at + columns)), broadcast(tree, at))
 
 
 @inline
@@ -105,6 +121,48 @@ def walk(tile: np.ndarray, tree: np.ndarray, numeric: int, mismatch: float, foun
             kept += any_less(right, reach)
         source, target, count = target, source, kept
     return source, count
+
+
+@inline
+def sieve(
+    tile: np.ndarray,
+    leaves: np.ndarray,
+    found: np.ndarray,
+    columns: int,
+    numeric: int,
+    mismatch: float,
+    box: np.ndarray,
+    picked: np.ndarray,
+) -> int:
+    """List the flat positions of the rows of the found leaves that are in reach of the tile's box, and count them.
+
+    Lanes are references here. Using only the first `columns` gives a smaller distance, which is safe as in `walk`.
+    """
+    reach = np.float32(0)
+    for lane in range(LANES):
+        reach = max(reach, tile[leaves.shape[1] - 1, lane])
+    for column in range(columns):
+        box[0, column] = box[1, column] = tile[column, 0]
+        for lane in range(1, LANES):
+            box[0, column], box[1, column] = (
+                min(box[0, column], tile[column, lane]),
+                max(box[1, column], tile[column, lane]),
+            )
+    count, zero, step = 0, floats(0), floats(mismatch)
+    for leaf in found:
+        at, total = leaf * leaves.shape[1] * LANES, zero
+        for column in range(min(numeric, columns)):
+            gap = _gap(load(leaves, at + column * LANES), box, column, box.shape[1])
+            total = fma(gap, gap, total)
+        for column in range(numeric, columns):
+            total = where_equal(
+                _gap(load(leaves, at + column * LANES), box, column, box.shape[1]), zero, total, total + step
+            )
+        positions, kept = pack_less(total, floats(reach), lane_numbers() + words(at))
+        store(picked, count, positions)
+        count += kept
+    store(picked, count, words(0))
+    return count
 
 
 @jit

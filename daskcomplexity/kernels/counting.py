@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .boxes import fill_tile, walk
+from .boxes import fill_tile, sieve, walk
 from .jit import inline, jit
 from .lanes import (
     LANES,
@@ -42,23 +42,40 @@ def _add_mismatch(total: Vector, query: Vector, leaves: np.ndarray, at: int, ste
 
 
 @inline
-def _distances(tile: np.ndarray, leaves: np.ndarray, at: int, numeric: int, step: Vector) -> Eight:
-    """From the tile to eight rows of a leaf. Eight sums stay in registers, and each query column is loaded once."""
+def _start(position: int, real: int) -> Vector:
+    return floats(0 if position < real else np.nan)
+
+
+@inline
+def _eight(picked: np.ndarray, first: int) -> tuple[int, ...]:
+    own = picked[np.uintp(first) :]
+    return own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
+
+
+@inline
+def _distances(
+    tile: np.ndarray, leaves: np.ndarray, rows: tuple[int, ...], real: int, numeric: int, step: Vector
+) -> Eight:
+    """From the tile to eight references, and NaN for those after the first `real`.
+
+    Eight sums stay in registers, and each query column is loaded once.
+    """
     a = b = c = d = e = f = g = h = floats(0)
+    if real < 8:
+        b, c, d, e = _start(1, real), _start(2, real), _start(3, real), _start(4, real)
+        f, g, h = _start(5, real), _start(6, real), _start(7, real)
     for column in range(numeric):
-        query = load(tile, column * LANES)
-        a, b = _add_square(a, query, leaves, at), _add_square(b, query, leaves, at + 1)
-        c, d = _add_square(c, query, leaves, at + 2), _add_square(d, query, leaves, at + 3)
-        e, f = _add_square(e, query, leaves, at + 4), _add_square(f, query, leaves, at + 5)
-        g, h = _add_square(g, query, leaves, at + 6), _add_square(h, query, leaves, at + 7)
-        at += LANES
+        query, at = load(tile, column * LANES), column * LANES
+        a, b = _add_square(a, query, leaves, at + rows[0]), _add_square(b, query, leaves, at + rows[1])
+        c, d = _add_square(c, query, leaves, at + rows[2]), _add_square(d, query, leaves, at + rows[3])
+        e, f = _add_square(e, query, leaves, at + rows[4]), _add_square(f, query, leaves, at + rows[5])
+        g, h = _add_square(g, query, leaves, at + rows[6]), _add_square(h, query, leaves, at + rows[7])
     for column in range(numeric, leaves.shape[1] - 1):
-        query = load(tile, column * LANES)
-        a, b = _add_mismatch(a, query, leaves, at, step), _add_mismatch(b, query, leaves, at + 1, step)
-        c, d = _add_mismatch(c, query, leaves, at + 2, step), _add_mismatch(d, query, leaves, at + 3, step)
-        e, f = _add_mismatch(e, query, leaves, at + 4, step), _add_mismatch(f, query, leaves, at + 5, step)
-        g, h = _add_mismatch(g, query, leaves, at + 6, step), _add_mismatch(h, query, leaves, at + 7, step)
-        at += LANES
+        query, at = load(tile, column * LANES), column * LANES
+        a, b = _add_mismatch(a, query, leaves, at + rows[0], step), _add_mismatch(b, query, leaves, at + rows[1], step)
+        c, d = _add_mismatch(c, query, leaves, at + rows[2], step), _add_mismatch(d, query, leaves, at + rows[3], step)
+        e, f = _add_mismatch(e, query, leaves, at + rows[4], step), _add_mismatch(f, query, leaves, at + rows[5], step)
+        g, h = _add_mismatch(g, query, leaves, at + rows[6], step), _add_mismatch(h, query, leaves, at + rows[7], step)
     return sqrt(a), sqrt(b), sqrt(c), sqrt(d), sqrt(e), sqrt(f), sqrt(g), sqrt(h)
 
 
@@ -72,7 +89,7 @@ def _meets_window(distances: Eight, window: int) -> bool:
 
 @inline
 def _word(distance: Vector, window: int) -> Vector:
-    # Padding is NaN, and comes out of `smaller` as the first shell beyond the window.
+    # A spare reference is NaN, and comes out of `smaller` as the first shell beyond the window.
     return one_hot(round_down(smaller(distance, floats((window + 1) * WINDOW))) - words(window * WINDOW))
 
 
@@ -83,17 +100,24 @@ def _if_same(word: Vector, label: Vector, leaves: np.ndarray, at: int) -> Vector
 
 @inline
 def _tally(
-    distances: Eight, window: int, label: Vector, leaves: np.ndarray, at: int, tallies: np.ndarray, earlier: int
+    distances: Eight,
+    window: int,
+    label: Vector,
+    leaves: np.ndarray,
+    rows: tuple[int, ...],
+    tallies: np.ndarray,
+    earlier: int,
 ) -> None:
-    """Add eight references, whose labels start at `at`, to the window's two tallies."""
+    """Add eight references to the window's two tallies."""
+    at = (leaves.shape[1] - 1) * LANES
     a, b, c, d, e, f, g, h = distances
     a, b, c, d = _word(a, window), _word(b, window), _word(c, window), _word(d, window)
     e, f, g, h = _word(e, window), _word(f, window), _word(g, window), _word(h, window)
     same = (
-        _if_same(a, label, leaves, at), _if_same(b, label, leaves, at + 1),
-        _if_same(c, label, leaves, at + 2), _if_same(d, label, leaves, at + 3),
-        _if_same(e, label, leaves, at + 4), _if_same(f, label, leaves, at + 5),
-        _if_same(g, label, leaves, at + 6), _if_same(h, label, leaves, at + 7),
+        _if_same(a, label, leaves, at + rows[0]), _if_same(b, label, leaves, at + rows[1]),
+        _if_same(c, label, leaves, at + rows[2]), _if_same(d, label, leaves, at + rows[3]),
+        _if_same(e, label, leaves, at + rows[4]), _if_same(f, label, leaves, at + rows[5]),
+        _if_same(g, label, leaves, at + rows[6]), _if_same(h, label, leaves, at + rows[7]),
     )  # fmt: skip
     tally = 2 * window * TALLY
     add_carry(tallies, tally, add_eight(tallies, tally, (a, b, c, d, e, f, g, h)), earlier)
@@ -132,6 +156,7 @@ def count_shells(
     tallies = tally_space[_aligned(tally_space) :]
     carries = np.zeros(windows, np.int64)
     found = np.arange(len(tree) + 2, dtype=np.int32)
+    box, picked = np.empty((2, columns), np.float32), np.empty((len(leaves) + 1) * LANES, np.uint32)
     start, count, pairs = 0, len(leaves), 0
     step = floats(mismatch)
 
@@ -146,19 +171,24 @@ def count_shells(
             used = max(used, -(-reach[rows[first + lane]] // WINDOW))
         label = load(tile, (columns + 1) * LANES)
 
-        for half in range(2 * count):
-            at = found[np.uintp(start + (half >> 1))] * (columns + 1) * LANES + (half & 1) * 8
-            distances = _distances(tile, leaves, at, numeric, step)
+        # One column is enough to drop the padding.
+        kept = sieve(
+            tile, leaves, found[start : start + count], columns if prune else 1, numeric, mismatch, box, picked
+        )
+        eights = -(-kept // 8)
+        for eight in range(eights):
+            references = _eight(picked, 8 * eight)
+            distances = _distances(tile, leaves, references, kept - 8 * eight, numeric, step)
             if used == 1:
-                _tally(distances, 0, label, leaves, at + columns * LANES, tallies, half)
+                _tally(distances, 0, label, leaves, references, tallies, eight)
                 continue
             for window in range(used):
                 if _meets_window(distances, window):
-                    _tally(distances, window, label, leaves, at + columns * LANES, tallies, carries[window])
+                    _tally(distances, window, label, leaves, references, tallies, carries[window])
                     carries[window] += 1
         if used == 1:
-            carries[0] = 2 * count
-        pairs += count * LANES * LANES
+            carries[0] = eights
+        pairs += kept * LANES
 
         for window in range(used):
             for kind in range(2 if carries[window] else 0):

@@ -140,6 +140,21 @@ def where_equal(_: Any, left: Any, right: Any, equal: Any, otherwise: Any) -> In
 
 
 @intrinsic
+def pack_less(_: Any, left: Any, right: Any, values: Any) -> Intrinsic:
+    """The values of the lanes where left < right, moved to the front, and how many they are."""
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        mask, bits = builder.fcmp_ordered("<", *operands[:2]), ir.IntType(LANES)
+        kind = ir.FunctionType(_WORDS, [_WORDS, mask.type, _WORDS])
+        pack = cgutils.get_or_insert_function(builder.module, kind, f"llvm.experimental.vector.compress.v{LANES}i32")
+        count = builder.zext(builder.ctpop(builder.bitcast(mask, bits)), context.get_value_type(types.intp))
+        packed = builder.call(pack, [operands[2], mask, operands[2]])
+        return context.make_tuple(builder, signature.return_type, [packed, count])
+
+    return types.Tuple([WORDS, types.intp])(FLOATS, FLOATS, WORDS), emit
+
+
+@intrinsic
 def any_less(_: Any, left: Any, right: Any) -> Intrinsic:
     def build(builder: Any, x: Any, y: Any) -> Any:
         mask = builder.bitcast(builder.fcmp_ordered("<", x, y), ir.IntType(LANES))

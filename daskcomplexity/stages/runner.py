@@ -1,11 +1,11 @@
 """Run a step's tasks on Dask, skipping those that have a done marker."""
 
 import errno
-import json
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -15,12 +15,14 @@ import dask
 import numpy as np
 from dask.callbacks import Callback
 from dask.delayed import Delayed
+from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, as_completed, default_client
 from threadpoolctl import ThreadpoolController
 
 from ..errors import InputError, RunError
 from ..progress import duration, log, track
 from ..storage.store import Store
+from ..storage.work import LostWork
 
 _MOST_GROUPS = 128
 
@@ -58,7 +60,11 @@ class Runner:
             calls = [
                 (partial(_marked, function, Task(store, f"{step}/{number}")), *arguments[number]) for number in todo
             ]
-            outcomes.update(zip(todo, self.run(step, calls, done=len(outcomes))))
+            # Outcomes come from the markers, so nothing waits on a worker that died after it finished a task.
+            self._submit(step, calls, len(outcomes), keep=False)
+            outcomes = store.work.outcomes(step)
+        if len(outcomes) < len(arguments):
+            raise LostWork(f"A done marker of {step} in {store.url} is missing. Run the same command again.")
         return [outcomes[number] for number in range(len(arguments))]
 
     def once(self, store: Store, step: str, function: Callable[[], Any]) -> Any:
@@ -66,35 +72,18 @@ class Runner:
         if outcomes := store.work.outcomes(step):
             return outcomes[0]
         store.work.begin(step, 1)
-        return _marked(lambda _: function(), Task(store, f"{step}/0"))
+        _marked(lambda _: function(), Task(store, f"{step}/0"))
+        return store.work.read_json(f"{step}/0.done")
 
-    def run(self, step: str, calls: Sequence[tuple[Any, ...]], done: int = 0) -> list[Any]:
+    def run(self, step: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Run (function, *arguments) calls that leave no marker. Only a last argument may be a Dask value."""
-        token = uuid.uuid4().hex
-        tasks = [_delayed(call, f"{step}-{token}-{number}") for number, call in enumerate(calls)]
-        with track(step, done, done + len(tasks)) as advance:
-            return self._compute(tasks, advance)
+        return self._submit(step, calls, 0, keep=True)
 
-    def _compute(self, tasks: list[Delayed], advance: Callable[[], None]) -> list[Any]:
-        if self.client is None:
-            keys = {task.key for task in tasks}
-            callback = Callback(posttask=lambda key, *_: advance() if key in keys else None)
-            return list(dask.compute(*tasks, scheduler="threads", callbacks=[callback._callback]))
-        with warnings.catch_warnings():
-            # Rows that are in the client's memory have no other way to the workers.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            futures = self.client.compute(tasks)
-        results = {}
-        try:
-            for batch in as_completed(futures, loop=self.client.loop).batches():
-                for future, result in zip(batch, self.client.gather(batch)):
-                    results[future.key] = result
-                    advance()
-            return [results[future.key] for future in futures]
-        except BaseException:
-            if self.client.status == "running":
-                self.client.cancel(futures)
-            raise
+    def _submit(self, step: str, calls: Sequence[tuple[Any, ...]], done: int, keep: bool) -> list[Any]:
+        client, token = self.client, uuid.uuid4().hex
+        tasks = [as_task(call, f"{step}-{token}-{number}") for number, call in enumerate(calls)]
+        with track(step, done, done + len(tasks)) as advance:
+            return _on_threads(tasks, advance) if client is None else _on_cluster(client, tasks, advance, keep)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -106,6 +95,33 @@ class Runner:
     def scheduler(self) -> Any:
         """A context in which Dask collections run where our tasks do."""
         return dask.config.set(scheduler=self.client or "threads")
+
+
+def _on_threads(tasks: list[Delayed], advance: Callable[[], None]) -> list[Any]:
+    keys = {task.key for task in tasks}
+    callback = Callback(posttask=lambda key, *_: advance() if key in keys else None)
+    # Leaving the pool waits for it, so that no task is still writing after a failure.
+    with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
+        return list(dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=[callback._callback]))
+
+
+def _on_cluster(client: Client, tasks: list[Delayed], advance: Callable[[], None], keep: bool) -> list[Any]:
+    with warnings.catch_warnings():
+        # Rows that are in the client's memory have no other way to the workers.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        futures = client.compute(tasks)
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            if future.status in ("error", "cancelled"):
+                future.result()
+            if not keep:
+                future.release()  # Or Dask would run it again when its worker leaves.
+            advance()
+        return client.gather(futures) if keep else []
+    except BaseException:
+        if client.status == "running":
+            client.cancel(futures)
+        raise
 
 
 def runner_for(client: Client | None) -> Runner:
@@ -158,16 +174,15 @@ def _serial(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _marked(function: Callable[..., Any], task: Task, *arguments: Any) -> Any:
-    outcome = json.loads(json.dumps(function(task, *arguments)))
+def _marked(function: Callable[..., Any], task: Task, *arguments: Any) -> None:
+    outcome = function(task, *arguments)
     # The source is read before the store is taken, and nothing that it depends on is in the store.
     if not task.name.startswith("ingest.source"):
         task.store.header()
     task.store.work.mark_done(task.name, outcome)
-    return outcome
 
 
-def _delayed(call: tuple[Any, ...], key: str) -> Delayed:
+def as_task(call: tuple[Any, ...], key: str) -> Delayed:
     # Arguments are bound, so that Dask neither hashes nor searches them.
     bound, lazy = (call[:-1], call[-1:]) if isinstance(call[-1], Delayed) else (call, ())
     return dask.delayed(partial(_serial, *bound), name=f"call-{key}", traverse=False)(*lazy, dask_key_name=key)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from helpers import analyze, arrays, small_blocks, warned, wavy
+
+from daskcomplexity.measures import ladder
+from daskcomplexity.stages import count
+
+
+@pytest.fixture(scope="module")
+def runs():
+    X, y = wavy(40_000, 4)
+    with small_blocks(8192, 128):
+        return analyze(X, y, method="exact"), analyze(X, y, method="sampled")
+
+
+def test_sampled_scores_are_close_and_their_errors_honest(runs):
+    exact, sampled = map(arrays, runs)
+    error = sampled["mri"] - exact["mri"]
+    rms = np.sqrt(np.mean(error**2))
+    assert 0 < rms <= 0.005
+    assert np.mean(sampled["region"] == exact["region"]) >= 0.98
+    assert np.mean(np.abs(error) <= 2 * sampled["mri_error"]) >= 0.9
+    assert runs[1].summary["mri_error"] <= 2 * rms
+    for measure in ("variation", "cohesiveness"):
+        assert runs[1].summary[measure] == pytest.approx(runs[0].summary[measure], rel=0.02)
+
+
+def test_sparse_rows_are_exact_and_say_so(runs):
+    exact, sampled = map(arrays, runs)
+    sparse = exact["neighbors"].sum(axis=1) < 256
+    assert sparse.sum() > 100 and not sampled["mri_error"][sparse].any()
+    np.testing.assert_array_equal(sampled["neighbors"][sparse], exact["neighbors"][sparse])
+
+
+def test_a_ladder_cut_short_says_so_and_its_cure_works():
+    X, y = wavy(20_000, 12)
+    options = {"method": "sampled", "measures": "variation"}
+    short = analyze(X, y, max_rung_pairs=2000, **options)
+    assert short.summary["sampling"]["shell"]["reference_share"] == pytest.approx(0.25, abs=0.01)
+    assert warned(short, "cut short", "biased high")
+    cure = int(short.summary["warnings"][0].partition("max_rung_pairs to ")[2].partition(",")[0])
+    full = analyze(X, y, max_rung_pairs=cure, **options)
+    assert full.summary["sampling"]["shell"]["reference_share"] == 1 and not full.summary["warnings"]
+    assert short.summary["cohesiveness"] == pytest.approx(full.summary["cohesiveness"], rel=0.02)
+
+
+def test_auto_is_exact_up_to_fifty_thousand_rows():
+    assert ladder.full_ladder(50_000, "auto") == ladder.full_ladder(10**9, "exact") == [1]
+    assert ladder.full_ladder(50_001, "auto") == [1 / 16, 1 / 4, 1]
+
+
+def test_costs_level_off_where_boxes_prune_and_grow_where_they_do_not():
+    rates = ladder.full_ladder(4096 * 4**8, "auto")
+    assert ladder.affordable(ladder.rung_costs(4096 * 4**8, rates, [0, 3000, 3600]), 50_000) == 9
+    assert ladder.rung_costs(4096 * 4**8, rates, [0, 12_288, 49_152])[4] == pytest.approx(3 * 4096 * 4**3)
+
+
+@pytest.mark.parametrize("kind", ["sorted", "identical"])
+def test_no_input_makes_a_huge_block(kind, monkeypatch):
+    X, y = wavy(16_000, 2)
+    X[: 15_000 if kind == "identical" else 0] = 0
+    order, sizes, count_block = np.argsort(X[:, 0]), [], count._count_block
+
+    def watched(task, run, name, route, parcel, *rest):
+        sizes.append(parcel.rows)
+        return count_block(task, run, name, route, parcel, *rest)
+
+    monkeypatch.setattr(count, "_count_block", watched)
+    with small_blocks(1024, 128):
+        analyze(X[order], y[order], method="sampled", measures="variation")
+    assert sum(sizes) == 16_000 and max(sizes) < 1.2 * 1024
