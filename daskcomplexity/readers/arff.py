@@ -38,6 +38,7 @@ def read(files: list[str], reading: Reading) -> Source:
         [partial(_batches, url, reading.encoding, number, names)],
         estimated_rows=estimate_rows(url, head(url, reading.encoding)),
         untyped=True,
+        marks_missing=True,
         nominal=frozenset(name for name in names if kinds[name] in ("{", "string")),
         numeric=frozenset(name for name in names if kinds[name] in ("numeric", "real", "integer")),
         label=outputs[0] if len(outputs) == 1 and outputs[0] in names else None,
@@ -56,6 +57,9 @@ def _cells(line: str, url: str) -> list[str]:
         return []
     if line.startswith("{"):
         raise InputError(f"{url} is sparse ARFF, which is not read. Save it as dense ARFF or as LIBSVM.")
+    line = re.sub(r"""\s%[^'"]*$""", "", line)
     if (quote := re.search("['\"]", line)) is None:
-        return line.replace("<null>", "").split(",")
-    return next(csv.reader([line], quotechar=quote[0], escapechar="\\", skipinitialspace=True))
+        cells = line.split(",")
+    else:
+        cells = next(csv.reader([line], quotechar=quote[0], escapechar="\\", skipinitialspace=True))
+    return ["" if cell.strip() in ("?", "<null>") else cell for cell in cells]

@@ -1,6 +1,7 @@
 """Decide what each column is, from the evidence of all its rows."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -53,6 +54,17 @@ def feature_kind(
     return "nominal", _warn_of_strays(name, text, untyped, reading)
 
 
+def refuse_second_header(columns: Sequence[Evidence]) -> None:
+    """A row of units or of further names would turn every column of numbers into text."""
+    numeric = [seen for seen in columns if "number" in seen]
+    strays = [seen["word"][2] for seen in numeric if seen.get("word", [])[:2] == [1, 0] and seen["number"][0] > 1]
+    if len(strays) > 1 and all(seen["number"][1] for seen in numeric):
+        raise InputError(
+            f"The first row of data holds {quoted(strays, 4)} above columns of numbers, like a row of units or a "
+            "second header. Remove it, or list these in --na-values."
+        )
+
+
 def _warn_of_strays(name: str, text: Evidence, untyped: bool, reading: Reading) -> str | None:
     total = sum(found[0] for found in text.values())
     others = {kind: found for kind, found in text.items() if kind != "number"}
@@ -91,11 +103,11 @@ def _example(seen: Evidence) -> str:
     return f'"{value}" at row {row:,}' + (f" and {more:,} more like it" if more else "")
 
 
-def label_values(name: str, spellings: Sequence[str], kinds: set[str], untyped: bool) -> list[Any]:
+def label_values(name: str, spellings: Sequence[str], kinds: set[str], untyped: bool, decimal: str = ".") -> list[Any]:
     """The user's own label for each spelling: a whole number, a boolean or text. "1" and "1.0" are one class."""
     if kinds == {"boolean"}:
         return [spelling == "true" for spelling in spellings]
-    numbers = [spelling.replace(",", ".") if untyped else spelling for spelling in spellings]
+    numbers = [spelling.replace(decimal, ".") if untyped else spelling for spelling in spellings]
     codes = any(re.match(r"0[0-9]", spelling) for spelling in spellings)
     if (untyped or "number" in kinds) and not codes and all(re.fullmatch(NUMBER, number) for number in numbers):
         values = [Decimal(number) for number in numbers]
@@ -144,12 +156,13 @@ def check_classes(name: str, classes: list[Any], labelled: int) -> None:
         raise not_classes(name, f"has {len(classes):,} distinct values in {labelled:,} rows")
 
 
-def lookalike_labels(classes: list[Any]) -> list[str]:
+def lookalikes(spellings: Sequence[Any], what: str) -> list[str]:
     by_look = defaultdict(list)
-    for label in classes:
-        by_look["".join(str(label).casefold().split())].append(label)
-    if alike := [label for group in by_look.values() if len(group) > 1 for label in group]:
+    for spelling in spellings:
+        by_look["".join(unicodedata.normalize("NFKC", str(spelling)).casefold().split()).rstrip(".")].append(spelling)
+    if alike := [spelling for group in by_look.values() if len(group) > 1 for spelling in group]:
         return [
-            f"The labels {quoted(alike)} differ only by case or spaces, and count as separate classes. Spell them alike if they are one."
+            f"The {what} {quoted(alike)} differ only by case or spaces or a full stop, and are counted apart. "
+            "Spell them alike if they are one."
         ]
     return []

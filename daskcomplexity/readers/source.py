@@ -27,6 +27,8 @@ class Source:
     estimated_rows: int | None = None
     untyped: bool = False
     """Every value is text, and the values decide what a column is."""
+    marks_missing: bool = False
+    """The format has its own mark for a missing value, so NA is a value like any other."""
     nominal: frozenset[str] = frozenset()
     numeric: frozenset[str] = frozenset()
     label: str | None = None

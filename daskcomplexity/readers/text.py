@@ -1,6 +1,7 @@
 """Delimited text. DuckDB's sniffer finds the dialect and the header, and the csv module streams the rows."""
 
 import csv
+import io
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from .source import Source, unnamed
 from .values import MARKERS, NUMBER
 
 _SNIFFED_ROWS = 2000
+_HEADER_ROWS = 500
 _SNIFFED_CELLS = 100_000
 _SNIFFED_COLUMNS = 100
 _MOST_TITLE_ROWS = 20
@@ -54,9 +56,9 @@ def find_top(where: str, rows: list[list[str]], reading: Reading) -> Top:
     filled = [(at, cells) for at, cells in enumerate(rows) if "".join(cells).strip()]
     if not filled:
         raise InputError(f"{where} has no rows. Give a table with a label and at least one feature.")
-    width = max(map(_width, (cells for _, cells in filled[len(filled) // 2 :])))
+    lower = [cells for _, cells in filled[len(filled) // 2 :]]
     titles = []
-    while len(filled) > 1 and len(titles) < _MOST_TITLE_ROWS and _is_title(filled[0][1], width):
+    while len(filled) > 1 and len(titles) < _MOST_TITLE_ROWS and _is_title(filled[0][1], filled[1][1], lower[:50]):
         titles.append(" ".join(filled.pop(0)[1]).strip()[:60])
     notes = [f"Skipped above the table: {quoted(titles)}."] if titles else []
 
@@ -65,7 +67,7 @@ def find_top(where: str, rows: list[list[str]], reading: Reading) -> Top:
     body = [[cell.strip() for cell in cells] for _, cells in filled[1:]]
     if reading.header is False or (reading.header is None and not _has_header(where, first, body, reading)):
         return Top(at, unnamed(len(first)), False, [*notes, "No header: columns are named x0, x1, …"])
-    first[0] = first[0].lstrip("# ")
+    first[0] = first[0].removeprefix("# ")
     return Top(at + 1, [name or fallback for name, fallback in zip(first, unnamed(len(first)))], True, notes)
 
 
@@ -73,50 +75,62 @@ def _width(cells: list[str]) -> int:
     return max((position + 1 for position, cell in enumerate(cells) if cell.strip()), default=0)
 
 
-def _is_title(cells: list[str], width: int) -> bool:
-    """Words that leave most of a row empty. A short row that starts with a number is data, and is refused later."""
-    if _width(cells) >= width or re.fullmatch(NUMBER, cells[0].strip()):
+def _is_title(cells: list[str], following: list[str], data: list[list[str]]) -> bool:
+    """The sniffer would also skip a damaged row of data, and keep a title that a spreadsheet padded with separators."""
+    width = max(map(_width, data))
+    if _is_number(cells[0]) or cells == following:
         return False
-    return cells[0].lstrip().startswith(("#", "%", "//")) or _width(cells) <= max(1, width // 2)
+    if _width(cells) <= width // 2 and not any(map(_is_number, cells)):
+        return True
+    comment = cells[0].lstrip().startswith(("#", "%", "//"))
+    misfit = len(cells) < width or _width(cells) > max(map(len, data))
+    above_header = not any(map(_is_number, following)) and any(map(_is_number, data[-1]))
+    return comment + misfit + above_header >= 2
 
 
 def _has_header(where: str, first: list[str], body: list[list[str]], reading: Reading) -> bool:
+    """The sniffer's answer, unless the first row's values speak against it: a wrong one drops or invents a row."""
+    if reading.label in first and not _is_number(str(reading.label)):
+        return True
     # A few columns from each end are enough, and the label is usually one of them.
     kept = [k for k in range(len(first)) if min(k, len(first) - 1 - k) < _SNIFFED_COLUMNS // 2]
     markers = {*MARKERS, *(reading.na_values or ())}
-    rows = [["" if row[k] in markers else row[k] for k in kept] for row in (first, *body) if len(row) >= len(first)]
-    names, *data = [[re.sub(r"(?<=\d),(?=\d)", ".", cell) for cell in row] for row in rows]
-    columns = [set(column) - {""} for column in zip(*data)]
+    rows = [
+        ["" if row[k] in markers else _with_points(row[k]) for k in kept]
+        for row in (first, *body[:_HEADER_ROWS])
+        if len(row) >= len(first)
+    ]
+    sample = io.StringIO()
+    csv.writer(sample, lineterminator="\n").writerows(rows)
+    header = bool(_sniff(sample.getvalue(), "delim = ',', skip = 0")["HasHeader"])
 
-    def is_number(cell: str) -> bool:
-        return re.fullmatch(NUMBER, cell) is not None
-
-    numeric = [k for k, column in enumerate(columns) if column and sum(map(is_number, column)) > len(column) / 2]
-    if len(numeric) > 1 and names[: len(numeric)] == [str(k) for k in kept[: len(numeric)]] and len(data) > 1:
-        clear = any(name and not is_number(name) for name in (names[k] for k in numeric))
+    like_numbers, like_levels = [], []
+    for top, *cells in zip(*rows):
+        below = [cell for cell in cells if cell]
+        if top and sum(map(_is_number, below)) > len(below) / 2:
+            like_numbers.append(_is_number(top))
+        elif top and below and (top in below or len(set(below)) <= len(below) / 4):
+            like_levels.append(top in below)
+    if header and any(like_numbers or like_levels):
+        doubt = "holds values like those below it"
+    elif not header and any(alike and not any(alike) for alike in (like_numbers, like_levels)):
+        doubt = "holds words that do not recur below it"
+    elif not header and len(rows[0]) > 1 and rows[0] == list(map(str, kept)):
         doubt = "counts 0, 1, 2, …, as pandas' default column names do"
-    elif numeric:
-        # Stray text would hide from the sniffer that these columns are numbers.
-        typed = [[row[k] if is_number(row[k]) else "" for k in numeric] for row in data]
-        named = [names[k] for k in numeric if names[k]]
-        words = sum(not is_number(name) for name in named)
-        if not (0 < words < len(named) and not words >= len(named) / 2 and is_number(names[numeric[-1]])):
-            return bool(words) and _sniff_header([[names[k] for k in numeric], *typed])
-        clear, doubt = False, "mixes words and numbers above columns of numbers"
     else:
-        clear = not any(name in column for name, column in zip(names, columns))
-        doubt = "holds values that recur in the columns below it"
-    if not clear:
-        raise InputError(
-            f"The first row of {where} ({quoted(first, 4)}) {doubt}, so it may be data or a header. "
-            "Say which with --header yes or --header no (header=True or False)."
-        )
-    return True
+        return header
+    raise InputError(
+        f"The first row of {where} ({quoted(first, 4)}) {doubt}, so it may be data or a header. "
+        "Say which with --header yes or --header no (header=True or False)."
+    )
 
 
-def _sniff_header(rows: list[list[str]]) -> bool:
-    text = "\n".join(",".join('"' + cell.replace('"', '""') + '"' if cell else "" for cell in row) for row in rows)
-    return bool(_sniff(text, "delim = ',', skip = 0")["HasHeader"])
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, _with_points(cell.strip())) is not None
+
+
+def _with_points(text: str) -> str:
+    return re.sub(r"(?<=\d),(?=\d)", ".", text)
 
 
 def _dialect(url: str, lines: list[str], reading: Reading) -> dict[str, Any]:
@@ -127,8 +141,9 @@ def _dialect(url: str, lines: list[str], reading: Reading) -> dict[str, Any]:
     lines = lines[min(_MOST_TITLE_ROWS, len(lines) // 2) :]
     cells = max(sum(map(lines[0].count, _SEPARATORS + " ")), 1)
     sample = "\n".join(line[:20_000] for line in lines[: 1 if len(lines[0]) > 20_000 else _SNIFFED_CELLS // cells + 2])
-    if reading.decimal == "," and re.search(r"[;\t|]", sample):
-        sample = re.sub(r"(?<=\d),(?=\d)", ".", sample)
+    # In 1,5;2,5 the commas are as regular as the semicolons, whether or not --decimal says what they are.
+    if all(re.search(r"[;\t|]" if reading.decimal == "," else r"\d[;\t].|[;\t] *-?\d", line) for line in lines[:50]):
+        sample = _with_points(sample)
     found = _sniff(sample, "all_varchar = true, header = false")
     if len(found["Columns"]) == 1:
         found["Delimiter"] = " "
@@ -145,7 +160,7 @@ def _sniff(sample: str, options: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         path = Path(folder, "sample.csv")
         path.write_text(sample + "\n", "utf-8")
-        query = f"select * from sniff_csv(?, comment = '', strict_mode = false, ignore_errors = true, {options})"
+        query = f"select * from sniff_csv(?, comment = '', ignore_errors = true, {options})"
         try:
             return database.execute(query, [str(path)]).df().iloc[0].to_dict()
         except duckdb.Error as error:

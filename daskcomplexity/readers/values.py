@@ -1,5 +1,6 @@
 """From Arrow columns to numbers and text, and the evidence on what a column of text really is."""
 
+import unicodedata
 from contextlib import suppress
 from typing import Any
 
@@ -56,6 +57,10 @@ def as_text(column: pa.Array, reading: Reading, untyped: bool) -> pa.Array:
     missing = ("", *(reading.na_values if reading.na_values is not None else MARKERS * untyped))
     if untyped:
         text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+        if pc.all(pc.string_is_ascii(text)).as_py() is False:
+            encoded = pc.dictionary_encode(text)
+            composed = [unicodedata.normalize("NFC", value) for value in encoded.dictionary.to_pylist()]
+            text = pa.array(composed, pa.large_string()).take(encoded.indices)
         return _without(pc.if_else(_is_quoted(text), pc.utf8_slice_codeunits(text, 1, -1), text), missing)
     if pa.types.is_floating(column.type):
         # Adding 0 turns −0 into 0, and from_pandas turns NaN into null.

@@ -1,4 +1,4 @@
-"""The first visible sheet of an .xlsx workbook. Its cells then go the way of a text file's."""
+"""The first visible sheet of an .xlsx workbook that holds a table. Its cells then go the way of a text file's."""
 
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -24,15 +24,24 @@ def read(files: list[str], reading: Reading) -> Source:
     if file_size(url) > limits.WORKBOOK_BYTES:
         raise InputError(f"{url} is a workbook of over {limits.WORKBOOK_BYTES // 10**6} MB. Save it as CSV or Parquet.")
     with _sheets(url) as sheets:
-        estimate, titles = sheets[0].max_row or _TOP_ROWS, [sheet.title for sheet in sheets]
-        rows = list(islice(_rows(sheets[0], reading.decimal), _TOP_ROWS))
+        titles, estimates = [sheet.title for sheet in sheets], [sheet.max_row or _TOP_ROWS for sheet in sheets]
+        tops = [list(islice(_rows(sheet, reading.decimal), _TOP_ROWS)) for sheet in sheets]
+    # A cover sheet has a line or two of text, and no table.
+    chosen = next((k for k, rows in enumerate(tops) if sum(sum(map(bool, row)) > 1 for row in rows) > 2), 0)
+    rows, title = tops[chosen], titles.pop(chosen)
     margin = min((next(k for k, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
     width = max(map(len, rows), default=0)
     top = find_top(url, [(row + [""] * width)[margin:width] for row in rows], reading)
-    notes = [f"Read the sheet {quoted(titles[:1])}, not {quoted(titles[1:])}."] if len(titles) > 1 else []
-    part = partial(_batches, url, reading.decimal, margin, top)
+    notes = [f"Read the sheet {quoted([title])}, not {quoted(titles)}."] if titles else []
+    part = partial(_batches, url, chosen, reading.decimal, margin, top)
     return Source(
-        top.names, [part], estimated_rows=estimate, untyped=True, files=files, named=top.named, notes=notes + top.notes
+        top.names,
+        [part],
+        estimated_rows=estimates[chosen],
+        untyped=True,
+        files=files,
+        named=top.named,
+        notes=notes + top.notes,
     )
 
 
@@ -56,8 +65,8 @@ def _rows(sheet: Any, decimal: str) -> Iterator[list[str]]:
         yield ["" if v is None else str(v).replace(".", decimal) if isinstance(v, float) else str(v) for v in row]
 
 
-def _batches(url: str, decimal: str, margin: int, top: Top, columns: Sequence[str]) -> Iterator[pa.Table]:
+def _batches(url: str, sheet: int, decimal: str, margin: int, top: Top, columns: Sequence[str]) -> Iterator[pa.Table]:
     with _sheets(url) as sheets:
-        rows = islice(enumerate(_rows(sheets[0], decimal), 1), top.skip, None)
+        rows = islice(enumerate(_rows(sheets[sheet], decimal), 1), top.skip, None)
         padded = ((number, row[margin:] + [""] * len(top.names)) for number, row in rows)
         yield from to_batches(padded, top.names, columns, url)

@@ -25,6 +25,7 @@ from .run import Run
 from .runner import Runner, Task, groups
 
 Spans = Sequence[tuple[str, int, int]]
+_MOST_WARNINGS = 5
 _SPELLINGS = "ingest.spellings"
 
 
@@ -58,6 +59,9 @@ def _ingest(runner: Runner, run: Run, selection: Selection, chunking: str, take_
     )
     for column, own in zip(nominal.values(), levels):
         column["levels"] = len(own)
+        warnings += kinds.lookalikes(own, f'"{column["name"]}" values')
+    if len(warnings) > _MOST_WARNINGS + 1:
+        warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS:,} more columns are like these."]
     labels = _count_levels(runner, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name})[LABEL]
     classes, class_rows, codes = _decide_classes(run, selection, label_pieces, labels)
 
@@ -71,7 +75,7 @@ def _ingest(runner: Runner, run: Run, selection: Selection, chunking: str, take_
         carried=[_carried_column(k, column, pieces) for k, column in enumerate(selection.carried)],
         left_out=selection.left_out,
         notes=selection.source.notes,
-        warnings=warnings + kinds.lookalike_labels(classes),
+        warnings=kinds.lookalikes(classes, "labels") + warnings,
     )
     take_store()
     table.save(store, levels)
@@ -84,6 +88,7 @@ def _ingest(runner: Runner, run: Run, selection: Selection, chunking: str, take_
 def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[list[dict[str, Any]], list[str]]:
     source = selection.source
     declared = dict.fromkeys(source.numeric, "number") | dict.fromkeys(selection.nominal, "nominal")
+    kinds.refuse_second_header(list(pieces.evidence.values()))
     features, warnings = [], []
     for k, name in enumerate(selection.features):
         stored = load_table(run.reference).features[k] if run.scoring else {"name": name, "kind": declared.get(name)}
@@ -92,10 +97,7 @@ def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[li
         )
         features.append({"name": stored["name"], "kind": kind})
         warnings += [warning] if warning else []
-    return features, warnings if len(warnings) <= 6 else [
-        *warnings[:5],
-        f"{len(warnings) - 5:,} more columns are like these.",
-    ]
+    return features, warnings
 
 
 def _extended(known: Sequence[Any], found: list[dict[str, int]]) -> list[list[str]]:
@@ -107,7 +109,7 @@ def _decide_classes(
     run: Run, selection: Selection, pieces: Pieces, spellings: dict[str, int]
 ) -> tuple[list[Any], list[int], np.ndarray]:
     name, untyped = selection.label_name, (selection.labels or selection.source).untyped
-    labels = kinds.label_values(name, list(spellings), set(pieces.evidence[LABEL]), untyped)
+    labels = kinds.label_values(name, list(spellings), set(pieces.evidence[LABEL]), untyped, selection.reading.decimal)
     stored = load_table(run.reference).classes if run.scoring else []
     labels = kinds.as_stored(labels, stored)
     classes = [*stored, *sorted(set(labels).difference(stored), key=lambda label: (isinstance(label, str), label))]

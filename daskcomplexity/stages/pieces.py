@@ -1,6 +1,7 @@
 """The source's rows as Arrow pieces in the working area, before it is known what each column is."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,8 @@ class Pieces(NamedTuple):
 
 def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
     source, labels, reading = selection.source, selection.labels, selection.reading
+    if source.marks_missing and reading.na_values is None:
+        reading = replace(reading, na_values=())
     carried = [column["column"] for column in selection.carried]
     own = Wanted(
         selection.features, selection.nominal, carried, None if labels else selection.label, source.untyped, reading
@@ -161,9 +164,8 @@ def _label(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evide
             raise not_classes(name, f"holds {numbers[fractions][0]}, which is not a whole number")
     if pa.types.is_dictionary(column.type) and pa.types.is_floating(column.type.value_type):
         kind = "number" if (values.typed_numbers(column.dictionary) % 1 == 0).all() else "text"
-    return values.as_text(column, wanted.reading, wanted.untyped), {} if kind == "empty" else {
-        kind: [len(column), 0, ""]
-    }
+    seen = {} if kind == "empty" else {kind: [len(column), 0, ""]}
+    return values.as_text(column, wanted.reading, wanted.untyped), seen
 
 
 def _carried(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
