@@ -45,7 +45,8 @@ class Rehearsal(runner.Runner):
         memory = [process.memory_info().rss for process in (psutil.Process(), self.scheduler_process)]
         self.tasks, self.peaks = self.tasks + held, list(map(max, self.peaks, memory))
         print(
-            f"{step}: {held:,} tasks, submitted in {time.perf_counter() - began:.1f} s; MB {[m // 10**6 for m in memory]}"
+            f"{step}: {held:,} tasks, submitted in {time.perf_counter() - began:.1f} s; MB "
+            f"{[m // 10**6 for m in memory]}"
         )
         self.client.cancel(futures)
         while self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
@@ -109,7 +110,8 @@ def rehearse(client, scheduler, folder):
         stand_in.step(store, step, regions._write_profiles, [(run, chunk) for chunk in chunks])
     k_means_iteration(stand_in, regions.profile_array(run, chunks))
     print(
-        f"{stand_in.tasks:,} tasks in {time.perf_counter() - stand_in.began:.0f} s, with one k-means iteration; at most "
+        f"{stand_in.tasks:,} tasks in {time.perf_counter() - stand_in.began:.0f} s, with one "
+        "k-means iteration; at most "
         f"{stand_in.peaks[0] / 1e6:,.0f} MB on the client and {stand_in.peaks[1] / 1e6:,.0f} MB on the scheduler"
     )
 

@@ -66,9 +66,12 @@ def timed(table, store, workers=2, memory="2GB", stop_after=None, **options):
     }
     print(
         f"{rows:,} rows, {workers} worker(s): {run.seconds:.1f} s; peak {run.peak_total / 1e6:,.0f} MB in all, "
-        f"{run.peak_child / 1e6:,.0f} MB a worker; workers lost {inner['workers_lost']}; disk {max(disk) / 1e9:.2f} GB at "
-        f"most, {size_of(store) / 1e9:.2f} GB at the end\n    outside counting {1 - inner['stages']['count'] / run.seconds:.0%}; "
-        f"reading pages {total['reading_seconds'] / total['seconds']:.1%} of counting, {total['bytes_read'] / rows:,.0f} bytes "
+        f"{run.peak_child / 1e6:,.0f} MB a worker; workers lost {inner['workers_lost']}; disk "
+        f"{max(disk) / 1e9:.2f} GB at "
+        f"most, {size_of(store) / 1e9:.2f} GB at the end\n    outside counting "
+        f"{1 - inner['stages']['count'] / run.seconds:.0%}; "
+        f"reading pages {total['reading_seconds'] / total['seconds']:.1%} of counting, "
+        f"{total['bytes_read'] / rows:,.0f} bytes "
         f"and {total['pairs'] / rows:,.0f} pairs a row\n    stages:",
         {stage: round(seconds, 1) for stage, seconds in inner["stages"].items()},
     )
@@ -79,7 +82,8 @@ def planned(table, *flags):
     plan = measure([*COMMAND, "plan", table, "--label", "y", "--json", *flags])
     plan = json.loads(plan.output[plan.output.index("{") :])
     print(
-        f"    plan: {plan['core_hours'] * 3600 / 2:.0f} s on two cores, {plan['memory_per_worker'] / 1e6:,.0f} MB a worker, "
+        f"    plan: {plan['core_hours'] * 3600 / 2:.0f} s on two cores, "
+        f"{plan['memory_per_worker'] / 1e6:,.0f} MB a worker, "
         f"{plan['disk_bytes'] / 1e9:.2f} GB of disk"
     )
 

@@ -21,7 +21,7 @@ def mixed_table(seed, rows):
     if seed % 2:
         frame["colour"] = rng.choice(["red", "green", "blue", None], rows, p=[0.5, 0.3, 0.15, 0.05])
         frame["town"] = [f"t{k}" for k in rng.zipf(1.3, rows) % 90]
-    frame = frame.iloc[np.where(rng.random(rows) < 0.2, 0, np.arange(rows)) + 0].reset_index(drop=True)
+    frame = frame.iloc[np.where(rng.random(rows) < 0.2, 0, np.arange(rows))].reset_index(drop=True)
     return frame, (frame["grid"] + rng.integers(0, 2, rows)).to_numpy() % (2 + seed % 3)
 
 
@@ -63,12 +63,15 @@ def test_every_measure_on_several_blocks(seed):
     for own in result.summary["classes"]:
         assert own["hardness"] == pytest.approx(found["hardness"][y == own["label"]].mean())
 
-    # A pair within rounding of an edge may change shells, so rows that have one are left out.
+    # A pair within rounding of an edge may change shells, so rows that have one are only bracketed.
     scaled = naive.shell_distances(X) / ((settings.shell_width or 0.1) * naive.EDGE)
     clear = ((np.abs(scaled - np.rint(scaled)) > 4e-7 * scaled) | (scaled == 0)).all(axis=1)
     near, against = naive.counts(naive.shell_distances(X), y, settings.shell_width or 0.1)
     expected = naive.variation(near, against, settings.alpha, settings.normalize_shells)
-    assert clear.mean() > 0.8
+    for factor, side in ((1 - 1e-4, np.greater_equal), (1 + 1e-4, np.less_equal)):
+        bound = naive.counts(naive.shell_distances(X), y, (settings.shell_width or 0.1) * factor)[0]
+        assert side(found["cohesiveness"].round(9), naive.cohesiveness(bound, settings.alpha).round(9)).all()
+    assert clear.sum() > 300
     assert_allclose(found["variation"][clear], expected[clear], rtol=1e-9)
     assert_allclose(found["cohesiveness"][clear], naive.cohesiveness(near, settings.alpha)[clear], rtol=1e-9)
     shells = result.shells.set_index("space")

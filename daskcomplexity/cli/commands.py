@@ -102,9 +102,9 @@ def _analyze(job: JobOptions, data: Any) -> bool:
 def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Runner], Result]) -> bool:
     # A fault in what comes after the run is found now, not hours later.
     baseline = open_result(job.baseline) if job.baseline else None
-    if job.max_hardness is not None or job.max_hardness_increase is not None:
-        if "mrca" not in measures or (baseline and baseline.summary["hardness"] is None):
-            raise InputError('A limit on hardness needs "mrca" among the measures, in the baseline too.')
+    limited = job.max_hardness is not None or job.max_hardness_increase is not None
+    if limited and ("mrca" not in measures or (baseline and baseline.summary["hardness"] is None)):
+        raise InputError('A limit on hardness needs "mrca" among the measures, in the baseline too.')
     for path in filter(None, (job.report, job.export, job.summary)):
         check_target(path, job.input)
     if job.export:

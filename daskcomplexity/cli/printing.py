@@ -40,7 +40,8 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     reading = summary["reading"]
     lines = [
         f"Read {counted(summary['rows'], 'row')} in {counted(len(summary['classes']), 'class')} of "
-        f"{quoted([reading['label']])}, with {len(reading['numeric']):,} numeric and {len(reading['nominal']):,} nominal columns."
+        f"{quoted([reading['label']])}, with {len(reading['numeric']):,} numeric and "
+        f"{len(reading['nominal']):,} nominal columns."
     ]
     for title, names in (
         ("Nominal", reading["nominal"]),
@@ -49,7 +50,8 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     ):
         lines += [f"{title}: {quoted(names)}."] if names else []
     lines.append(
-        f"Missing: {counted(reading['missing_numbers'], 'number')}, {counted(reading['missing_levels'], 'nominal value')} "
+        f"Missing: {counted(reading['missing_numbers'], 'number')}, "
+        f"{counted(reading['missing_levels'], 'nominal value')} "
         f"and {counted(summary['unlabelled_rows'], 'label')}."
     )
     return lines + reading["notes"]
@@ -60,7 +62,8 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -
     if summary["mri"] is not None:
         lines.append(summary["verdict"]["sentence"])
         lines.append(
-            f"MRI {summary['mri']:.3f} against {summary['mri_chance']:.3f} by chance; hardness {summary['hardness']:.3f}."
+            f"MRI {summary['mri']:.3f} against {summary['mri_chance']:.3f} by chance; "
+            f"hardness {summary['hardness']:.3f}."
         )
     if summary["variation"] is not None:
         lines.append(f"Variation {summary['variation']:.3f}; cohesiveness {summary['cohesiveness']:.6g}.")

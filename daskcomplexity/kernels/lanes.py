@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import Tuple
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
@@ -151,7 +152,7 @@ def pack_less(_: Any, left: Any, right: Any, values: Any) -> Intrinsic:
         packed = builder.call(pack, [operands[2], mask, operands[2]])
         return context.make_tuple(builder, signature.return_type, [packed, count])
 
-    return types.Tuple([WORDS, types.intp])(FLOATS, FLOATS, WORDS), emit
+    return Tuple([WORDS, types.intp])(FLOATS, FLOATS, WORDS), emit
 
 
 @intrinsic

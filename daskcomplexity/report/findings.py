@@ -76,7 +76,7 @@ def totals(result: Result) -> Totals:
         (_totals_of, result._store, result.settings.probe, position, shape, group)
         for group in groups(len(load_table(result._store).chunks))
     ]
-    mix, hardness, sums, squares = (sum(parts) for parts in zip(*result._runner.run("totals", jobs)))
+    mix, hardness, sums, squares = (np.sum(parts, axis=0) for parts in zip(*result._runner.run("totals", jobs)))
     rows = np.maximum(mix.sum(axis=1, keepdims=True), 1)
     return Totals(mix, hardness, sums / rows, np.sqrt(np.maximum(squares / rows - (sums / rows) ** 2, 0)))
 

@@ -35,10 +35,10 @@ def class_warnings(run: Run, summary: dict[str, Any]) -> list[str]:
     if PROBE not in run.spaces:
         return warnings
     if lonely := [own for own in summary["classes"] if own["isolated"] > _MOST_ISOLATED * own["rows"]]:
-        worst = max(lonely, key=lambda own: own["isolated"])
+        worst = max(lonely, key=lambda own: own["isolated"] / own["rows"])
         warnings.append(
             f"Over {_MOST_ISOLATED:.0%} of the rows are isolated in class {quoted(own['label'] for own in lonely)} "
-            f"({worst['isolated']:,} of {worst['rows']:,} in {quoted([worst['label']])}). With no neighbour in the "
+            f"({'at most ' * (len(lonely) > 1)}{worst['isolated']:,} of {worst['rows']:,}). With no neighbour in the "
             "largest sphere their MRI is 0, so go by hardness, or raise coverage."
         )
     if run.scoring:

@@ -36,7 +36,8 @@ def find_traps(task: Task, run: Run) -> dict[str, Any]:
     if loss is not None:
         warnings.append(
             f"{'PCA' if run.settings.projection is None else 'The projection'} has thrown away what predicts the label "
-            f"(most of all {quoted(loss['columns'])}): on a sample, a model is {loss['accuracy_all']:.0%} right with all "
+            f"(most of all {quoted(loss['columns'])}): on a sample, a model is "
+            f"{loss['accuracy_all']:.0%} right with all "
             f"columns and {loss['accuracy_probe']:.0%} in the probe space, so MRI and hardness are too high. Keep the "
             "telling columns with --features, raise --n-components, or pass a supervised `projection`."
         )

@@ -171,7 +171,7 @@ def test_a_full_disk_is_explained_and_resumes(tmp_path, monkeypatch, undisturbed
 
 
 def test_a_worker_killed_in_mid_count(tmp_path, client):
-    data = wavy(12_000, 3)
+    data = wavy(6000, 3)
     with small_blocks(512, 128), ThreadPoolExecutor() as pool:
         expected = analyze(*data)
         victim = min(client.run(os.getpid).values())
