@@ -4,8 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-# A shell in which no rival was sampled may still hold some. docs/large-data.md shows the calibration.
-_UNSEEN_RIVALS = 0.5
+# A sphere in which no rival was sampled may still hold some: as many as the row's MRI suggests, within these bounds on
+# sampled rows. They are calibrated against exact runs by benchmarks/accuracy.py.
+_UNSEEN_RIVALS = 0.01, 0.5
 
 
 @lru_cache(maxsize=8)
@@ -51,8 +52,10 @@ def mri_error(neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, pro
     held = 1 + neighbors @ members
     pull = weights(neighbors.shape[1]) / held
     per_rival = pull @ members.T
-    per_neighbor = (pull * (rivals @ members) / held) @ members.T
-    unseen = _UNSEEN_RIVALS * scales * neighbors / (1 + spheres(neighbors, "sharp"))
+    terms = pull * (rivals @ members)
+    per_neighbor = (terms / held) @ members.T
+    one_sampled = scales / (1 + spheres(neighbors, "sharp"))
+    unseen = neighbors * np.clip(terms.sum(axis=1, keepdims=True), *(bound * one_sampled for bound in _UNSEEN_RIVALS))
     spread = (rivals + unseen) * (per_rival - per_neighbor) ** 2 + (neighbors - rivals) * per_neighbor**2
     return np.sqrt(np.einsum("ij,ij->i", spread, np.maximum(scales - 1, 0)))
 
