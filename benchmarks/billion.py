@@ -105,9 +105,9 @@ def rehearse(client, scheduler, folder):
         stand_in, run, {name: count.count_space(stand_in, run, name, own) for name, own in indexes.items()}
     )
 
-    chunks = dict.fromkeys(range(-(-ROWS // 2**17)), {"rows": 2**17, "edges": [0, 1, 2, 3]})
-    for step in ("ingest.source", "ingest.chunks", "regions.profiles", "regions.rank", "regions.assign"):
-        stand_in.step(store, step, regions._write_profiles, [(run, chunk) for chunk in chunks])
+    chunks = [{"task": f"measures/{k}", "rows": 2**17, "edges": [0, 1, 2, 3]} for k in range(-(-ROWS // 2**17))]
+    for step in ("ingest.source", "ingest.chunks", "regions.rank", "regions.assign"):
+        stand_in.step(store, step, regions._assign, [(run, *job, np.zeros((3, 30))) for job in enumerate(chunks)])
     k_means_iteration(stand_in, regions.profile_array(run, chunks))
     print(
         f"{stand_in.tasks:,} tasks in {time.perf_counter() - stand_in.began:.0f} s, with one "

@@ -80,10 +80,10 @@ def pipeline(job: Job, selection: Selection) -> dict[str, Any]:
     with runner.stage("count"):
         counts = {name: count_space(runner, run, name, index) for name, index in indexes.items()}
     with runner.stage("measures"):
-        write_measures(runner, run, counts)
+        profiles = write_measures(runner, run, counts)
     if PROBE in run.spaces:
         with runner.stage("regions"):
-            find_regions(runner, run)
+            find_regions(runner, run, profiles)
     with runner.stage("summary"):
         for name, counted_space in counts.items():
             describe_counting(run, name, counted_space, pilots.get(name, {}).get("pairs"), facts)

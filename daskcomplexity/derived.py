@@ -13,6 +13,7 @@ from .settings import READING_NAMES, Reading, require_known
 from .stages.advice import class_warnings
 from .stages.inherit import check_projection, copy_counts
 from .stages.layout import Layout
+from .stages.profiles import profiles_from_counts
 from .stages.regions import find_regions
 from .stages.run import Run
 from .stages.runner import Runner, runner_for
@@ -79,7 +80,7 @@ def _reclustering(job: Job, source: Store) -> dict[str, Any]:
     job.take_store()
     copy_counts(runner, source, run.store)
     with runner.stage("regions"):
-        find_regions(runner, run)
+        find_regions(runner, run, profiles_from_counts(runner, run))
     summary = old["summary"]
     old_run = replace(run, settings=replace(run.settings, n_regions=old["settings"]["n_regions"]))
     kept = [warning for warning in summary["warnings"] if warning not in class_warnings(old_run, summary)]
