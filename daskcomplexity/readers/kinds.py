@@ -86,14 +86,15 @@ def _refuse_misread(name: str, seen: Evidence, reading: Reading) -> None:
     """Numbers or dates in a form that has two readings."""
     other = "," if reading.decimal == "." else "."
     cures = {
-        "other_decimal": f'If "{other}" is its decimal mark, add --decimal {other} and if it groups thousands, remove it',
+        "other_decimal": f'Add --decimal {other} if "{other}" is its decimal mark. If it groups thousands, remove it',
         "local_date": "Day and month can be read two ways, so write dates as 2024-02-01",
         "formatted": f'Write plain numbers, with "{reading.decimal}" as the decimal mark (--decimal) and no other sign',
     }
     for kind, cure in cures.items():
         if kind in seen:
             raise InputError(
-                f'Column "{name}" has {_example({kind: seen[kind]})}. {cure}. If these are categories, use --nominal {name}.'
+                f'Column "{name}" has {_example({kind: seen[kind]})}. {cure}. '
+                f"If these are categories, use --nominal {name}."
             )
 
 

@@ -59,7 +59,7 @@ def file_size(url: str) -> int:
 
 
 def fingerprint_files(urls: Sequence[str]) -> str:
-    """Small local inputs are known by their bytes. Others are known by size and ETag or time, which costs no reading."""
+    """Small local inputs are known by their bytes. Others go by size and ETag or time, which costs no reading."""
     details = [fs.info(path) for fs, path in map(filesystem, urls)]
     by_content = "://" not in urls[0] and sum(detail["size"] for detail in details) <= _HASHED_BYTES
     total = hashlib.sha256()

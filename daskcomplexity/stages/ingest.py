@@ -156,7 +156,8 @@ def _check_levels(totals: dict[str, Counter[str]], names: dict[str, str], hints:
     if sum(map(len, totals.values())) > limits.LEVELS:
         key = max(totals, key=lambda key: len(totals[key]))
         raise InputError(
-            f'The nominal columns have over {counted(limits.LEVELS, "level")}, most of them in "{names[key]}". {hints[key]}'
+            f'The nominal columns have over {counted(limits.LEVELS, "level")}, most of them in "{names[key]}". '
+            + hints[key]
         )
 
 

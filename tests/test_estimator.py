@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import analyze, wavy
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_estimator
+
+from daskcomplexity import ComplexityAnalyzer, Settings
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def test_scikit_learns_checks():
+    check_estimator(ComplexityAnalyzer(measures="variation"))
+
+
+def test_defaults_are_those_of_settings():
+    assert vars(Settings()).items() <= ComplexityAnalyzer().get_params().items()
+
+
+def test_at_the_end_of_a_pipeline():
+    X, y = wavy(200)
+    fitted = clone(make_pipeline(FunctionTransformer(np.tanh), ComplexityAnalyzer(n_radii=7))).fit(X, y)[-1]
+    expected = analyze(np.tanh(X), y, n_radii=7)
+    for name in ("mri", "hardness", "region", "variation", "cohesiveness"):
+        np.testing.assert_array_equal(getattr(fitted, f"{name}_"), getattr(expected, name).compute())
+
+
+def test_a_clone_is_unfitted_but_keeps_its_fitted_projection():
+    X, y = wavy(100)
+    fitted = ComplexityAnalyzer(projection=PCA(2).fit(X), measures="mrca").fit(X, y)
+    copy = clone(fitted)
+    with pytest.raises(NotFittedError):
+        _ = copy.mri_
+    np.testing.assert_array_equal(copy.fit(X, y).mri_, fitted.mri_)
+    assert not hasattr(copy, "variation_")
+
+
+def test_a_frame_keeps_its_names_and_types():
+    X, y = wavy(100, 2)
+    frame = pd.DataFrame({"size": X[:, 0], "shop": pd.Categorical(np.arange(100) % 3)})
+    fitted = ComplexityAnalyzer(measures="variation").fit(frame, y)
+    assert list(fitted.feature_names_in_) == ["size", "shop"]
+    assert fitted.summary_["reading"]["nominal"] == ["shop"]
