@@ -38,8 +38,8 @@ class Rehearsal(runner.Runner):
         super().__init__(lambda: client)
         self.scheduler_process, self.tasks, self.peaks, self.began = scheduler, 0, [0, 0], time.perf_counter()
 
-    def submit(self, step, collections, tasks):
-        began, futures = time.perf_counter(), self.client.compute(collections)
+    def submit(self, step, send, tasks):
+        began, futures = time.perf_counter(), send()
         while (held := self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))) < tasks:
             time.sleep(0.05)
         memory = [process.memory_info().rss for process in (psutil.Process(), self.scheduler_process)]
@@ -57,7 +57,7 @@ class Rehearsal(runner.Runner):
             (partial(runner._marked, function, runner.Task(store, f"{step}/{k}")), *own)
             for k, own in enumerate(arguments)
         ]
-        self.submit(step, [runner.as_task(call, f"{step}-{k}") for k, call in enumerate(calls)], len(calls))
+        self.submit(step, lambda: runner.send_to(self.client, calls, step), len(calls))
         if function is index._scatter:
             return [piece(own[4], 2 * Layout().most_rows) for own in arguments]
         if function is count._count_block:
@@ -120,7 +120,7 @@ def k_means_iteration(stand_in, profiles):
     from dask_ml.cluster import k_means
 
     def submitted(centres):
-        stand_in.submit("regions.kmeans", [centres], profiles.npartitions)
+        stand_in.submit("regions.kmeans", lambda: stand_in.client.compute([centres]), profiles.npartitions)
         return (np.zeros(centres.shape, np.float32),)
 
     k_means.compute = submitted

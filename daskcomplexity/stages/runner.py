@@ -16,7 +16,7 @@ import numpy as np
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, as_completed, default_client
+from distributed import Client, Future, KilledWorker, as_completed, default_client
 from threadpoolctl import ThreadpoolController
 
 from ..errors import InputError, RunError
@@ -80,10 +80,11 @@ class Runner:
         return self._submit(step, calls, 0, keep=True)
 
     def _submit(self, step: str, calls: Sequence[tuple[Any, ...]], done: int, keep: bool) -> list[Any]:
-        client, token = self.client, uuid.uuid4().hex
-        tasks = [as_task(call, f"{step}-{token}-{number}") for number, call in enumerate(calls)]
-        with track(step, done, done + len(tasks)) as advance:
-            return _on_threads(tasks, advance) if client is None else _on_cluster(client, tasks, advance, keep)
+        client, name = self.client, f"{step}-{uuid.uuid4().hex}"
+        with track(step, done, done + len(calls)) as advance:
+            if client is None:
+                return _on_threads(_as_delayed(calls, name), advance)
+            return _wait_for(client, send_to(client, calls, name), advance, keep)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -105,11 +106,18 @@ def _on_threads(tasks: list[Delayed], advance: Callable[[], None]) -> list[Any]:
         return list(dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=[callback._callback]))
 
 
-def _on_cluster(client: Client, tasks: list[Delayed], advance: Callable[[], None], keep: bool) -> list[Any]:
+def send_to(client: Client, calls: Sequence[tuple[Any, ...]], name: str) -> list[Future]:
     with warnings.catch_warnings():
         # Rows that are in the client's memory have no other way to the workers.
         warnings.filterwarnings("ignore", "Sending large graph")
-        futures = client.compute(tasks)
+        if any(isinstance(call[-1], Delayed) for call in calls):
+            return client.compute(_as_delayed(calls, name))
+        # Merging thousands of delayed values into one graph takes quadratic time, and `map` does not.
+        keys = [f"{name}-{number}" for number in range(len(calls))]
+        return client.map(_serial, [partial(*call) for call in calls], key=keys)
+
+
+def _wait_for(client: Client, futures: list[Future], advance: Callable[[], None], keep: bool) -> list[Any]:
     try:
         for future in as_completed(futures, loop=client.loop):
             if future.status in ("error", "cancelled"):
@@ -182,7 +190,11 @@ def _marked(function: Callable[..., Any], task: Task, *arguments: Any) -> None:
     task.store.work.mark_done(task.name, outcome)
 
 
-def as_task(call: tuple[Any, ...], key: str) -> Delayed:
-    # Arguments are bound, so that Dask neither hashes nor searches them.
-    bound, lazy = (call[:-1], call[-1:]) if isinstance(call[-1], Delayed) else (call, ())
-    return dask.delayed(partial(_serial, *bound), name=f"call-{key}", traverse=False)(*lazy, dask_key_name=key)
+def _as_delayed(calls: Sequence[tuple[Any, ...]], name: str) -> list[Delayed]:
+    tasks = []
+    for number, call in enumerate(calls):
+        # Arguments are bound, so that Dask neither hashes nor searches them.
+        bound, lazy = (call[:-1], call[-1:]) if isinstance(call[-1], Delayed) else (call, ())
+        function = dask.delayed(partial(_serial, *bound), name=f"call-{name}-{number}", traverse=False)
+        tasks.append(function(*lazy, dask_key_name=f"{name}-{number}"))
+    return tasks
