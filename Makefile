@@ -3,8 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint test-deploy bench
 
+# An old pip takes minutes to find a boto3 that suits s3fs.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

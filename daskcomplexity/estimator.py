@@ -67,7 +67,7 @@ class ComplexityAnalyzer(BaseEstimator):
         as_it_is = hasattr(X, "columns") or hasattr(X, "chunks") or dask.is_dask_collection(X)
         if as_it_is:
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             names = list(getattr(X, "column_names", getattr(X, "columns", [])))
             if names and all(isinstance(name, str) for name in names):
                 self.feature_names_in_ = np.array(names, object)

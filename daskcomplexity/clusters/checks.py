@@ -1,6 +1,8 @@
 """Checks on a cluster, before any work is sent to it."""
 
 import uuid
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import dask
@@ -85,12 +87,19 @@ def _on_each(client: Client, function: Any, *arguments: Any) -> dict[str, Any]:
 
 
 def _try_paths(store: Store, token: str, inputs: list[str]) -> tuple[str, str] | None:
-    attempts = [("cannot see", url, lambda url=url: filesystem(url)[0].info(filesystem(url)[1])) for url in inputs]
-    attempts.append(("cannot see", store.url, lambda: store.work.files.read(token)))  # type: ignore[misc]
-    attempts.append(("cannot write to", store.url, lambda: store.work.files.write(token, b"")))  # type: ignore[misc]
+    attempts: list[tuple[str, str, Callable[[], Any]]] = [
+        *(("cannot see", url, partial(_look_up, url)) for url in inputs),
+        ("cannot see", store.url, partial(store.work.files.read, token)),
+        ("cannot write to", store.url, partial(store.work.files.write, token, b"")),
+    ]
     for fault, path, attempt in attempts:
         try:
             attempt()
         except Exception:  # Each file system has errors of its own, and any of them means no.
             return fault, path
     return None
+
+
+def _look_up(url: str) -> None:
+    system, path = filesystem(url)
+    system.info(path)

@@ -93,7 +93,7 @@ def _zarr_batches(
     loaded = {key: np.asarray(members[key][rows]) for key in {names[name][0] for name in columns}}
     size = batch_rows(len(names))
     for start in range(0, len(next(iter(loaded.values()))), size):
-        batch = {}
+        batch: dict[str, pa.ChunkedArray] = {}
         for key, values in loaded.items():
             wanted = [name for name in columns if names[name][0] == key]
             batch.update(

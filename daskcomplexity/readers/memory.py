@@ -47,7 +47,7 @@ def read(data: Any) -> Source:
     # As objects, so that the numbers in a list that also holds text stay numbers.
     array = np.asarray(data, object) if isinstance(data, list | tuple) else data
     if np.ma.isMaskedArray(array):
-        array = np.where(np.ma.getmaskarray(array), None, array.data.astype(object))
+        array = np.where(np.ma.getmaskarray(array), np.array(None), array.data.astype(object))
     array = np.asarray(array)
     source = Source(arrays.column_names(array.shape, array.dtype), [], named=bool(array.dtype.names))
     return _sliced(source, len(array), lambda rows: _array_part(array[rows]))

@@ -57,7 +57,7 @@ def find_top(where: str, rows: list[list[str]], reading: Reading) -> Top:
     if not filled:
         raise InputError(f"{where} has no rows. Give a table with a label and at least one feature.")
     lower = [cells for _, cells in filled[len(filled) // 2 :]]
-    titles = []
+    titles: list[str] = []
     while len(filled) > 1 and len(titles) < _MOST_TITLE_ROWS and _is_title(filled[0][1], filled[1][1], lower[:50]):
         titles.append(" ".join(filled.pop(0)[1]).strip()[:60])
     notes = [f"Skipped above the table: {quoted(titles)}."] if titles else []

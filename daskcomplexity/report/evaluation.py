@@ -90,9 +90,7 @@ def _predicted_chunks(y_pred: Any, table: Table) -> Iterator[np.ndarray]:
         spellings, kind = encoded.dictionary.to_pylist(), values.kind_of(values.plain(column), "predictions")
         try:
             labels = (
-                spellings
-                if isinstance(table.classes[0], str)
-                else kinds.label_values("", spellings, {kind}, untyped, Reading())
+                spellings if isinstance(table.classes[0], str) else kinds.label_values("", spellings, {kind}, untyped)
             )
         except InputError:
             raise InputError("The predictions are not whole numbers. Give classes, not probabilities.") from None

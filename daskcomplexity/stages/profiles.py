@@ -49,6 +49,6 @@ def _derive(task: Task, run: Run, chunk: int) -> Saved:
     span = load_table(task.store).span(chunk)
     neighbors, rivals, labels = (task.store.read(name, span) for name in ("neighbors", "rivals", "table/label"))
     profiles = np.empty(neighbors.shape, np.float32)
-    for slab in slabs(*profiles.shape):
+    for slab in slabs(len(profiles), run.settings.n_radii):
         profiles[slab] = mrca.profile(neighbors[slab], rivals[slab], run.settings.probe)
     return save_profiles(task, run, chunk, profiles, labels)

@@ -114,7 +114,7 @@ def send_to(client: Client, calls: Sequence[tuple[Any, ...]], name: str) -> list
             return client.compute(_as_delayed(calls, name))
         # Merging thousands of delayed values into one graph takes quadratic time, and `map` does not.
         keys = [f"{name}-{number}" for number in range(len(calls))]
-        return client.map(_serial, [partial(*call) for call in calls], key=keys)
+        return client.map(_serial, [partial(call[0], *call[1:]) for call in calls], key=keys)
 
 
 def _wait_for(client: Client, futures: list[Future], advance: Callable[[], None], keep: bool) -> list[Any]:
