@@ -31,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     handler.setFormatter(_Line())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    last_resort, logging.lastResort = logging.lastResort, handler  # Libraries' warnings get a timestamp too.
     previous = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         from . import commands
@@ -47,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return FAILURE
     finally:
         log.removeHandler(handler)
+        logging.lastResort = last_resort
         for number, action in previous.items():
             signal.signal(number, action)
 

@@ -86,10 +86,10 @@ class Work:
 
     def outcomes(self, step: str) -> dict[int, Any]:
         """What each finished task of a step returned. A damaged marker counts as none."""
-        files = self.files
-        markers = [name for name in files.names(step) if name.endswith(".done")]
+        markers = [name for name in self.files.names(step) if name.endswith(".done")]
         found = {}
-        for name, stored in zip(markers, files.read_ranges([(f"{step}/{name}", 0, 2**26) for name in markers])):
+        # A twin run may clear a step between the listing and the reading, which is then lost work like any other.
+        for name, stored in zip(markers, self.read_raw([(f"{step}/{name}", 0, 2**26) for name in markers])):
             if _checksum(stored[:-CHECKSUM_BYTES]) == stored[-CHECKSUM_BYTES:]:
                 found[int(name.removesuffix(".done"))] = json.loads(stored[:-CHECKSUM_BYTES])
         return found
