@@ -15,7 +15,7 @@ import pyarrow as pa
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from ..errors import InputError, quoted
+from ..errors import InputError, counted, quoted
 from .source import batch_rows, file_size, open_binary
 
 _HEAD_CHARACTERS = 2**21
@@ -92,8 +92,9 @@ def to_batches(
                 yield cells[:width]
             else:
                 raise InputError(
-                    f"Line {line:,} of {where} has {len(cells):,} values where the table has {width:,} columns: "
-                    f"{quoted(cells, 4)}. Mend or remove that line, and quote any value that holds the separator."
+                    f"Line {line:,} of {where} has {counted(len(cells), 'value')} where the table has {width:,} "
+                    f"columns: {quoted(cells, 4)}. "
+                    "Mend or remove that line, and quote any value that holds the separator."
                 )
 
     remaining = checked()

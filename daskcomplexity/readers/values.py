@@ -22,6 +22,8 @@ PATTERNS = {
     r"\d{1,2}[- ]\pL{3,9}[- ]\d{2,4}|\pL{3,9} \d{1,2},? \d{4})(?:[ T].*)?",
     "formatted": r"[-+−(']?\p{Sc}?\s*[-+−]?\d[\d.,'’\s\p{Zs}]*(?:[eE][-+−]?\d+)?(?:%|\p{Sc}|\)|-)?",
 }
+# No-break spaces and full-width numbers. NFKC would do this too, but would read 10² as 102.
+_PLAIN_FORMS = str.maketrans("\u00a0\u202f０１２３４５６７８９．－＋", "  0123456789.-+")
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -60,7 +62,8 @@ def as_text(column: pa.Array, reading: Reading, untyped: bool) -> pa.Array:
         text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
         if pc.all(pc.string_is_ascii(text)).as_py() is False:
             encoded = pc.dictionary_encode(text)
-            composed = [unicodedata.normalize("NFC", value) for value in encoded.dictionary.to_pylist()]
+            spellings = encoded.dictionary.to_pylist()
+            composed = [unicodedata.normalize("NFC", value.translate(_PLAIN_FORMS)) for value in spellings]
             text = pa.array(composed, pa.large_string()).take(encoded.indices)
         return _without(pc.if_else(_is_quoted(text), pc.utf8_slice_codeunits(text, 1, -1), text), missing)
     if pa.types.is_floating(column.type):

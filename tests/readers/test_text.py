@@ -57,6 +57,8 @@ FORMS = {
     "title above spaces": "Our best customers\n" + written(delimiter=" "),
     "commented header": "# " + CLEAN,
     "excel's separator line": "sep=;\n" + written(delimiter=";"),
+    "a no-break space": CLEAN.replace("New York", "New\u00a0York", 1),
+    "full-width digits": CLEAN.replace("21.0", "２１．０"),
     "one accent apart from its letter": CLEAN.replace("ü", "u\u0308", 1),
 }
 
