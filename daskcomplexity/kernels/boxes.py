@@ -86,13 +86,14 @@ def _gap(query: Vector, tree: np.ndarray, at: int, columns: int) -> Vector:
 
 
 @inline
-def walk(tile: np.ndarray, tree: np.ndarray, numeric: int, mismatch: float, found: np.ndarray) -> tuple[int, int]:
+def walk(
+    tile: np.ndarray, tree: np.ndarray, columns: int, numeric: int, mismatch: float, found: np.ndarray
+) -> tuple[int, int]:
     """Find the bottom boxes in reach of any lane. Returns where they start in `found`, and how many they are.
 
     Dropping a box is safe: its distance is summed by the same operations, in the same order, as a pair's, from gaps no
     larger than the pair's, and rounding keeps order. So no row in it can come out nearer than the box does.
     """
-    columns = tree.shape[2]
     half = len(tree) // 2
     reach, zero, step = load(tile, columns * LANES), floats(0), floats(mismatch)
     source, target, count, first = 0, half + 1, 1, 1
@@ -175,7 +176,7 @@ def boxes_in_reach(
     flags = np.zeros(len(tree) // 2, np.bool_)
     for first in range(0, len(rows), LANES):
         fill_tile(tile, points, reach, rows, first)
-        start, count = walk(tile, tree, numeric, mismatch, found)
+        start, count = walk(tile, tree, points.shape[1], numeric, mismatch, found)
         for at in range(start, start + count):
             flags[found[at]] = True
     return flags

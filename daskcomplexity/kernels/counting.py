@@ -23,6 +23,8 @@ from .lanes import (
 from .tally import TALLY, WINDOW, add_carry, add_eight, add_lane, clear, read_out
 
 Eight = tuple[Vector, ...]
+# The default probe space. Given as a constant, it lets the compiler unroll the loops over columns.
+_USUAL_COLUMNS = 5
 
 
 def empty_counts(rows: int, shells: int) -> np.ndarray:
@@ -54,7 +56,7 @@ def _eight(picked: np.ndarray, first: int) -> tuple[int, ...]:
 
 @inline
 def _distances(
-    tile: np.ndarray, leaves: np.ndarray, rows: tuple[int, ...], real: int, numeric: int, step: Vector
+    tile: np.ndarray, leaves: np.ndarray, rows: tuple[int, ...], real: int, columns: int, numeric: int, step: Vector
 ) -> Eight:
     """From the tile to eight references, and NaN for those after the first `real`.
 
@@ -70,7 +72,7 @@ def _distances(
         c, d = _add_square(c, query, leaves, at + rows[2]), _add_square(d, query, leaves, at + rows[3])
         e, f = _add_square(e, query, leaves, at + rows[4]), _add_square(f, query, leaves, at + rows[5])
         g, h = _add_square(g, query, leaves, at + rows[6]), _add_square(h, query, leaves, at + rows[7])
-    for column in range(numeric, leaves.shape[1] - 1):
+    for column in range(numeric, columns):
         query, at = load(tile, column * LANES), column * LANES
         a, b = _add_mismatch(a, query, leaves, at + rows[0], step), _add_mismatch(b, query, leaves, at + rows[1], step)
         c, d = _add_mismatch(c, query, leaves, at + rows[2], step), _add_mismatch(d, query, leaves, at + rows[3], step)
@@ -125,6 +127,42 @@ def _tally(
 
 
 @inline
+def _count_tile(
+    tile: np.ndarray,
+    leaves: np.ndarray,
+    tree: np.ndarray,
+    columns: int,
+    numeric: int,
+    mismatch: float,
+    prune: bool,
+    windows: int,
+    scratch: tuple[np.ndarray, ...],
+) -> int:
+    """Tally the references that the tile may reach, and return how many they are."""
+    found, box, picked, tallies, carries = scratch
+    start, count = 0, len(leaves)
+    if prune:
+        start, count = walk(tile, tree, columns, numeric, mismatch, found)
+    step, label = floats(mismatch), load(tile, (columns + 1) * LANES)
+    # One column is enough to drop the padding.
+    kept = sieve(tile, leaves, found[start : start + count], columns if prune else 1, numeric, mismatch, box, picked)
+    eights = -(-kept // 8)
+    for eight in range(eights):
+        references = _eight(picked, 8 * eight)
+        distances = _distances(tile, leaves, references, kept - 8 * eight, columns, numeric, step)
+        if windows == 1:
+            _tally(distances, 0, label, leaves, references, tallies, eight)
+            continue
+        for window in range(windows):
+            if _meets_window(distances, window):
+                _tally(distances, window, label, leaves, references, tallies, carries[window])
+                carries[window] += 1
+    if windows == 1:
+        carries[0] = eights
+    return kept
+
+
+@inline
 def _aligned(buffer: np.ndarray) -> int:
     """How many 4-byte values to skip, so that no vector straddles two cache lines."""
     return np.intp(-np.intp(buffer.ctypes.data) % 64) // 4  # type: ignore[return-value]
@@ -157,37 +195,20 @@ def count_shells(
     carries = np.zeros(windows, np.int64)
     found = np.arange(len(tree) + 2, dtype=np.int32)
     box, picked = np.empty((2, columns), np.float32), np.empty((len(leaves) + 1) * LANES, np.uint32)
-    start, count, pairs = 0, len(leaves), 0
-    step = floats(mismatch)
+    scratch, pairs = (found, box, picked, tallies, carries), 0
 
     for first in range(0, len(rows), LANES):
         fill_tile(tile, points, reach, rows, first)
-        if prune:
-            start, count = walk(tile, tree, numeric, mismatch, found)
         lanes = min(LANES, len(rows) - first)
         used = 0
         for lane in range(lanes):
             tile[columns + 1, lane] = labels[rows[first + lane]]
             used = max(used, -(-reach[rows[first + lane]] // WINDOW))
-        label = load(tile, (columns + 1) * LANES)
 
-        # One column is enough to drop the padding.
-        kept = sieve(
-            tile, leaves, found[start : start + count], columns if prune else 1, numeric, mismatch, box, picked
-        )
-        eights = -(-kept // 8)
-        for eight in range(eights):
-            references = _eight(picked, 8 * eight)
-            distances = _distances(tile, leaves, references, kept - 8 * eight, numeric, step)
-            if used == 1:
-                _tally(distances, 0, label, leaves, references, tallies, eight)
-                continue
-            for window in range(used):
-                if _meets_window(distances, window):
-                    _tally(distances, window, label, leaves, references, tallies, carries[window])
-                    carries[window] += 1
-        if used == 1:
-            carries[0] = eights
+        if prune and columns == numeric == _USUAL_COLUMNS:
+            kept = _count_tile(tile, leaves, tree, _USUAL_COLUMNS, _USUAL_COLUMNS, mismatch, True, used, scratch)
+        else:
+            kept = _count_tile(tile, leaves, tree, columns, numeric, mismatch, prune, used, scratch)
         pairs += kept * LANES
 
         for window in range(used):

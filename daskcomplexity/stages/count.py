@@ -62,11 +62,11 @@ def _count_block(
     began = time.perf_counter()
     space, references, settings = load_space(run.store, name), load_references(catalogue), run.settings
     queries = receive(task.store, route, parcel)
-    queries = np.take(queries, kd_order(np.ascontiguousarray(queries["point"]), *space.metric, LANES))
     own_rung = ladder.rung_of(ranks.rank(queries["row"], settings.random_state), space.rates)
     if run.scoring:
         own_rung[:] = len(space.rates)
-    counts, settled_at, cost = _climb(run, space, references, queries, own_rung)
+    distinct, twin = _distinct(queries, own_rung, space)
+    counts, settled_at, cost = _climb(run, space, references, np.take(queries, distinct), own_rung[distinct])
 
     sizes = np.cumsum([rung.rows for rung in references.rungs])
     stored = load_table(run.reference)
@@ -74,7 +74,7 @@ def _count_block(
     results, totals = np.zeros(len(queries), back.dtype), np.zeros((3, space.shells))
     results["row"], results["to"] = queries["row"], queries["row"] // load_table(task.store).chunk_rows
     for slab in slabs(len(queries), space.shells):
-        neighbors, rivals, scales = scale_up(counts[slab], own_rung[slab], settled_at[slab], sizes, others)
+        neighbors, rivals, scales = scale_up(counts[twin[slab]], own_rung[slab], settled_at[twin[slab]], sizes, others)
         totals += variation.shell_totals(neighbors, rivals)
         if name == PROBE:
             results["neighbors"][slab], results["rivals"][slab] = neighbors, rivals
@@ -91,6 +91,19 @@ def _count_block(
     piece = send(task, back, results)
     cost["seconds"] = time.perf_counter() - began
     return {"piece": piece, "shells": totals.tolist(), "references": int(sizes[-1]), "cost": cost}
+
+
+def _distinct(queries: np.ndarray, own_rung: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """One of each set of rows that must get the same counts, in kd order, and each row's place among those."""
+    keys = np.column_stack([queries["point"].view(np.int32), queries["label"], own_rung.astype(np.int32)])
+    keys = keys.view(f"V{keys[0].nbytes}").ravel()
+    ranked = np.argsort(keys, kind="stable")
+    keys = keys[ranked]
+    starts = np.append(True, keys[1:] != keys[:-1])
+    order = kd_order(queries["point"][ranked[starts]], *space.metric, LANES)
+    twin = np.empty(len(queries), np.intp)
+    twin[ranked] = np.argsort(order)[np.cumsum(starts) - 1]
+    return ranked[starts][order], twin
 
 
 def _climb(

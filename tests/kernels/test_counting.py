@@ -5,7 +5,7 @@ import sys
 import naive
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from llvmlite import binding
 
@@ -34,6 +34,8 @@ def distances(points, numeric):
 @given(
     st.integers(1, 400), st.integers(1, 9), st.integers(0, 3), st.integers(1, 100), st.booleans(), st.integers(0, 99)
 )
+@example(400, 5, 0, 30, True, 0)  # Five numeric columns have machine code of their own.
+@example(400, 5, 0, 70, True, 1)
 def test_grid_counts_equal_the_oracle_within_each_rows_reach(rows, numeric, nominal, shells, prune, seed):
     rng = np.random.default_rng(seed)
     points, labels = rng.integers(-2, 3, (rows, numeric + nominal)), rng.integers(0, 3, rows).astype("i4")
