@@ -26,6 +26,8 @@ from .stages.space import load_space
 _SAMPLED_ROWS, _EXACT_ROWS, _WARM_UP_ROWS = 160_000, 30_000, 2_000
 _COUNTED_ROWS = 500_000
 _PARTS_READ = 16
+# A client and two workers import their libraries and load compiled code, whatever the table's size.
+_START_UP_SECONDS = 20
 _PER_ROW_STAGES = ("ingest", "index", "measures", "summary")
 
 
@@ -66,7 +68,7 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
         "threads": threads,
         "memory_per_worker": WORKER_BYTES + threads * memory_per_thread(rows, columns, settings),
         "disk_bytes": rows * disk + 4 * min(CHUNK_BYTES, rows * disk) + 2**20,
-        "core_hours": seconds / 3600,
+        "core_hours": (_START_UP_SECONDS + seconds) / 3600,
     }
 
 
