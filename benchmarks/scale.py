@@ -3,9 +3,11 @@
 import json
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 from common import COMMAND, measure, run_parts, write_parquet
 
@@ -30,7 +32,13 @@ def one_run(table, store, workers, memory, options):
         addresses = set(runner.client.nthreads())
         carry_out(pipeline, runner, settings, select(table, None, reading), store, False)
         lost = len(addresses - set(runner.client.nthreads()))
-    print("RESULT", json.dumps({"stages": runner.seconds, "costs": runner.costs, "workers_lost": lost}))
+        counters = runner.client.run(lambda: psutil.Process().io_counters()).values()
+    moved = {"read": sum(own.read_chars for own in counters), "written": sum(own.write_chars for own in counters)}
+    print("RESULT", json.dumps({"stages": runner.seconds, "costs": runner.costs, "workers_lost": lost, **moved}))
+
+
+def inner_figures(run):
+    return json.loads(run.output.partition("RESULT ")[2].splitlines()[0])
 
 
 def size_of(folder):
@@ -59,7 +67,7 @@ def timed(table, store, workers=2, memory="2GB", stop_after=None, **options):
     if stop_after:
         return run
     assert run.code == 0, run.output
-    inner, rows = json.loads(run.output.partition("RESULT ")[2].splitlines()[0]), pq.read_metadata(table).num_rows
+    inner, rows = inner_figures(run), pq.read_metadata(table).num_rows
     total = {
         key: sum(cost[key] for cost in inner["costs"].values())
         for key in ("seconds", "reading_seconds", "bytes_read", "pairs")
@@ -114,6 +122,10 @@ def workers(data, scratch):
     table = write_parquet(scratch / "table.parquet", 3_000_000)
     one, two = (timed(table, scratch / f"{count}.zarr", count) for count in (1, 2))
     print(f"two workers are {one.seconds / two.seconds:.2f}× as fast as one")
+    # Cores that share caches, a disk and the client's work cannot double anything. This shows what they can do.
+    with ThreadPoolExecutor(2) as pool:
+        both = max(run.seconds for run in pool.map(lambda name: timed(table, scratch / f"{name}.zarr", 1), "ab"))
+    print(f"two separate one-worker runs at once do {2 * one.seconds / both:.2f}× the work of one")
 
 
 def larger_than_memory(data, scratch):
@@ -122,9 +134,28 @@ def larger_than_memory(data, scratch):
     planned(table, "--measures", "mrca")
 
 
+def project_a_billion(rows, tenth, whole):
+    """Each tenfold in rows is taken to add as much to a row's cost as the last one did."""
+
+    def per_row(run, count):
+        inner = inner_figures(run)
+        return np.array([2 * sum(inner["stages"].values()), inner["read"], inner["written"]]) / count
+
+    small, large = per_row(tenth, rows // 10), per_row(whole, rows)
+    seconds, read, written = 10**9 * (large + np.maximum(large - small, 0) * np.log10(10**9 / rows))
+    for count, (spent, *moved) in ((rows // 10, small), (rows, large)):
+        print(f"a row of {count:,}: {1e6 * spent:.1f} core-µs, {moved[0]:,.0f} bytes read, {moved[1]:,.0f} written")
+    print(
+        f"10⁹, projected: {seconds / 3600:.1f} core-hours, {read / 1e12:.1f} TB read, {written / 1e12:.1f} TB written"
+    )
+    for cores in (100, 1000):
+        print(f"{cores:,} cores: {seconds / cores / 60:.1f} min at {(read + written) * cores / seconds / 1e9:.0f} GB/s")
+
+
 def thirty_million(data, scratch):
     rows = 30_000_000
-    timed(write_parquet(scratch / "table.parquet", rows), scratch / "run.zarr")
+    tenth = timed(write_parquet(scratch / "table.parquet", rows // 10), scratch / "tenth.zarr")
+    project_a_billion(rows, tenth, timed(write_parquet(scratch / "table.parquet", rows), scratch / "run.zarr"))
     result, table = dc.open_result(scratch / "run.zarr"), pq.read_table(scratch / "table.parquet")
     chosen = np.sort(np.random.default_rng(0).choice(rows, 500, replace=False))
     X, y = np.column_stack([table[f"c{k}"] for k in range(5)]), table["y"].to_numpy()

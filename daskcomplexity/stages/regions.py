@@ -15,6 +15,7 @@ from .runner import Runner, Task
 
 _RESTART_ROWS = 8_000
 _RESTARTS = 10
+_MOST_JOINED = 4  # With its float64 copy, such a part still fits the memory that `sizing` allows a task.
 # dask-ml's tolerance is on the squared shift of all centres. This one moves about 0.1% of rows.
 _SHIFT = 1e-5
 
@@ -68,8 +69,11 @@ def _fit_all_rows(runner: Runner, run: Run, chunks: list[Saved], start: list[lis
 
 def profile_array(run: Run, chunks: list[Saved]) -> da.Array:
     name, radii = f"profiles-{uuid.uuid4().hex}", run.settings.n_radii
-    graph = {(name, at, 0): (partial(read_profiles, run.store, radii, [saved]),) for at, saved in enumerate(chunks)}
-    shape = tuple(saved["rows"] for saved in chunks), (radii,)
+    # dask-ml makes six tasks a part in each iteration, so on huge tables a part joins several chunks.
+    joined = min(_MOST_JOINED, -(-len(chunks) // (16 * run.layout.fan_out)))
+    parts = [chunks[first : first + joined] for first in range(0, len(chunks), joined)]
+    graph = {(name, at, 0): (partial(read_profiles, run.store, radii, part),) for at, part in enumerate(parts)}
+    shape = tuple(sum(saved["rows"] for saved in part) for part in parts), (radii,)
     return da.Array(graph, name, shape, meta=np.empty((0, 0), np.float32))
 
 
