@@ -18,7 +18,8 @@ from readers.stored import cells, stored
 from scipy import sparse
 
 from daskcomplexity import InputError, limits
-from daskcomplexity.readers import source
+from daskcomplexity.errors import RunError
+from daskcomplexity.readers import parquet, source
 
 X = np.arange(150.0).reshape(50, 3) % 7 * 0.25
 Y = np.arange(50) % 2
@@ -128,6 +129,19 @@ def test_parquet_file_folder_glob_and_partitions(tmp_path, small_batches):
     assert cells(stored(tmp_path / "hive", label="y")) == sorted(ROWS, key=lambda row: row[-1])
 
 
+def test_parquet_in_bands_of_columns(tmp_path, small_batches, monkeypatch):
+    monkeypatch.setattr(parquet, "_DECODING_BYTES", 1)
+    frame = FRAME.assign(level=pd.Categorical(list("uvwxy") * 10), text=list("pq") * 25)[[*"abc", "level", "text", "y"]]
+    frame.to_parquet(tmp_path / "one", row_group_size=7)
+    frame.to_parquet(tmp_path / "hive", partition_cols=["y"])
+    assert cells(stored(tmp_path / "one", label="y")) == cells(frame)
+    assert cells(stored(tmp_path / "hive", label="y")) == cells(frame.sort_values("y", kind="stable"))
+
+    monkeypatch.setattr(parquet.tempfile, "TemporaryFile", lambda: open("/dev/full", "w+b", buffering=0))  # noqa: SIM115
+    with pytest.raises(RunError, match="TMPDIR"):
+        stored(tmp_path / "one", label="y")
+
+
 def test_types_that_differ_between_parquet_files(tmp_path):
     pq.write_table(pa.table({"a": [1, 2], "y": [0, 1]}), tmp_path / "0.parquet")
     pq.write_table(pa.table({"a": [0.5, None], "y": [1.0, 0.0]}), tmp_path / "1.parquet")
@@ -147,13 +161,14 @@ print(sum(len(batch) for part in source.parts for batch in part(source.names)), 
 """
 
 
-def test_a_large_row_group_is_not_held_whole(tmp_path):
-    column = np.random.default_rng(0).random(2**20)
-    pq.write_table(pa.table({f"c{k}": column for k in range(24)}), tmp_path / "t.parquet")
+@pytest.mark.parametrize(("length", "width"), [(2**20, 24), (2**17, 200)])
+def test_a_large_row_group_is_not_held_whole(tmp_path, length, width):
+    column = np.random.default_rng(0).random(length)
+    pq.write_table(pa.table({f"c{k}": column for k in range(width)}), tmp_path / "t.parquet")
     printed = subprocess.check_output([sys.executable, "-c", ARROW_PEAK, tmp_path / "t.parquet"])
     rows, peak = map(int, printed.split())
-    assert rows == 2**20
-    assert peak < 24 * column.nbytes / 2
+    assert rows == length
+    assert peak < width * column.nbytes / 2
 
 
 def test_arff(tmp_path):
