@@ -6,14 +6,14 @@ import numpy as np
 
 from ..measures import ladder, ranks
 from ..storage.store import Store
-from ..storage.table import Rows, load_table, read_rows
+from ..storage.table import load_table, read_rows
 from .layout import halvings
 from .pages import Catalogue, write_catalogue, write_pages
 from .run import Run
 from .runner import Runner, Task, groups
 from .shuffle import Parcel, Route, deliver, receive, send
 from .space import Space, load_space
-from .spaces import join_rows, sample_rate
+from .spaces import rate_that_fits, rows_below
 from .splits import Splits, fit_splits
 
 
@@ -77,12 +77,9 @@ def _move(runner: Runner, run: Run, source: Store, name: str, queries: bool, ref
 
 def _draw_sample(task: Task, run: Run, source: Store, name: str, targets: _Targets, chunks: range) -> None:
     space = load_space(run.store, name)
-    rate = sample_rate(load_table(source), space.transform.columns, min(2**18, 1024 * 2**targets.depth))
-    parts: list[Rows] = []
-    for chunk in chunks:
-        rows = read_rows(source, chunk).labelled()
-        parts.append(rows.take(ranks.rank(rows.row, run.settings.random_state) < rate))
-    task.store.work.write_arrays(task.name, {"points": space.points(run, join_rows(parts))})
+    rate = rate_that_fits(load_table(source), space.transform.columns, min(2**18, 1024 * 2**targets.depth))
+    parts = [space.points(run, rows) for rows in rows_below(source, chunks, rate, run.settings.random_state)]
+    task.store.work.write_arrays(task.name, {"points": np.concatenate(parts)})
 
 
 def _fit(task: Task, run: Run, name: str, depth: int, parts: int) -> None:

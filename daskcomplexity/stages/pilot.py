@@ -12,25 +12,62 @@ from ..kernels.ordering import kd_order
 from ..kernels.settling import settle
 from ..measures import ladder, ranks
 from ..storage.table import load_table
-from .run import Run
-from .space import Space
-from .spaces import load_sample, sample_rate
+from .run import PROBE, Run
+from .runner import Runner, Task, groups
+from .space import Space, Transform, load_transform
+from .spaces import load_sample, rate_that_fits, rows_below, sample_rate
 
 _QUERIES = 128
 _BOX_ROWS = 32
+_DRAWN = "radii.pilot"
+
+
+def draw_for_pilot(runner: Runner, run: Run) -> None:
+    """Of a wide table, the common sample holds too few rows to show a trend. The narrow probe space can hold more."""
+    table, transform = load_table(run.store), load_transform(run.store, PROBE)
+    within, drawn = _piloted_rates(run, transform)
+    if drawn:
+        runner.step(run.store, _DRAWN, _draw, [(run, within[-1], group) for group in groups(len(table.chunks))])
+
+
+def _piloted_rates(run: Run, transform: Transform) -> tuple[list[float], bool]:
+    """The rungs that the pilot can hold, and whether they need a sample of their own."""
+    table = load_table(run.store)
+    rates = ladder.full_ladder(table.labelled, run.settings.method)
+    common = [rate for rate in rates if rate <= sample_rate(table, transform.columns)]
+    own = [rate for rate in rates if rate <= rate_that_fits(table, transform.columns)]
+    return (own, True) if transform.name == PROBE and len(own) > max(len(common), 1) else (common, False)
+
+
+def _draw(task: Task, run: Run, rate: float, chunks: range) -> None:
+    transform, row, coordinates = load_transform(task.store, PROBE), [], []
+    for rows in rows_below(task.store, chunks, rate, run.settings.random_state):
+        row.append(rows.row)
+        coordinates.append(transform(run, rows))
+    task.store.work.write_arrays(task.name, {"row": np.concatenate(row), "coordinates": np.concatenate(coordinates)})
+
+
+def _pilot_sample(run: Run, space: Space, rate: float, drawn: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Row numbers and points."""
+    if not drawn:
+        sample = load_sample(run, rate)
+        return sample.row, space.points(run, sample)
+    count = len(groups(len(load_table(run.store).chunks)))
+    parts = [run.store.work.read_arrays(f"{_DRAWN}/{group}") for group in range(count)]
+    row, coordinates = (np.concatenate([part[name] for part in parts]) for name in ("row", "coordinates"))
+    return row, space.in_shells(coordinates)
 
 
 def pilot_costs(run: Run, space: Space) -> list[float]:
     """Pairs a row for each of the space's rungs."""
     table, rates = load_table(run.store), space.rates
-    within = [rate for rate in rates if rate <= sample_rate(table, space.transform.columns)]
+    within, drawn = _piloted_rates(run, space.transform)
     if len(within) < 2:
         return ladder.rung_costs(table.labelled, rates, [])
-    sample = load_sample(run, within[-1])
-    rank = ranks.rank(sample.row, run.settings.random_state)
-    points, rung_of = space.points(run, sample), ladder.rung_of(rank, rates)
-    chosen = np.argsort(rank)[:_QUERIES]
-    queries, labels, rows = points[chosen], sample.label[chosen], np.arange(len(chosen))
+    row, points = _pilot_sample(run, space, within[-1], drawn)
+    rank = ranks.rank(row, run.settings.random_state)
+    rung_of, chosen = ladder.rung_of(rank, rates), np.argsort(rank)[:_QUERIES]
+    queries, labels, rows = points[chosen], np.zeros(len(chosen), np.int32), np.arange(len(chosen))
     reach, counts = np.full(len(rows), space.shells, np.int32), empty_counts(len(rows), space.shells)
 
     measured = []

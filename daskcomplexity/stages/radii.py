@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..measures import ladder
 from ..measures.radii import largest_radius
 from ..storage.table import Rows, load_table, read_rows
-from .pilot import pilot_costs
+from .pilot import draw_for_pilot, pilot_costs
 from .run import PROBE, Run
 from .runner import Runner, Task
 from .space import EDGE_TOLERANCE, Space, Transform, load_transform
@@ -23,6 +23,8 @@ _ROWS_FOR_RADII = 2**16
 
 def choose_radii(runner: Runner, run: Run, two_valued: bool) -> list[dict[str, Any]]:
     """Each outcome has `warnings`. That of a space also has the `pairs` a row that each rung should cost."""
+    if PROBE in run.spaces:
+        draw_for_pilot(runner, run)
     jobs = [(_calibrate, run, name, two_valued) for name in run.spaces]
     return runner.step(run.store, "radii", lambda task, job, *rest: job(task, *rest), [*jobs, (find_traps, run)])
 

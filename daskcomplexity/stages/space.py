@@ -83,13 +83,16 @@ class Space:
         """The kernel's `numeric` and `mismatch`."""
         return self.transform.numeric, min(self.per_unit**2, _FARTHEST)
 
+    def in_shells(self, coordinates: np.ndarray) -> np.ndarray:
+        """From an origin among the rows, where float32 is finest."""
+        return np.clip((coordinates - self.origin) * self.per_unit, -_FARTHEST, _FARTHEST).astype(np.float32)
+
     def points(self, run: Run, rows: Rows) -> np.ndarray:
-        """float32 coordinates in shells, from an origin among the rows, where float32 is finest."""
+        """What the kernel takes: numeric coordinates in shells, then nominal codes."""
         points = np.empty((len(rows.row), self.transform.columns), np.float32)
         numeric = self.transform.numeric
         for slab in slabs(len(points), max(numeric, rows.numeric.shape[1])):
-            scaled = (self.transform(run, rows.take(slab)) - self.origin) * self.per_unit
-            points[slab, :numeric] = np.clip(scaled, -_FARTHEST, _FARTHEST)
+            points[slab, :numeric] = self.in_shells(self.transform(run, rows.take(slab)))
         if self.name == SHELL:
             points[:, numeric:] = rows.nominal[:, self.transform.encoding.nominal_columns]
         return points

@@ -1,6 +1,6 @@
 """Define both spaces from blockwise moments, and draw the sample that later stages decide on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import count
 from typing import Any
@@ -13,6 +13,7 @@ from ..measures import ranks
 from ..measures.components import whitening
 from ..measures.encoding import MOST_LEVELS, Encoding, probe_encoding, shell_encoding
 from ..measures.moments import Moments, merge, moments_of
+from ..storage.store import Store
 from ..storage.table import Rows, Table, load_table, read_rows
 from .layout import CHUNK_BYTES
 from .run import PROBE, SHELL, Run
@@ -31,8 +32,20 @@ def define_spaces(runner: Runner, run: Run) -> dict[str, Any]:
     return runner.once(run.store, "spaces.transforms", lambda: _define(runner, run, chunks))
 
 
+def rate_that_fits(table: Table, width: int, most: int = _MOST_SAMPLED) -> float:
+    """The share of rows that a task can hold, at `width` numbers each."""
+    return min(1.0, min(most, CHUNK_BYTES // (8 * width)) / table.labelled)
+
+
 def sample_rate(table: Table, width: int, most: int = _MOST_SAMPLED) -> float:
-    return min(1.0, min(most, CHUNK_BYTES // (8 * max(width, len(table.features)))) / table.labelled)
+    """The same, for a task that holds the rows' features too."""
+    return rate_that_fits(table, max(width, len(table.features)), most)
+
+
+def rows_below(store: Store, chunks: range, rate: float, seed: int) -> Iterator[Rows]:
+    for chunk in chunks:
+        rows = read_rows(store, chunk).labelled()
+        yield rows.take(ranks.rank(rows.row, seed) < rate)
 
 
 def load_sample(run: Run, rate: float) -> Rows:

@@ -3,7 +3,7 @@ import pytest
 from helpers import analyze, arrays, small_blocks, warned, wavy
 
 from daskcomplexity.measures import ladder
-from daskcomplexity.stages import count
+from daskcomplexity.stages import count, spaces
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +42,16 @@ def test_a_ladder_cut_short_says_so_and_its_cure_works():
     full = analyze(X, y, max_rung_pairs=cure, **options)
     assert full.summary["sampling"]["shell"]["reference_share"] == 1 and not full.summary["warnings"]
     assert short.summary["cohesiveness"] == pytest.approx(full.summary["cohesiveness"], rel=0.02)
+
+
+def test_a_wide_table_climbs_as_far_as_its_probe_space_allows(monkeypatch):
+    X, y = wavy(40_000, 2)
+    options = {"method": "sampled", "measures": "mrca", "n_components": 2, "max_rung_pairs": 3000}
+    # A task's sample now holds all rows of two columns, and too few of twenty for a second rung.
+    monkeypatch.setattr(spaces, "CHUNK_BYTES", 8 * 2 * 40_000)
+    narrow, wide = (analyze(np.tile(X, copies), y, **options) for copies in (1, 10))
+    assert narrow.summary["sampling"]["probe"]["reference_share"] == 1
+    assert wide.summary["sampling"]["probe"]["reference_share"] == 1
 
 
 def test_auto_is_exact_up_to_fifty_thousand_rows():
