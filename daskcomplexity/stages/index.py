@@ -84,7 +84,7 @@ def _draw_sample(task: Task, run: Run, source: Store, name: str, targets: _Targe
 
 def _fit(task: Task, run: Run, name: str, depth: int, parts: int) -> None:
     space, step = load_space(run.store, name), task.name.partition("/")[0]
-    sample = [task.store.work.read_arrays(f"{step}.sample/{part}")["points"] for part in range(parts)]
+    sample = [arrays["points"] for arrays in task.store.work.read_step(f"{step}.sample", parts)]
     points = np.concatenate([np.empty((0, space.transform.columns), np.float32), *sample])
     task.store.work.write_arrays(task.name, fit_splits(points, depth, *space.metric)._asdict())
 

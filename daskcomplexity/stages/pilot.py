@@ -52,8 +52,7 @@ def _pilot_sample(run: Run, space: Space, rate: float, drawn: bool) -> tuple[np.
     if not drawn:
         sample = load_sample(run, rate)
         return sample.row, space.points(run, sample)
-    count = len(groups(len(load_table(run.store).chunks)))
-    parts = [run.store.work.read_arrays(f"{_DRAWN}/{group}") for group in range(count)]
+    parts = list(run.store.work.read_step(_DRAWN, len(groups(len(load_table(run.store).chunks)))))
     row, coordinates = (np.concatenate([part[name] for part in parts]) for name in ("row", "coordinates"))
     return row, space.in_shells(coordinates)
 

@@ -43,18 +43,19 @@ def sample_rate(table: Table, width: int, most: int = _MOST_SAMPLED) -> float:
 
 
 def rows_below(store: Store, chunks: range, rate: float, seed: int) -> Iterator[Rows]:
-    for chunk in chunks:
-        rows = read_rows(store, chunk).labelled()
-        yield rows.take(ranks.rank(rows.row, seed) < rate)
+    return (_below(read_rows(store, chunk).labelled(), rate, seed) for chunk in chunks)
+
+
+def _below(rows: Rows, rate: float, seed: int) -> Rows:
+    return rows.take(ranks.rank(rows.row, seed) < rate)
 
 
 def load_sample(run: Run, rate: float) -> Rows:
     """The labelled rows that rank below the rate, in row order. `sample_rate` gives the rates that can be had."""
     parts = []
-    for group in range(len(groups(len(load_table(run.store).chunks)))):
-        arrays = run.store.work.read_arrays(f"{_SURVEY}/{group}")
+    for arrays in run.store.work.read_step(_SURVEY, len(groups(len(load_table(run.store).chunks)))):
         rows = Rows(*(arrays[name] for name in Rows._fields))
-        parts.append(rows.take(ranks.rank(rows.row, run.settings.random_state) < rate))
+        parts.append(_below(rows, rate, run.settings.random_state))
     return join_rows(parts)
 
 
@@ -74,15 +75,14 @@ def _survey(task: Task, run: Run, chunks: range) -> None:
         rows = read_rows(task.store, chunk).labelled()
         moments = merge(moments, moments_of(rows.numeric))
         level_rows += np.bincount((rows.nominal + starts[:-1]).ravel(), minlength=starts[-1])
-        sample.append(rows.take(ranks.rank(rows.row, run.settings.random_state) < rate))
+        sample.append(_below(rows, rate, run.settings.random_state))
     task.store.work.write_arrays(task.name, {**moments._asdict(), **join_rows(sample)._asdict(), "levels": level_rows})
 
 
 def _define(runner: Runner, run: Run, chunks: list[range]) -> dict[str, Any]:
     table, settings = load_table(run.store), run.settings
     parts, levels = [], np.zeros(_level_starts(table)[-1], np.int64)
-    for group in range(len(chunks)):
-        arrays = run.store.work.read_arrays(f"{_SURVEY}/{group}")
+    for arrays in run.store.work.read_step(_SURVEY, len(chunks)):
         parts.append(Moments(*(arrays[name] for name in Moments._fields)))
         levels += arrays["levels"]
     moments, level_rows = reduce(merge, parts), np.split(levels, _level_starts(table)[1:])[:-1]
@@ -121,7 +121,7 @@ def _probe_transform(runner: Runner, run: Run, chunks: list[range], encoding: En
     def total(function: Callable[..., None], *arguments: Any) -> dict[str, np.ndarray]:
         step = f"spaces.products{next(passes)}"
         runner.step(run.store, step, function, [(run, encoding, group, *arguments) for group in chunks])
-        parts = (run.store.work.read_arrays(f"{step}/{group}") for group in range(len(chunks)))
+        parts = run.store.work.read_step(step, len(chunks))
         return reduce(lambda first, second: {name: first[name] + second[name] for name in first}, parts)
 
     if run.settings.projection is not None:

@@ -60,7 +60,7 @@ def summarize(runner: Runner, run: Run, facts: Facts) -> dict[str, Any]:
     regions = len(run.store.read("centroids")) if PROBE in run.spaces else 0
     jobs = [(names, regions, group) for group in groups(len(table.chunks))]
     runner.step(run.store, "summary", _totals, jobs)
-    parts = (run.store.work.read_arrays(f"summary/{number}")["totals"] for number in range(len(jobs)))
+    parts = (arrays["totals"] for arrays in run.store.work.read_step("summary", len(jobs)))
     totals = sum(parts, np.zeros(1))
     by_class, by_region = totals[: len(table.classes)], totals[len(table.classes) :]
 

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +71,10 @@ class Work:
 
     def read_arrays(self, task: str) -> dict[str, np.ndarray]:
         return dict(np.load(io.BytesIO(self.read(task)), allow_pickle=False))
+
+    def read_step(self, step: str, tasks: int) -> Iterator[dict[str, np.ndarray]]:
+        """Each task's arrays, one task at a time."""
+        return (self.read_arrays(f"{step}/{number}") for number in range(tasks))
 
     def write_json(self, task: str, value: Any) -> None:
         self.write(task, [json.dumps(value, allow_nan=False).encode()])
