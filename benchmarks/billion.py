@@ -17,10 +17,12 @@ from common import wavy
 from distributed import Client
 
 import daskcomplexity as dc
-from daskcomplexity.measures import ladder
-from daskcomplexity.stages import count, index, measures, regions, runner, shuffle
-from daskcomplexity.stages.layout import Layout
-from daskcomplexity.stages.run import Run
+from daskcomplexity.engine import executor as executor
+from daskcomplexity.engine import shuffle
+from daskcomplexity.engine.run import Run
+from daskcomplexity.pipeline import measures, regions
+from daskcomplexity.search import count, index, ladder
+from daskcomplexity.storage.layout import Layout
 from daskcomplexity.storage.store import Store
 
 ROWS = 10**9
@@ -33,7 +35,7 @@ def piece(route, rows, level=0, first=0):
     return [buckets, [1000 + k for k in buckets], [max(1, rows // len(buckets))] * len(buckets)]
 
 
-class Rehearsal(runner.Runner):
+class Rehearsal(executor.Executor):
     def __init__(self, client, scheduler):
         super().__init__(lambda: client)
         self.scheduler_process, self.tasks, self.peaks, self.began = scheduler, 0, [0, 0], time.perf_counter()
@@ -54,10 +56,10 @@ class Rehearsal(runner.Runner):
 
     def step(self, store, step, function, arguments):
         calls = [
-            (partial(runner._marked, function, runner.Task(store, f"{step}/{k}")), *own)
+            (partial(executor._marked, function, executor.Task(store, f"{step}/{k}")), *own)
             for k, own in enumerate(arguments)
         ]
-        self.submit(step, lambda: runner.send_to(self.client, calls, step), len(calls))
+        self.submit(step, lambda: executor.send_to(self.client, calls, step), len(calls))
         if function is index._scatter:
             return [piece(own[4], 2 * Layout().most_rows) for own in arguments]
         if function is count._count_block:

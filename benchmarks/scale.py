@@ -21,20 +21,20 @@ def one_run(table, store, workers, memory, options):
     from daskcomplexity.analysis import pipeline
     from daskcomplexity.clusters.launch import cluster
     from daskcomplexity.clusters.spec import ClusterSpec
-    from daskcomplexity.job import carry_out
-    from daskcomplexity.readers.selection import select
+    from daskcomplexity.engine.executor import Executor
+    from daskcomplexity.ingest.selection import select
+    from daskcomplexity.pipeline.running import carry_out
     from daskcomplexity.settings import split_options
-    from daskcomplexity.stages.runner import Runner
 
     settings, reading = split_options({"label": "y", **json.loads(options)})
     with cluster(ClusterSpec(workers=int(workers), memory_limit=memory)) as connect:
-        runner = Runner(connect)
-        addresses = set(runner.client.nthreads())
-        carry_out(pipeline, runner, settings, select(table, None, reading), store, False)
-        lost = len(addresses - set(runner.client.nthreads()))
-        counters = runner.client.run(lambda: psutil.Process().io_counters()).values()
+        executor = Executor(connect)
+        addresses = set(executor.client.nthreads())
+        carry_out(pipeline, executor, settings, select(table, None, reading), store, False)
+        lost = len(addresses - set(executor.client.nthreads()))
+        counters = executor.client.run(lambda: psutil.Process().io_counters()).values()
     moved = {"read": sum(own.read_chars for own in counters), "written": sum(own.write_chars for own in counters)}
-    print("RESULT", json.dumps({"stages": runner.seconds, "costs": runner.costs, "workers_lost": lost, **moved}))
+    print("RESULT", json.dumps({"stages": executor.seconds, "costs": executor.costs, "workers_lost": lost, **moved}))
 
 
 def inner_figures(run):

@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 
 import daskcomplexity as dc
 from daskcomplexity.analysis import pipeline
-from daskcomplexity.job import carry_out
-from daskcomplexity.readers.selection import select
+from daskcomplexity.engine.executor import Executor
+from daskcomplexity.engine.run import Run
+from daskcomplexity.ingest.selection import select
+from daskcomplexity.pipeline.running import carry_out
 from daskcomplexity.settings import split_options
-from daskcomplexity.stages.run import Run
-from daskcomplexity.stages.runner import Runner
-from daskcomplexity.stages.space import load_space
-from daskcomplexity.stages.spaces import join_rows
+from daskcomplexity.spaces.space import load_space
+from daskcomplexity.spaces.survey import join_rows
 from daskcomplexity.storage.table import load_table, read_rows
 
 
@@ -49,9 +49,9 @@ def peer_times(result, space, counted):
 
 def race(title, data, y=None, **options):
     settings, reading = split_options({"method": "exact", "measures": "mrca", **options})
-    runner = Runner(lambda: None)
-    whole, result = cpu_seconds(lambda: carry_out(pipeline, runner, settings, select(data, y, reading), None, False))
-    ((name, cost),), rows = runner.costs.items(), result.summary["rows"]
+    executor = Executor(lambda: None)
+    whole, result = cpu_seconds(lambda: carry_out(pipeline, executor, settings, select(data, y, reading), None, False))
+    ((name, cost),), rows = executor.costs.items(), result.summary["rows"]
     times = peer_times(result, load_space(result._store, name), name == "probe")
     best, counting = min(times.values()), 1e6 * cost["kernel_seconds"] / rows
     print(
@@ -86,11 +86,13 @@ def small(data, scratch):
     from pymfe.mfe import MFE
 
     X, y = wavy(1000)
-    runner, (settings, reading) = Runner(lambda: None), split_options({})
+    executor, (settings, reading) = Executor(lambda: None), split_options({})
     ours = min(cpu_seconds(lambda: dc.analyze(X, y))[0] for _ in range(3))
     theirs = min(cpu_seconds(lambda: MFE(groups=["concept"]).fit(X, y).extract())[0] for _ in range(3))
-    carry_out(pipeline, runner, settings, select(X, y, reading), None, False)
-    print(f"1,000 rows: {ours:.2f} s, pymfe {theirs:.2f} s; ours:", {k: round(v, 3) for k, v in runner.seconds.items()})
+    carry_out(pipeline, executor, settings, select(X, y, reading), None, False)
+    print(
+        f"1,000 rows: {ours:.2f} s, pymfe {theirs:.2f} s; ours:", {k: round(v, 3) for k, v in executor.seconds.items()}
+    )
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from .analysis import analyze
+    from .answers.comparison import compare
     from .boolean import boolean_variation
     from .estimator import ComplexityAnalyzer
-    from .report.comparison import compare
     from .result import open_result
 
 __version__ = "0.1.0"
@@ -21,7 +21,7 @@ _MODULES = {
     "ComplexityAnalyzer": ".estimator",
     "analyze": ".analysis",
     "boolean_variation": ".boolean",
-    "compare": ".report.comparison",
+    "compare": ".answers.comparison",
     "open_result": ".result",
 }
 

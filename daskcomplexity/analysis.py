@@ -6,23 +6,23 @@ from typing import Any
 
 from distributed import Client
 
+from .engine.executor import executor_for
+from .engine.progress import log
+from .engine.run import PROBE
 from .errors import InputError, counted
-from .job import Job, carry_out
-from .progress import log
-from .readers.selection import Selection, select
+from .ingest.copying import ingest
+from .ingest.selection import Selection, select
+from .pipeline.inherit import inherit_spaces
+from .pipeline.measures import write_measures
+from .pipeline.regions import find_regions
+from .pipeline.running import Job, carry_out
+from .pipeline.summary import Facts, describe_counting, summarize
 from .result import Result
+from .search.calibration import choose_radii
+from .search.count import count_space
+from .search.index import build_index
 from .settings import Column, split_options
-from .stages.count import count_space
-from .stages.index import build_index
-from .stages.ingest import ingest
-from .stages.inherit import inherit_spaces
-from .stages.measures import write_measures
-from .stages.radii import choose_radii
-from .stages.regions import find_regions
-from .stages.run import PROBE
-from .stages.runner import runner_for
-from .stages.spaces import define_spaces
-from .stages.summary import Facts, describe_counting, summarize
+from .spaces.survey import define_spaces
 from .storage.table import Table, load_table
 
 
@@ -48,7 +48,7 @@ def analyze(
     if client is not None and getattr(client, "status", None) != "running":
         raise InputError("client is not a running Dask client. Start one, or leave it out to use local threads.")
     settings, reading = split_options({**options, "label": label})
-    result = carry_out(pipeline, runner_for(client), settings, select(data, y, reading), output, overwrite)
+    result = carry_out(pipeline, executor_for(client), settings, select(data, y, reading), output, overwrite)
     for warning in result.summary["warnings"]:
         warnings.warn(warning, stacklevel=2)
     return result
@@ -56,39 +56,39 @@ def analyze(
 
 def pipeline(job: Job, selection: Selection) -> dict[str, Any]:
     """Every stage skips the tasks that an earlier run finished. Returns the summary."""
-    runner, run = job.runner, job.run
-    with runner.stage("ingest"):
-        missing = ingest(runner, run, selection, job.chunking, job.take_store)
+    executor, run = job.executor, job.run
+    with executor.stage("ingest"):
+        missing = ingest(executor, run, selection, job.chunking, job.take_store)
         table = load_table(run.store)
         facts = Facts(_how_it_was_read(table, missing), list(table.warnings))
     pilots: dict[str, Any] = {}
     if run.scoring:
-        with runner.stage("spaces"):
-            inherit_spaces(runner, run)
+        with executor.stage("spaces"):
+            inherit_spaces(executor, run)
             facts.probe_loss = run.reference.header()["summary"]["probe_loss"]
     else:
-        with runner.stage("spaces"):
-            spaces = define_spaces(runner, run)
+        with executor.stage("spaces"):
+            spaces = define_spaces(executor, run)
             facts.reading["constant"] = spaces["constant"]
-        with runner.stage("radii"):
-            *chosen, traps = choose_radii(runner, run, spaces["two_valued"])
+        with executor.stage("radii"):
+            *chosen, traps = choose_radii(executor, run, spaces["two_valued"])
             facts.warnings += [warning for found in (traps, spaces, *chosen) for warning in found["warnings"]]
             facts.probe_loss = traps["probe_loss"]
             pilots = dict(zip(run.spaces, chosen))
-    with runner.stage("index"):
-        indexes = {name: build_index(runner, run, name) for name in run.spaces}
-    with runner.stage("count"):
-        counts = {name: count_space(runner, run, name, index) for name, index in indexes.items()}
-    with runner.stage("measures"):
-        profiles = write_measures(runner, run, counts)
+    with executor.stage("index"):
+        indexes = {name: build_index(executor, run, name) for name in run.spaces}
+    with executor.stage("count"):
+        counts = {name: count_space(executor, run, name, index) for name, index in indexes.items()}
+    with executor.stage("measures"):
+        profiles = write_measures(executor, run, counts)
     if PROBE in run.spaces:
-        with runner.stage("regions"):
-            find_regions(runner, run, profiles)
-    with runner.stage("summary"):
+        with executor.stage("regions"):
+            find_regions(executor, run, profiles)
+    with executor.stage("summary"):
         for name, counted_space in counts.items():
             describe_counting(run, name, counted_space, pilots.get(name, {}).get("pairs"), facts)
-            runner.costs[name] = {**counted_space.cost, "pilot": pilots.get(name, {}).get("pairs")}
-        return summarize(runner, run, facts)
+            executor.costs[name] = {**counted_space.cost, "pilot": pilots.get(name, {}).get("pairs")}
+        return summarize(executor, run, facts)
 
 
 def _how_it_was_read(table: Table, missing: dict[str, int]) -> dict[str, Any]:

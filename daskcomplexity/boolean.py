@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from .errors import InputError
+from .ingest.selection import require_same_length
 from .measures.variation import boolean_bounds
-from .readers.selection import require_same_length
 
 
 def boolean_variation(X: Any, y: Any) -> pd.DataFrame:

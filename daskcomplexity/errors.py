@@ -1,7 +1,8 @@
-"""The errors that a user can meet, and the wording they share."""
+"""The errors and warnings that a user can meet, and the wording they share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import NamedTuple
 
 
 class InputError(ValueError):
@@ -10,6 +11,21 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The cluster or the storage failed. The message says how to go on."""
+
+
+class Notice(NamedTuple):
+    """A warning about a run. The `code` names its kind and never changes; the `text` is for people."""
+
+    code: str
+    text: str
+
+
+class ComplexityWarning(UserWarning):
+    """The category of every warning about a run. `code` names its kind, as in `summary["warning_codes"]`."""
+
+    def __init__(self, text: str, code: str = "") -> None:
+        super().__init__(text)
+        self.code = code
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .analysis import analyze
 from .errors import InputError
-from .settings import MEASURES
+from .settings import DEFAULT_MEASURES as MEASURES
 
 
 class ComplexityAnalyzer(BaseEstimator):

@@ -9,11 +9,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from . import rows
+from .answers import rows
+from .engine.executor import Executor, executor_for
 from .errors import InputError
 from .measures import mrca
 from .settings import SETTING_NAMES, Settings
-from .stages.runner import Runner, runner_for
 from .storage.files import Files, locate
 from .storage.lifecycle import TemporaryFolder, digest
 from .storage.store import VARIATION_ARRAYS, Store, read_header
@@ -49,9 +49,9 @@ def _per_row(name: str, meaning: str) -> Any:
 class Result:
     """Scores and regions. A row without a label has NaN scores, region −1 and no neighbours."""
 
-    def __init__(self, store: Store, runner: Runner | None = None, folder: TemporaryFolder | None = None) -> None:
+    def __init__(self, store: Store, executor: Executor | None = None, folder: TemporaryFolder | None = None) -> None:
         self._store, self._folder, self._header = store, folder, store.header()
-        self._client = vars(runner).get("client") if runner else None
+        self._client = vars(executor).get("client") if executor else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_client": None}
@@ -116,17 +116,17 @@ class Result:
         """The n rows of highest hardness (of variation, if MRCA was not run), with their scores and features."""
         if isinstance(n, bool) or not isinstance(n, Integral) or n < 0:
             raise InputError(f"n is {n!r}. Give the number of rows, from 0 up.")
-        return rows.frame_of(self._runner, self._store, self._hardest_rows(n), features=True)
+        return rows.frame_of(self._executor, self._store, self._hardest_rows(n), features=True)
 
     def rules(self) -> pd.DataFrame:
         """Rules over the input's columns that find the hard rows, with held-out rows, precision and recall."""
-        from .report.rules import find_rules
+        from .answers.rules import find_rules
 
         return find_rules(self)
 
     def evaluate(self, y_pred: Any) -> dict[str, Any]:
         """How a model does in each region (MRCA section 3.3). Predictions must be out of fold, one for each row."""
-        from .report.evaluation import evaluate
+        from .answers.evaluation import evaluate
 
         return evaluate(self, y_pred)
 
@@ -135,31 +135,31 @@ class Result:
 
         Takes `label`, `output`, `client`, `overwrite`, `projection` and the reading options of `analyze`.
         """
-        from .derived import score
+        from .pipeline.derived import score
 
         return score(self, X, y, **options)
 
     def recluster(self, n_regions: int, *, output: Path | None = None, overwrite: bool = False) -> "Result":
         """A new result with that many regions, from the stored counts. This one is left as it is."""
-        from .derived import recluster
+        from .pipeline.derived import recluster
 
         return recluster(self, n_regions, output, overwrite)
 
     def export(self, path: Path, *, region: int | str | None = None, hardest: int | None = None) -> None:
         """Stream all rows, one region or the hardest few to a .parquet or .csv file."""
-        from .report.export import export
+        from .answers.export import export
 
         export(self, path, region, hardest)
 
     def report(self, path: Path, *, predictions: Any = None) -> None:
         """Write the report, as one HTML file that opens offline."""
-        from .report.page import write_report
+        from .answers.report.page import write_report
 
         write_report(self, path, predictions)
 
     def plot(self, name: str) -> "Figure":
         """A figure: profiles, probe_shells, variation_shells, region_map, class_map, hardness or variation."""
-        from .report.figures import plot
+        from .answers.report.figures import plot
 
         return plot(self, name)
 
@@ -170,18 +170,18 @@ class Result:
         return f"<Result of {self.summary['rows']:,} rows: {', '.join(figures)}>"
 
     def _repr_html_(self) -> str:
-        from .report.page import notebook_summary
+        from .answers.report.page import notebook_summary
 
         return notebook_summary(self)
 
     @property
-    def _runner(self) -> Runner:
+    def _executor(self) -> Executor:
         self._store.header()
-        return runner_for(self._client)
+        return executor_for(self._client)
 
     def _hardest_rows(self, count: int) -> np.ndarray:
         score = "hardness" if "mrca" in self.settings.measures else "variation"
-        return rows.highest(self._runner, self._store, score, int(count))
+        return rows.highest(self._executor, self._store, score, int(count))
 
     def _require(self, measure: str, what: str) -> None:
         if measure not in self.settings.measures:

@@ -1,113 +1,181 @@
-"""What is computed (`Settings`) and how the table is read (`Reading`)."""
+"""Every option, declared once: what is computed (`Settings`) and how the table is read (`Reading`)."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import FrozenInstanceError, astuple, dataclass, field, replace
+from numbers import Integral
+from typing import Annotated, Any
 
 from . import limits
-from .errors import InputError, suggestion
+from .errors import InputError
+from .options import Option, Values, as_tuple, check_all, declared, one_of, real, refuse, require_known, whole
 
-MEASURES = ("mrca", "variation")
+# The names of the measures, in the order of their outputs. measures/NAME.py defines each.
+MEASURES = ["mrca", "variation"]
+DEFAULT_MEASURES = ("mrca", "variation")
 FORMATS = ("text", "parquet", "zarr", "npy", "arff", "keel", "libsvm", "xlsx")
 
 Column = str | int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The settings of an analysis. Python, the flags and the job file use the same names."""
+def _measures(name: str, value: Any) -> tuple[str, ...]:
+    asked = as_tuple(value)
+    if not asked or any(measure not in MEASURES for measure in asked):
+        refuse(name, value, f"one or more of {', '.join(map(repr, MEASURES))}")
+    return tuple(measure for measure in MEASURES if measure in asked)
 
-    measures: tuple[str, ...] = MEASURES
-    n_radii: int = 30
-    coverage: float = 0.10
-    n_regions: int = 3
-    probe: str = "sharp"
-    n_components: int | None = 5
-    standardize: bool = True
-    projection: Any = field(default=None, compare=False)
-    shell_width: float | None = None
-    alpha: float = 1.0
-    normalize_shells: bool = True
-    method: str = "auto"
-    min_neighbors: int = 256
-    max_rung_pairs: int = 50_000
-    random_state: int = 0
+
+def _seed(name: str, value: Any) -> int:
+    # None cannot mean a fresh seed, as it does in scikit-learn: such a run could never resume.
+    return whole(0, 2**32 - 1).check(name, 0 if value is None else value)
+
+
+def _transformer(name: str, value: Any) -> Any:
+    return value if hasattr(value, "transform") else refuse(name, value, "a fitted scikit-learn transformer")
+
+
+def _column(name: str, value: Any) -> Column:
+    if isinstance(value, Iterable) and not isinstance(value, str | tuple):
+        raise InputError(f"A column is given by its name or position, not as {type(value).__name__}. Labels go in y.")
+    return int(value) if isinstance(value, Integral) else str(value)
+
+
+def _header(name: str, value: Any) -> bool:
+    # pandas users write header=0 for "the first row", which equals False.
+    return value if isinstance(value, bool) else refuse(name, value, "True, False or None")
+
+
+def _encoding(name: str, value: Any) -> str:
+    try:
+        "".encode(value)
+    except (LookupError, TypeError):
+        refuse(name, value, 'the name of an encoding, such as "utf-8", "cp1252" or "utf-16"')
+    return str(value)
+
+
+def _separator(name: str, value: Any) -> str:
+    value = "\t" if value in ("\\t", "tab") else value
+    if not isinstance(value, str) or len(value) != 1 or not value.isascii() or value in '"\r\n\0':
+        refuse(name, value, 'one ASCII character, such as ";", or "tab"')
+    return value
+
+
+_YES_OR_NO = one_of(True, False)
+_COLUMN = Values(_column, "COLUMN")
+_COLUMNS = Values(lambda name, value: tuple(_column(name, own) for own in as_tuple(value)), "COLUMN", several=True)
+_TEXTS = Values(lambda _, value: tuple(map(str, as_tuple(value))), "TEXT", several=True)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SettingOptions:
+    """The settings as they were given, unchecked. `Settings`, `analyze` and the estimators inherit them."""
+
+    measures: Annotated[
+        str | Iterable[str],
+        Option(f"what to compute, of {', '.join(MEASURES)}", Values(_measures, "NAME", several=True)),
+    ] = DEFAULT_MEASURES
+    space: Annotated[
+        str,
+        Option(
+            "where MRCA counts; auto keeps the paper's PCA unless a sample shows it to mislead",
+            one_of("auto", "pca", "learned"),
+        ),
+    ] = "auto"
+    class_weight: Annotated[
+        str | None, Option("balanced makes MRCA weigh every class alike", one_of("balanced"), none="rows weigh alike")
+    ] = None
+    n_radii: Annotated[int, Option("spheres around each row", whole(1, limits.RADII))] = 30
+    coverage: Annotated[
+        float,
+        Option(
+            "the share of rows in the largest sphere",
+            real("SHARE", lambda value: 0 < value <= 1, "a share above 0 and at most 1, such as 0.1"),
+        ),
+    ] = 0.10
+    n_regions: Annotated[int, Option("regions to find", whole(1, limits.REGIONS))] = 3
+    probe: Annotated[str, Option("how a sphere weighs its rows", one_of("sharp", "fuzzy"))] = "sharp"
+    n_components: Annotated[int | None, Option("principal components", whole(1, limits.COLUMNS), none="skip PCA")] = 5
+    standardize: Annotated[bool, Option("scale numeric columns before PCA", _YES_OR_NO)] = True
+    projection: Annotated[
+        Any, Option("a fitted transformer that takes PCA's place", Values(_transformer), none="use PCA")
+    ] = field(default=None, compare=False)
+    shell_width: Annotated[
+        float | None,
+        Option(
+            "the width of variation's shells", real("WIDTH", lambda value: value > 0, "a number above 0"), "automatic"
+        ),
+    ] = None
+    alpha: Annotated[
+        float, Option("how fast a shell's weight falls", real("ALPHA", lambda value: value >= 0, "a number from 0 up"))
+    ] = 1.0
+    normalize_shells: Annotated[bool, Option("divide variation by its weights", _YES_OR_NO)] = True
+    n_nearest: Annotated[int, Option("nearest rows to find for each row", whole(1, limits.NEAREST))] = 10
+    metric: Annotated[
+        str,
+        Option(
+            "the distance to nearest rows; auto is cosine for a vector column", one_of("auto", "euclidean", "cosine")
+        ),
+    ] = "auto"
+    method: Annotated[str, Option("auto is exact up to 50,000 rows", one_of("auto", "exact", "sampled"))] = "auto"
+    min_neighbors: Annotated[int, Option("sampled rows that settle a shell", whole(1, limits.ROWS))] = 256
+    max_rung_pairs: Annotated[int, Option("the most pairs a row that one rung may cost", whole(1, limits.ROWS))] = (
+        50_000
+    )
+    random_state: Annotated[int, Option("the seed; None means 0", Values(_seed, "N", int))] = 0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ReadingOptions:
+    """The reading options as they were given. A column is a name, or a position where no column has that name."""
+
+    label: Annotated[Column | None, Option("the column that holds the classes", _COLUMN, "y, or the file's own")] = None
+    id: Annotated[
+        Column | None, Option("a column that is carried to the outputs, and is no feature", _COLUMN, "none")
+    ] = None
+    group: Annotated[
+        Column | None, Option("a column, no feature, whose equal values mark related rows", _COLUMN, "none")
+    ] = None
+    drop: Annotated[Any, Option("leave these columns out", _COLUMNS)] = ()
+    features: Annotated[Any, Option("use only these columns", _COLUMNS)] = ()
+    nominal: Annotated[Any, Option("read these columns as categories", _COLUMNS)] = ()
+    format: Annotated[str | None, Option("the file's format", one_of(*FORMATS, "csv", "tsv"), "guessed")] = None
+    separator: Annotated[
+        str | None, Option("what stands between a text file's values", Values(_separator, "CHARACTER"), "guessed")
+    ] = None
+    decimal: Annotated[str, Option("the decimal mark", one_of(".", ","))] = "."
+    encoding: Annotated[str, Option("a text file's encoding", Values(_encoding, "NAME"))] = "utf-8"
+    header: Annotated[
+        bool | None, Option("whether the first row names the columns", Values(_header, "yes|no"), "guessed")
+    ] = None
+    na_values: Annotated[Any, Option("what stands for a missing value", _TEXTS, "NA, ?, null and the like")] = None
+
+
+class _Checked:
+    """Checks the options, and then freezes them. A frozen dataclass could not share its fields with an estimator."""
 
     def __post_init__(self) -> None:
-        asked = _as_tuple(self.measures)
-        if not asked or any(measure not in MEASURES for measure in asked):
-            _refuse("measures", self.measures, '"mrca", "variation" or both')
-        object.__setattr__(self, "measures", tuple(measure for measure in MEASURES if measure in asked))
-        self._whole("n_radii", 1, limits.RADII)
-        self._whole("n_regions", 1, limits.REGIONS)
-        self._whole("min_neighbors", 1, limits.ROWS)
-        self._whole("max_rung_pairs", 1, limits.ROWS)
-        self._whole("random_state", 0, 2**32 - 1)
-        if self.n_components is not None:
-            self._whole("n_components", 1, limits.COLUMNS)
-        self._real("coverage", lambda value: 0 < value <= 1, "a share above 0 and at most 1, such as 0.1")
-        self._real("alpha", lambda value: value >= 0, "a number from 0 up")
-        if self.shell_width is not None:
-            self._real("shell_width", lambda value: value > 0, "a number above 0")
-        _choose("probe", self.probe, ("sharp", "fuzzy"))
-        _choose("method", self.method, ("auto", "exact", "sampled"))
-        for name in ("standardize", "normalize_shells"):
-            _choose(name, getattr(self, name), (True, False))
-            object.__setattr__(self, name, bool(getattr(self, name)))
-        if self.projection is not None and not hasattr(self.projection, "transform"):
-            _refuse("projection", self.projection, "a fitted scikit-learn transformer")
+        check_all(self)
 
-    def _whole(self, name: str, low: int, high: int) -> None:
-        value = getattr(self, name)
-        if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-            _refuse(name, value, f"a whole number from {low:,} to {high:,}")
-        object.__setattr__(self, name, int(value))
-
-    def _real(self, name: str, allowed: Callable[[float], bool], cure: str) -> None:
-        value = getattr(self, name)
-        if isinstance(value, bool) or not isinstance(value, Real) or not (math.isfinite(value) and allowed(value)):  # type: ignore[arg-type]
-            _refuse(name, value, cure)
-        object.__setattr__(self, name, float(value))
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        super().__setattr__(name, value)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How to read a table. A column is a name, or a position where no column has that name."""
+@dataclass(kw_only=True)
+class Settings(_Checked, SettingOptions):
+    """The settings of an analysis, checked. Python, the flags and the job file use the same names."""
 
-    label: Column | None = None
-    id: Column | None = None
-    drop: tuple[Column, ...] = ()
-    features: tuple[Column, ...] = ()
-    nominal: tuple[Column, ...] = ()
-    format: str | None = None
-    decimal: str = "."
-    encoding: str = "utf-8"
-    header: bool | None = None
-    na_values: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("drop", "features", "nominal"):
-            object.__setattr__(self, name, tuple(map(_column, _as_tuple(getattr(self, name)))))
-        for name in ("label", "id"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, _column(getattr(self, name)))
-        if self.na_values is not None:
-            object.__setattr__(self, "na_values", tuple(map(str, _as_tuple(self.na_values))))
-        _choose("format", self.format, (None, *FORMATS, "csv", "tsv"))
-        _choose("decimal", self.decimal, (".", ","))
-        # pandas users write header=0 for "the first row", which equals False.
-        if self.header is not None and not isinstance(self.header, bool):
-            _refuse("header", self.header, "True, False or None")
-        try:
-            "".encode(self.encoding)
-        except (LookupError, TypeError):
-            _refuse("encoding", self.encoding, 'the name of an encoding, such as "utf-8", "cp1252" or "utf-16"')
+    def __hash__(self) -> int:
+        return hash(astuple(replace(self, projection=None)))
 
 
-SETTING_NAMES = tuple(setting.name for setting in fields(Settings))
-READING_NAMES = tuple(option.name for option in fields(Reading))
+@dataclass(kw_only=True)
+class Reading(_Checked, ReadingOptions):
+    """How to read a table, checked."""
+
+
+SETTING_NAMES = tuple(declared(Settings))
+READING_NAMES = tuple(declared(Reading))
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[Settings, Reading]:
@@ -116,31 +184,3 @@ def split_options(options: Mapping[str, Any]) -> tuple[Settings, Reading]:
         Settings(**{name: options[name] for name in SETTING_NAMES if name in options}),
         Reading(**{name: options[name] for name in READING_NAMES if name in options}),
     )
-
-
-def require_known(names: Iterable[str], known: Iterable[str], what: str) -> None:
-    known = tuple(known)
-    for name in names:
-        if name not in known:
-            raise InputError(f'There is no {what} "{name}". {suggestion(name, known)}')
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    if value is None:
-        return ()
-    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
-
-
-def _column(value: Any) -> Column:
-    if isinstance(value, Iterable) and not isinstance(value, str | tuple):
-        raise InputError(f"A column is given by its name or position, not as {type(value).__name__}. Labels go in y.")
-    return int(value) if isinstance(value, Integral) else str(value)
-
-
-def _choose(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        _refuse(name, value, " or ".join(map(repr, choices)))
-
-
-def _refuse(name: str, value: Any, cure: str) -> None:
-    raise InputError(f"{name} is {value!r}. Give {cure}.")

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import analyze, arrays, small_blocks, warned, wavy, wavy_frame
-from readers.stored import stored
+from ingest.stored import stored
 
 from daskcomplexity import InputError, limits
-from daskcomplexity.stages.space import load_transform
+from daskcomplexity.spaces.space import load_transform
 
 SCORES = ("mri", "hardness", "variation", "cohesiveness")
 X, Y = wavy(200, 3)

@@ -8,20 +8,20 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis import pipeline
+from ..answers.comparison import compare as compare_results
+from ..answers.export import check_target, export_format, writing
+from ..answers.rows import own_name
 from ..clusters.launch import cluster
-from ..derived import score_with
-from ..dry_run import plan_run
+from ..engine.executor import Executor
+from ..engine.progress import log
 from ..errors import InputError
-from ..job import carry_out
-from ..progress import log
-from ..readers.selection import select
-from ..report.comparison import compare as compare_results
-from ..report.export import check_target, export_format, writing
+from ..ingest.selection import select
+from ..pipeline.derived import score_with
+from ..pipeline.plan import plan_run
+from ..pipeline.running import carry_out
+from ..pipeline.status import store_status
 from ..result import Result, open_result
-from ..rows import own_name
 from ..settings import split_options
-from ..stages.runner import Runner
-from ..status import store_status
 from ..storage.table import load_table
 from . import printing
 from .jobfile import JobOptions, job_options
@@ -46,7 +46,9 @@ def demo(arguments: Namespace) -> bool:
 def score(arguments: Namespace) -> bool:
     job, stored = job_options(arguments), open_result(arguments.store)
     options = {"output": job.output, "overwrite": job.overwrite, **job.analysis}
-    return _run(job, stored.settings.measures, lambda runner: score_with(runner, stored, job.input, None, **options))
+    return _run(
+        job, stored.settings.measures, lambda executor: score_with(executor, stored, job.input, None, **options)
+    )
 
 
 def plan(arguments: Namespace) -> None:
@@ -93,13 +95,13 @@ def _input(job: JobOptions) -> str:
 def _analyze(job: JobOptions, data: Any) -> bool:
     settings, reading = split_options(job.analysis)
 
-    def work(runner: Runner) -> Result:
-        return carry_out(pipeline, runner, settings, select(data, None, reading), job.output, job.overwrite)
+    def work(executor: Executor) -> Result:
+        return carry_out(pipeline, executor, settings, select(data, None, reading), job.output, job.overwrite)
 
     return _run(job, settings.measures, work)
 
 
-def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Runner], Result]) -> bool:
+def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], Result]) -> bool:
     # A fault in what comes after the run is found now, not hours later.
     baseline = open_result(job.baseline) if job.baseline else None
     limited = job.max_hardness is not None or job.max_hardness_increase is not None
@@ -112,7 +114,7 @@ def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Runner], Re
 
     with cluster(job.cluster) as connect, warnings.catch_warnings():
         warnings.simplefilter("ignore", ResourceWarning)
-        result = work(Runner(connect))
+        result = work(Executor(connect))
         hardest = None if job.json else result.hardest(_HARDEST_SHOWN)
         if job.report:
             result.report(job.report)

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..clusters.spec import ClusterSpec
 from ..errors import InputError
-from ..settings import READING_NAMES, SETTING_NAMES, require_known
+from ..options import require_known
+from ..settings import READING_NAMES, SETTING_NAMES
 
 _CLUSTER_KEYS = tuple(key.name for key in fields(ClusterSpec))
 _PLACES = ("kind", "scheduler", "scheduler_file")
@@ -43,8 +44,9 @@ def job_options(arguments: argparse.Namespace) -> JobOptions:
     merged = written | flags
 
     analysis = {name: merged[name] for name in _ANALYSIS_KEYS if name in merged}
-    if analysis.get("n_components") == "none":  # TOML has no null.
-        analysis["n_components"] = None
+    for name in ("n_components", "class_weight"):
+        if analysis.get(name) == "none":  # TOML has no null.
+            analysis[name] = None
     if "measures" in flags:
         analysis["measures"] = ",".join(flags["measures"]).split(",")
     for names, kinds, cure in (

@@ -1,12 +1,15 @@
 """The flags. A flag that is not given is absent, so that a job file can supply it."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
 from ..clusters.spec import KINDS
-from ..settings import FORMATS, Settings
+from ..options import declared
+from ..settings import READING_NAMES, SETTING_NAMES, Reading, Settings
 
+_CHOOSING = ("features", "nominal")
 _EXITS = "Exit status: 0 success, 1 failure, 2 bad input or usage, 3 a limit on hardness was passed."
 
 
@@ -65,55 +68,35 @@ def _job(parser: argparse.ArgumentParser) -> None:
 
 
 def _reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group(
-        "reading the table (a column is a name, or a position such as 0 or -1)"
-    ).add_argument
-    add("--label", metavar="COLUMN", help="the column that holds the classes")
-    add("--id", metavar="COLUMN", help="a column that is carried to the outputs, and is no feature")
-    add("--drop", help="leave these columns out", **_COLUMNS)
-    add("--format", choices=(*FORMATS, "csv", "tsv"), help="override the guess")
-    add("--decimal", metavar="MARK", help='"." or ","')
-    add("--encoding", help="of a text file (default: utf-8)")
-    add(
-        "--header",
-        type=_yes_or_no,
-        nargs="?",
-        const=True,
-        metavar="yes|no",
-        help="whether the first row names the columns",
-    )
-    add("--no-header", dest="header", action="store_false", help="the same as --header no")
-    add("--na-values", nargs="+", action="extend", metavar="TEXT", help="what stands for a missing value")
+    group = parser.add_argument_group("reading the table (a column is a name, or a position such as 0 or -1)")
+    _add_options(group, Reading, [name for name in READING_NAMES if name not in _CHOOSING])
+    group.add_argument("--no-header", dest="header", action="store_false", help="the same as --header no")
 
 
 def _columns(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("choosing features").add_argument
-    add("--features", help="use only these columns", **_COLUMNS)
-    add("--nominal", help="read these columns as categories", **_COLUMNS)
+    _add_options(parser.add_argument_group("choosing features"), Reading, _CHOOSING)
 
 
 def _settings(parser: argparse.ArgumentParser) -> None:
-    group, defaults = parser.add_argument_group("settings"), Settings()
+    names = [name for name in SETTING_NAMES if name != "projection"]
+    _add_options(parser.add_argument_group("settings"), Settings, names)
 
-    def add(name: str, purpose: str, **how: Any) -> None:
-        default = getattr(defaults, name)
-        shown = " ".join(default) if isinstance(default, tuple) else "automatic" if default is None else default
-        group.add_argument(f"--{name.replace('_', '-')}", help=f"{purpose} (default: {shown})", **how)
 
-    add("measures", "mrca, variation or both", nargs="+", action="extend", metavar="NAME")
-    add("n_radii", "spheres around each row", type=int, metavar="N")
-    add("coverage", "the share of rows in the largest sphere", type=float, metavar="SHARE")
-    add("n_regions", "regions to find", type=int, metavar="N")
-    add("probe", "how a sphere weighs its rows", choices=("sharp", "fuzzy"))
-    add("n_components", "principal components, or none to skip PCA", type=_count_or_none, metavar="N|none")
-    add("standardize", "scale numeric columns before PCA", action=argparse.BooleanOptionalAction)
-    add("shell_width", "the width of variation's shells", type=float, metavar="WIDTH")
-    add("alpha", "how fast a shell's weight falls", type=float)
-    add("normalize_shells", "divide variation by its weights", action=argparse.BooleanOptionalAction)
-    add("method", "auto is exact up to 50,000 rows", choices=("auto", "exact", "sampled"))
-    add("min_neighbors", "sampled rows that settle a shell", type=int, metavar="N")
-    add("max_rung_pairs", "the most pairs a row that one rung may cost", type=int, metavar="N")
-    add("random_state", "the seed", type=int, metavar="N")
+def _add_options(group: Any, options: type, names: Sequence[str]) -> None:
+    declarations, defaults = declared(options), options()
+    for name in names:
+        option, default = declarations[name], getattr(defaults, name)
+        values: Any = option.values
+        how: dict[str, Any] = {"type": values.parse, "choices": values.choices, "metavar": values.placeholder}
+        if isinstance(default, bool):
+            how = {"action": argparse.BooleanOptionalAction}
+        elif values.several:
+            how |= {"nargs": "+", "action": "extend"}
+        shown = (
+            " ".join(default) or "none" if isinstance(default, tuple) else option.none if default is None else default
+        )
+        how |= {"help": f"{option.meaning} (default: {shown})", **_SPELLED_OUT.get(name, {})}
+        group.add_argument(f"--{name.replace('_', '-')}", **how)
 
 
 def _outputs(parser: argparse.ArgumentParser) -> None:
@@ -141,9 +124,6 @@ def _cluster(parser: argparse.ArgumentParser) -> None:
     add("--worker-timeout", type=float, metavar="SECONDS", help="how long to wait for a worker (default: 600)")
 
 
-_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
-
-
 def _yes_or_no(text: str) -> bool:
     if text.lower() not in ("yes", "true", "no", "false", "none"):
         raise argparse.ArgumentTypeError(f"{text!r} is neither yes nor no")
@@ -154,3 +134,11 @@ def _count_or_none(text: str) -> int | str:
     if text.lower() != "none" and not text.lstrip("-").isdigit():
         raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor none")
     return "none" if text.lower() == "none" else int(text)
+
+
+# A shell has no None, True or False.
+_SPELLED_OUT: dict[str, dict[str, Any]] = {
+    "header": {"type": _yes_or_no, "nargs": "?", "const": True},
+    "n_components": {"type": _count_or_none, "metavar": "N|none"},
+    "class_weight": {"choices": ("balanced", "none")},
+}

@@ -11,8 +11,8 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.comm import CommClosedError
 
+from ..engine.progress import log
 from ..errors import RunError
-from ..progress import log
 from . import queues
 from .checks import WORKER_TIMEOUT
 from .existing import join, scheduler_address

@@ -17,8 +17,8 @@ from distributed.core import Status
 from distributed.utils import silence_logging_cmgr
 from tornado.ioloop import PeriodicCallback
 
+from ..engine.progress import log
 from ..errors import InputError, RunError
-from ..progress import log
 from .existing import join, scheduler_address
 from .spec import LOOPBACK_PORT, WORKER_CONFIG, ClusterSpec
 

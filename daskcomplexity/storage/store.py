@@ -15,7 +15,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from ..errors import InputError, RunError
 from .files import Files
-from .work import Work
+from .work import WorkArea
 
 FORMAT = 1
 ATTRIBUTE = "daskcomplexity"
@@ -48,8 +48,8 @@ class Store:
     run: str
 
     @property
-    def work(self) -> Work:
-        return Work(self.url, self.run)
+    def work(self) -> WorkArea:
+        return WorkArea(self.url, self.run)
 
     def header(self) -> dict[str, Any]:
         header = read_header(self.url)

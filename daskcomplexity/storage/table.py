@@ -1,12 +1,14 @@
 """The store's copy of the input: its description, and its rows."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from itertools import zip_longest
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..errors import Notice
 from .store import Store
 
 NO_LABEL = -1
@@ -14,10 +16,18 @@ MISSING_LEVEL = 0
 
 
 class Rows(NamedTuple):
+    """Some of a table's rows, as they are stored."""
+
     row: np.ndarray
+    """(rows,) positions in the input."""
     numeric: np.ndarray
+    """(rows, numeric columns) float64, NaN where missing."""
     nominal: np.ndarray
+    """(rows, nominal columns) int32 codes, MISSING_LEVEL where missing."""
+    vectors: np.ndarray
+    """(rows, coordinates) float32: the vector columns side by side, NaN where missing."""
     label: np.ndarray
+    """(rows,) int32 positions in the table's classes, NO_LABEL where missing."""
 
     def take(self, which: Any) -> "Rows":
         return Rows(*(values[which] for values in self))
@@ -27,11 +37,16 @@ class Rows(NamedTuple):
         return self if keep.all() else self.take(keep)
 
 
+def join_rows(parts: list[Rows]) -> Rows:
+    return Rows(*map(np.concatenate, zip(*parts)))
+
+
 @dataclass(frozen=True)
 class Table:
-    """`features` lists {name, kind} in input order, and `levels` too for the nominal kind.
+    """`features` lists {name, kind} in input order, with `levels` for the nominal kind and `width` for the vector kind.
 
-    `carried` lists {array, name, type, role} for the id column and the levels of a pandas index.
+    `carried` lists {array, name, type, role} for the id column and the levels of a pandas index. `group` names the
+    column whose hashes are in table/group.
     """
 
     rows: int
@@ -44,14 +59,35 @@ class Table:
     left_out: list[str]
     notes: list[str]
     warnings: list[str]
+    warning_codes: list[str] = field(default_factory=list)
+    group: str | None = None
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [Notice(*pair) for pair in zip_longest(self.warning_codes, self.warnings, fillvalue="reading")]
 
     @cached_property
     def numeric(self) -> list[dict[str, Any]]:
-        return [column for column in self.features if column["kind"] != "nominal"]
+        return [column for column in self.features if column["kind"] not in ("nominal", "vector")]
 
     @cached_property
     def nominal(self) -> list[dict[str, Any]]:
         return [column for column in self.features if column["kind"] == "nominal"]
+
+    @cached_property
+    def vectors(self) -> list[dict[str, Any]]:
+        return [column for column in self.features if column["kind"] == "vector"]
+
+    @cached_property
+    def vector_spans(self) -> list[slice]:
+        """Where each vector column lies in `Rows.vectors`."""
+        edges = np.cumsum([0, *(column["width"] for column in self.vectors)]).tolist()
+        return [slice(start, stop) for start, stop in zip(edges, edges[1:])]
+
+    @cached_property
+    def width(self) -> int:
+        """The values in a row, with each coordinate of a vector counted."""
+        return sum(column.get("width", 1) for column in self.features)
 
     @cached_property
     def labelled(self) -> int:
@@ -69,7 +105,12 @@ class Table:
         store.put("table/levels", np.array([level for column in levels for level in column], object), "level")
         for name, dtype, width in (("numeric", "f8", len(self.numeric)), ("nominal", "i4", len(self.nominal))):
             store.create(f"table/{name}", (self.rows, width), dtype, ("row", f"{name}_column"), self.chunk_rows)
+        if self.vectors:
+            shape = self.rows, self.vector_spans[-1].stop
+            store.create("table/vectors", shape, "f4", ("row", "coordinate"), self.chunk_rows)
         self.declare(store, "table/label", "i4")
+        if self.group is not None:
+            self.declare(store, "table/group", "i8")
         for column in self.carried:
             self.declare(store, column["array"], {"text": str, "float": "f8"}.get(column["type"], "i8"))
 
@@ -91,15 +132,29 @@ def load_levels(store: Store) -> list[np.ndarray]:
 
 
 def read_rows(store: Store, chunk: int) -> Rows:
-    span = load_table(store).span(chunk)
-    stored = (store.read(f"table/{name}", span) for name in ("numeric", "nominal", "label"))
-    return Rows(np.arange(span.start, span.stop), *stored)
+    table = load_table(store)
+    span = table.span(chunk)
+
+    def block(name: str, columns: list[Any], dtype: str) -> np.ndarray:
+        return store.read(f"table/{name}", span) if columns else np.empty((span.stop - span.start, 0), dtype)
+
+    return Rows(
+        np.arange(span.start, span.stop),
+        block("numeric", table.numeric, "f8"),
+        block("nominal", table.nominal, "i4"),
+        block("vectors", table.vectors, "f4"),
+        store.read("table/label", span),
+    )
 
 
 def feature_frame(store: Store, numeric: np.ndarray, nominal: np.ndarray) -> pd.DataFrame:
-    """Stored features under the user's names, with levels as text. Dates and booleans stay numbers."""
+    """Stored features under the user's names, with levels as text. Dates and booleans stay numbers.
+
+    Vector columns are left out.
+    """
     table = load_table(store)
     columns = {column["name"]: values for column, values in zip(table.numeric, numeric.T)}
     for column, levels, codes in zip(table.nominal, load_levels(store), nominal.T):
         columns[column["name"]] = np.append(levels, np.array([None]))[codes - 1]
-    return pd.DataFrame({column["name"]: columns[column["name"]] for column in table.features})
+    ordered = {own["name"]: columns[own["name"]] for own in table.features if own["name"] in columns}
+    return pd.DataFrame(ordered, pd.RangeIndex(len(numeric)))

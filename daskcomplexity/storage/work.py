@@ -23,7 +23,7 @@ class LostWork(RunError):
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkArea:
     """One run's working area. A task is named `step/number`, and so are its marker and its object (or `…-k`)."""
 
     url: str

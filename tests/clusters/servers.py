@@ -21,9 +21,9 @@ CREDENTIALS = {
 
 _HOLD = """
 import os, pathlib, time
-from daskcomplexity.storage.work import Work
+from daskcomplexity.storage.work import WorkArea
 
-folder, mark_done, counted = pathlib.Path({folder!r}), Work.mark_done, []
+folder, mark_done, counted = pathlib.Path({folder!r}), WorkArea.mark_done, []
 
 def held(self, task, outcome):
     if task.startswith("count.probe/"):
@@ -34,7 +34,7 @@ def held(self, task, outcome):
     mark_done(self, task, outcome)
 
 def dask_setup(worker):
-    Work.mark_done = held
+    WorkArea.mark_done = held
 """
 
 

@@ -9,9 +9,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from llvmlite import binding
 
-from daskcomplexity.kernels.boxes import box_tree, leaf_boxes, to_leaves
-from daskcomplexity.kernels.counting import count_shells, empty_counts
-from daskcomplexity.kernels.ordering import kd_order
+from daskcomplexity.search.kernels.boxes import box_tree, leaf_boxes, to_leaves
+from daskcomplexity.search.kernels.counting import count_shells, empty_counts
+from daskcomplexity.search.kernels.ordering import kd_order
 
 
 def count(points, labels, numeric, step, reach, prune):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from helpers import analyze, arrays, small_blocks, warned, wavy
 
-from daskcomplexity.measures import ladder
-from daskcomplexity.stages import count, spaces
+from daskcomplexity.search import count, ladder
+from daskcomplexity.spaces import survey as spaces
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from daskcomplexity.stages.runner import Runner
-from daskcomplexity.stages.shuffle import Route, deliver, receive, send
+from daskcomplexity.engine.executor import Executor
+from daskcomplexity.engine.shuffle import Route, deliver, receive, send
 from daskcomplexity.storage.lifecycle import claim_store
 
 ROWS = 50
@@ -10,12 +10,12 @@ ROWS = 50
 
 def shuffle(folder, blocks, destination_of):
     store = claim_store(str(folder), {"input": ""}, {}, False).store
-    runner, route = Runner(lambda: None), Route(np.dtype([("to", "i4"), ("row", "i4")]), blocks, 8, ROWS)
+    executor, route = Executor(lambda: None), Route(np.dtype([("to", "i4"), ("row", "i4")]), blocks, 8, ROWS)
     records = np.zeros(blocks * ROWS, route.dtype)
     records["row"] = np.arange(len(records))
     records["to"] = destination_of(records["row"])
-    pieces = runner.step(store, "move", send, [(route, part) for part in np.split(records, blocks)])
-    parcels = deliver(runner, store, route, "move", pieces)
+    pieces = executor.step(store, "move", send, [(route, part) for part in np.split(records, blocks)])
+    parcels = deliver(executor, store, route, "move", pieces)
     for block, parcel in enumerate(parcels):
         assert receive(store, route, parcel)["row"].tolist() == np.flatnonzero(records["to"] == block).tolist()
     outcomes = [found for step in store.work.progress() for found in store.work.outcomes(step).values()]

@@ -14,12 +14,12 @@ import xarray as xr
 from helpers import analyze, assert_identical, small_blocks, wait_for, wavy
 
 import daskcomplexity as dc
+from daskcomplexity.engine.progress import STAGES
 from daskcomplexity.errors import RunError
-from daskcomplexity.progress import STAGES
-from daskcomplexity.status import store_status
+from daskcomplexity.pipeline.status import store_status
 from daskcomplexity.storage.files import Files
 from daskcomplexity.storage.store import Store
-from daskcomplexity.storage.work import Work
+from daskcomplexity.storage.work import WorkArea
 
 X, Y = wavy(700, 3)
 
@@ -37,7 +37,7 @@ def marked(monkeypatch):
     class Marks(list):
         stop = None
 
-    marks, mark_done, lock = Marks(), Work.mark_done, threading.Lock()
+    marks, mark_done, lock = Marks(), WorkArea.mark_done, threading.Lock()
 
     def watched(work, task, outcome):
         with lock:
@@ -46,7 +46,7 @@ def marked(monkeypatch):
             mark_done(work, task, outcome)
             marks.append(task)
 
-    monkeypatch.setattr(Work, "mark_done", watched)
+    monkeypatch.setattr(WorkArea, "mark_done", watched)
     return marks
 
 

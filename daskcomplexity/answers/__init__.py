@@ -1,0 +1,1 @@
+"""What a finished run can tell: rows, rules, evaluation, comparison, export and the report."""

@@ -1,0 +1,185 @@
+"""The plots. They use no pyplot, so they need no display and leave no global state."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from ...engine.run import PROBE, SHELL
+from ...errors import InputError, suggestion
+from ...result import Result
+from ...spaces.space import load_transform
+from .. import sampling
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
+_MARKERS = "o^sDvP*X"
+_LINES = ("-", "--", ":", "-.")
+_POINTS = 5000
+_STYLE = {"font.size": 10, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
+
+
+def plot(result: Result, name: str) -> Figure:
+    return Plots(result).draw(name)
+
+
+class Plots:
+    """A result's figures, which share one sample and one pass over the rows."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.class_position, self.class_names = sampling.shown_classes(result)
+        self.region_names = [region["name"] for region in result.summary["regions"]]
+        self.painters: dict[str, Callable[[Any], None]] = {"class_map": self._class_map}
+        if "mrca" in result.settings.measures:
+            self.painters |= {"profiles": self._profiles, "region_map": self._region_map, "hardness": self._hardness}
+            self.painters["probe_shells"] = lambda axes: self._shells(axes, PROBE)
+        if "variation" in result.settings.measures:
+            self.painters |= {"variation": self._variation, "variation_shells": lambda axes: self._shells(axes, SHELL)}
+
+    @cached_property
+    def sample(self) -> sampling.Sample:
+        return sampling.draw_sample(self.result)
+
+    @cached_property
+    def totals(self) -> sampling.Totals:
+        return sampling.totals(self.result)
+
+    @property
+    def region_colours(self) -> Any:
+        if len(self.region_names) <= 3:
+            return ["#56B4E9", "#E69F00", "#5B1A18"] if len(self.region_names) == 3 else ["#56B4E9", "#5B1A18"]
+        return [matplotlib.colormaps["viridis_r"](share) for share in np.linspace(0.1, 1, len(self.region_names))]
+
+    def draw(self, name: str) -> Figure:
+        if name not in self.painters:
+            raise InputError(f'This result has no plot "{name}". {suggestion(str(name), self.painters)}')
+        with matplotlib.rc_context(_STYLE):
+            figure = Figure(figsize=(4.8, 3.7), layout="constrained")
+            self.painters[name](figure.add_subplot())
+        return figure
+
+    def _profiles(self, axes: Any) -> None:
+        radii, handles = self.result.radii, {}
+        for k, (name, colour) in enumerate(zip(self.region_names, self.region_colours)):
+            mean, spread = self.totals.profile_mean[k], self.totals.profile_spread[k]
+            if self.totals.mix[k].any():
+                axes.fill_between(
+                    radii, (mean - spread).clip(-1), (mean + spread).clip(max=1), color=colour, alpha=0.2, lw=0
+                )
+                (handles[name],) = axes.plot(radii, mean, _LINES[k % 4], color=colour, marker="o" * (len(radii) < 4))
+        axes.set(xlabel="Radius of the sphere", ylabel="Imbalance (1 own class, −1 rivals)", ylim=(-1.05, 1.05))
+        _legend(axes, list(handles.values()), list(handles))
+
+    def _shells(self, axes: Any, space: str) -> None:
+        shells = self.result.shells.query("space == @space")
+        shares = [
+            axes.plot(shells["radius"], shells[column], line, color=colour, marker=".")[0]
+            for column, line, colour in (("rival_share", "-", CLASS_COLOURS[5]), ("empty_share", ":", CLASS_COLOURS[0]))
+        ]
+        counts = axes.twinx()
+        bars = counts.bar(shells["radius"], shells["neighbors"], 0.85 * shells["radius"].iloc[0], color="#D5D5D5")
+        counts.set_ylabel("Mean neighbours")
+        counts.spines.right.set_visible(True)
+        axes.set(xlabel="Outer radius of the shell", ylabel="Share", ylim=(-0.03, 1.03), zorder=1, facecolor="none")
+        _legend(axes, [*shares, bars], ["rivals", "empty shells", "neighbours"])
+
+    @cached_property
+    def _map(self) -> tuple[np.ndarray, list[str]]:
+        rows = self.sample.rows.take(slice(_POINTS))
+        transform = load_transform(self.result._store, PROBE if self.region_names else SHELL)
+        points = transform.encoding.one_hot(rows.numeric, rows.nominal)
+        if not self.region_names:  # The shell space keeps codes, so its commonest levels are made into columns here.
+            levels = [codes == code for codes in rows.nominal.T for code in np.argsort(-np.bincount(codes))[:8]]
+            points = np.column_stack([points, *levels])
+        if transform.components.size and not transform.external:
+            points, title = points @ transform.components - transform.offset, "Probe-space axis"
+        else:
+            from sklearn.utils.extmath import randomized_svd
+
+            left, sizes, _ = randomized_svd(points - points.mean(axis=0), 2, random_state=0)
+            points, title = left * sizes, "Principal axis"
+        if points.shape[1] == 1:
+            return np.column_stack([points, np.random.default_rng(0).random(len(points))]), [
+                f"{title} 1",
+                "Random spread",
+            ]
+        return points[:, :2], [f"{title} 1", f"{title} 2"]
+
+    def _region_map(self, axes: Any) -> None:
+        _scatter(axes, *self._map, self.sample.scores["region"][:_POINTS], self.region_names, self.region_colours)
+
+    def _class_map(self, axes: Any) -> None:
+        _scatter(
+            axes, *self._map, self.class_position[self.sample.rows.label[:_POINTS]], self.class_names, CLASS_COLOURS
+        )
+
+    def _variation(self, axes: Any) -> None:
+        scores, titles = self.sample.scores, ["Cohesiveness (higher is denser)", "Variation (higher is harder)"]
+        points = np.column_stack([scores["cohesiveness"], scores["variation"]])[:_POINTS]
+        if self.region_names:
+            _scatter(axes, points, titles, scores["region"][:_POINTS], self.region_names, self.region_colours)
+        else:
+            _scatter(
+                axes,
+                points,
+                titles,
+                self.class_position[self.sample.rows.label[:_POINTS]],
+                self.class_names,
+                CLASS_COLOURS,
+            )
+
+    def _hardness(self, axes: Any) -> None:
+        centres = (sampling.HARDNESS_BINS[1:] + sampling.HARDNESS_BINS[:-1]) / 2
+        boxes = []
+        for name, counts in zip(self.class_names, self.totals.hardness):
+            quantiles = centres[
+                np.searchsorted(np.cumsum(counts), np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * counts.sum())
+            ]
+            boxes.append({**dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles)), "label": _short(name)})
+        drawn = axes.bxp(
+            boxes,
+            orientation="horizontal",
+            showfliers=False,
+            patch_artist=True,
+            widths=0.6,
+            medianprops={"color": "black", "lw": 2},
+        )
+        for box, colour in zip(drawn["boxes"], CLASS_COLOURS):
+            box.set(facecolor=(colour, 0.55))
+        axes.set(xlabel="Hardness (5, 25, 50, 75 and 95% of rows)", ylabel="Class", xlim=(-0.02, 1.02))
+        axes.invert_yaxis()
+
+
+def _scatter(
+    axes: Any, points: np.ndarray, titles: list[str], groups: np.ndarray, names: list[str], colours: Any
+) -> None:
+    size = 22 if len(points) < 1000 else 7
+    handles = [
+        axes.scatter(
+            *points[groups == k].T,
+            size,
+            color=colours[k],
+            marker=_MARKERS[k % 8],
+            alpha=0.7,
+            lw=0,
+            zorder=2 - (groups == k).mean(),
+        )
+        for k in range(len(names))
+    ]
+    axes.set(xlabel=titles[0], ylabel=titles[1])
+    _legend(axes, handles, names, markerscale=(50 / size) ** 0.5)
+
+
+def _legend(axes: Any, handles: list[Any], names: list[str], **style: Any) -> None:
+    shown = [_short(name) for name in names[:12]]
+    columns = min(4, max(2, 48 // (max(map(len, shown)) + 4)))
+    axes.figure.legend(handles[:12], shown, loc="outside upper center", ncols=columns, frameon=False, **style)
+
+
+def _short(name: str) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= 18 else name[:17] + "…"

@@ -1,0 +1,154 @@
+"""Rules that say where the hard rows are, in the user's columns and units.
+
+A shallow tree is fitted on half of a seeded sample. Its nodes are the candidates, and the other half measures them.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..result import Result
+from ..storage.table import Rows, load_levels, load_table
+from .sampling import Sample, draw_sample
+
+COLUMNS = ["rule", "rows", "precision", "recall", "lift"]
+SCATTERED = "The hard rows are scattered: no short rule over the columns finds them."
+_DEPTH, _MOST_RULES, _LEVELS_NAMED = 3, 4, 12
+_FEWEST_ROWS = 5
+_LEAST_RECALL = 0.1
+_NOISE_RATIO = 0.85
+
+
+class _Condition(NamedTuple):
+    """A numeric column is above `cut` or not. A nominal one has a level in `cut`, a flag for each code."""
+
+    column: int
+    cut: Any
+    above: bool
+
+    def holds(self, rows: Rows) -> np.ndarray:
+        if self.column >= rows.numeric.shape[1]:
+            return self.cut[rows.nominal[:, self.column - rows.numeric.shape[1]]]
+        values = rows.numeric[:, self.column]
+        return values > self.cut if self.above else values <= self.cut
+
+
+def find_rules(result: Result, sample: Sample | None = None) -> pd.DataFrame:
+    """Best first. The frame's `attrs` say what counts as `hard`, and give a `note` where there is no rule."""
+    sample = sample or draw_sample(result)
+    hard, meaning = _hard_rows(result, sample)
+    noise = result.summary.get("verdict", {}).get("word") in ("noise", "inverted")
+    frame = pd.DataFrame([] if noise else list(_good_rules(result, sample.rows, hard)), columns=COLUMNS)
+    note = "There is no hard region to describe." if not hard.any() else SCATTERED
+    frame.attrs = {"hard": meaning, "note": note if frame.empty else None}
+    return frame
+
+
+def _hard_rows(result: Result, sample: Sample) -> tuple[np.ndarray, str]:
+    if "region" not in sample.scores:
+        variation = sample.scores["variation"]
+        return variation > np.quantile(variation, 0.9), "the tenth of rows with the highest variation"
+    # k-means can cut one noisy pocket into several regions.
+    regions = result.summary["regions"]
+    hard = [own for own in regions[1:] if own is regions[-1] or own.get("mri_ratio", 0) >= _NOISE_RATIO]
+    names = " and ".join(own["name"] for own in hard) or "hard"
+    return np.isin(sample.scores["region"], [own["region"] for own in hard]), f"the rows of the {names} region"
+
+
+def _good_rules(result: Result, rows: Rows, hard: np.ndarray) -> Iterator[list[Any]]:
+    half = len(hard) // 2
+    fit, test, fit_hard, test_hard = rows.take(slice(half)), rows.take(slice(half, None)), hard[:half], hard[half:]
+    if min(fit_hard.sum(), test_hard.sum()) < _FEWEST_ROWS:
+        return
+    candidates = [(conditions, _matches(conditions, fit)) for conditions in _tree_nodes(result, fit, fit_hard)]
+    # By F-score, with a small price on each condition so that a simpler rule wins a near tie.
+    candidates.sort(key=lambda own: -(own[1] & fit_hard).sum() / (own[1].sum() + fit_hard.sum()) * 0.95 ** len(own[0]))
+    taken, found, base = np.zeros(half, bool), 0, test_hard.mean()
+    for conditions, covered in candidates:
+        if found == _MOST_RULES or (covered & taken).any() or not _is_good(covered, fit_hard):
+            continue
+        matched = _matches(conditions, test)
+        if _is_good(matched, test_hard):
+            taken, found, precision = taken | covered, found + 1, test_hard[matched].mean()
+            text = " and ".join(_words(result, condition) for condition in conditions)
+            size = round(matched.mean() * result.summary["labelled_rows"])
+            yield [text, size, precision, matched[test_hard].mean(), precision / base]
+
+
+def _is_good(matched: np.ndarray, hard: np.ndarray) -> bool:
+    """It finds a fair share of the hard rows, at twice their usual odds or more, and not by luck."""
+    base, size, hits = hard.mean(), matched.sum(), (matched & hard).sum()
+    beyond_luck = hits - base * size > 3 * math.sqrt(size * base * (1 - base))
+    return bool(
+        beyond_luck and hits >= max(_FEWEST_ROWS, _LEAST_RECALL * hard.sum()) and hits / size >= 2 * base / (1 + base)
+    )
+
+
+def _matches(conditions: list[_Condition], rows: Rows) -> np.ndarray:
+    return np.logical_and.reduce([condition.holds(rows) for condition in conditions])
+
+
+def _tree_nodes(result: Result, rows: Rows, hard: np.ndarray) -> Iterator[list[_Condition]]:
+    from sklearn.tree import DecisionTreeClassifier
+
+    # Numbers go in as ranks, since a tree works in float32. A level goes in as its share of hard rows.
+    distinct = [np.unique(values[~np.isnan(values)]) for values in rows.numeric.T]
+    columns = [
+        np.where(np.isnan(values), len(own) // 2, np.searchsorted(own, values))
+        for own, values in zip(distinct, rows.numeric.T)
+    ]
+    shares = []
+    for levels, codes in zip(load_levels(result._store), rows.nominal.T):
+        hits, seen = (np.bincount(codes, weights, len(levels) + 1) for weights in (hard, None))
+        shares.append(np.where(seen >= 2 * _FEWEST_ROWS, hits / np.maximum(seen, 1), 0).astype(np.float32))
+        columns.append(shares[-1][codes])
+    model = DecisionTreeClassifier(
+        max_depth=_DEPTH, min_samples_leaf=max(_FEWEST_ROWS, len(hard) // 200), random_state=0
+    )
+    tree = model.fit(np.column_stack(columns), hard).tree_
+
+    waiting: list[tuple[int, list[_Condition]]] = [(0, [])]
+    while waiting:
+        node, path = waiting.pop()
+        if path:
+            yield path
+        if tree.children_left[node] < 0:
+            continue
+        column, threshold = int(tree.feature[node]), tree.threshold[node]
+        for child, above in ((tree.children_left[node], False), (tree.children_right[node], True)):
+            if column < len(distinct):
+                new = _Condition(column, _round_cut(distinct[column], int(threshold)), above)
+            else:
+                flags = (shares[column - len(distinct)] > threshold) == above
+                new = _Condition(
+                    column, np.logical_and.reduce([flags, *(old.cut for old in path if old.column == column)]), True
+                )
+            waiting.append((child, [*(old for old in path if (old.column, old.above) != (column, new.above)), new]))
+
+
+def _round_cut(distinct: np.ndarray, last_below: int) -> float:
+    """The shortest decimal that moves the cut past no more than 0.2% of the distinct values."""
+    slack = len(distinct) // 500
+    low, high = distinct[max(last_below - slack, 0)], distinct[min(last_below + 1 + slack, len(distinct) - 1)]
+    middle = distinct[last_below : last_below + 2].mean()
+    rounded = [0.0, *(float(f"{value:.{digits}e}") for digits in range(16) for value in (middle, low))]
+    return next((value for value in rounded if low <= value < high), float(low))
+
+
+def _words(result: Result, condition: _Condition) -> str:
+    table = load_table(result._store)
+    column = [*table.numeric, *table.nominal][condition.column]
+    if column["kind"] == "nominal":
+        levels = np.array(["(missing)", *load_levels(result._store)[condition.column - len(table.numeric)]], object)
+        exists = np.arange(len(levels)) > (-1 if column["name"] in result.summary["reading"]["missing"] else 0)
+        inside, outside = levels[condition.cut & exists], levels[~condition.cut & exists]
+        word, named = ("in", inside) if len(inside) <= max(len(outside), 4) else ("not in", outside)
+        more = f", and {len(named) - _LEVELS_NAMED:,} more" if len(named) > _LEVELS_NAMED else ""
+        return f"{column['name']} {word} {{{', '.join(named[:_LEVELS_NAMED])}{more}}}"
+    if column["kind"] == "boolean":
+        return f"{column['name']} is {str(condition.above).lower()}"
+    cut = pd.Timestamp(condition.cut, unit="s").isoformat(" ") if column["kind"] == "date" else f"{condition.cut:.15g}"
+    return f"{column['name']} {'>' if condition.above else '<='} {cut}"

@@ -1,0 +1,216 @@
+"""Copy the source into the store's own chunks.
+
+The rows are read once, into pieces. What each column is gets decided from all of them, so a type that changes late is
+treated like one that changes early.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .. import limits
+from ..engine.executor import Executor, Task, groups
+from ..engine.run import Run
+from ..errors import InputError, counted
+from ..settings import Reading
+from ..storage.store import Store
+from ..storage.table import MISSING_LEVEL, NO_LABEL, Table, load_levels, load_table
+from . import kinds, values
+from .pieces import LABEL, Pieces, inputs, read_piece, read_spans, write_pieces
+from .selection import Selection, require_same_length
+
+Spans = Sequence[tuple[str, int, int]]
+_MOST_WARNINGS = 5
+_SPELLINGS = "ingest.spellings"
+
+
+def ingest(
+    executor: Executor, run: Run, selection: Selection, chunking: str, take_store: Callable[[], None]
+) -> dict[str, int]:
+    """Returns the number of missing values in each column that has any. The store is taken once the input is sound."""
+    missing = executor.once(run.store, "ingest", lambda: _ingest(executor, run, selection, chunking, take_store))
+    for step in run.store.work.files.names():
+        if step.startswith("ingest."):
+            run.store.work.files.remove(step)
+    return missing
+
+
+def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, take_store: Callable[[], None]) -> Any:
+    store, step = run.store, f"ingest.source.{chunking}"
+    written = [write_pieces(executor, store, f"{step}.{axis}", *one) for axis, one in zip("xy", inputs(selection))]
+    pieces, label_pieces = written[0], written[-1]
+    require_same_length(pieces.rows, label_pieces.rows)
+    if not pieces.rows:
+        raise InputError("The data has no rows. Give a table with at least two.")
+    if pieces.rows > limits.ROWS:
+        raise InputError(f"The data has {pieces.rows:,} rows, and the limit is {limits.ROWS:,}. Analyse a sample.")
+
+    features, warnings = _decide_features(run, selection, pieces)
+    nominal = {f"f{k}": column for k, column in enumerate(features) if column["kind"] == "nominal"}
+    names = {key: column["name"] for key, column in nominal.items()}
+    found = _count_levels(executor, store, f"{step}.levels", pieces, names) if nominal else {}
+    levels = _extended(
+        load_levels(run.reference) if run.scoring else [[]] * len(nominal), [found[key] for key in nominal]
+    )
+    for column, own in zip(nominal.values(), levels):
+        column["levels"] = len(own)
+        warnings += kinds.lookalikes(own, f'"{column["name"]}" values')
+    if len(warnings) > _MOST_WARNINGS + 1:
+        warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS:,} more columns are like these."]
+    labels = _count_levels(executor, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name})[LABEL]
+    classes, class_rows, codes = _decide_classes(run, selection, label_pieces, labels)
+
+    table = Table(
+        rows=pieces.rows,
+        chunk_rows=run.layout.chunk_rows(len(features), run.settings.n_radii),
+        label=selection.label_name,
+        classes=classes,
+        class_rows=class_rows,
+        features=features,
+        carried=[_carried_column(k, column, pieces) for k, column in enumerate(selection.carried)],
+        left_out=selection.left_out,
+        notes=selection.source.notes,
+        warnings=kinds.lookalikes(classes, "labels") + warnings,
+    )
+    take_store()
+    table.save(store, levels)
+    store.work.write_json(f"{_SPELLINGS}/0", dict(zip(labels, codes.tolist())))
+    spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
+    jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
+    return sum(map(Counter, executor.step(store, "ingest.chunks", _write_chunk, jobs)), Counter())
+
+
+def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[list[dict[str, Any]], list[str]]:
+    source = selection.source
+    declared = dict.fromkeys(source.numeric, "number") | dict.fromkeys(selection.nominal, "nominal")
+    kinds.refuse_second_header(list(pieces.evidence.values()))
+    features, warnings = [], []
+    for k, name in enumerate(selection.features):
+        stored = load_table(run.reference).features[k] if run.scoring else {"name": name, "kind": declared.get(name)}
+        kind, warning = kinds.feature_kind(
+            name, pieces.evidence[f"f{k}"], source.untyped, stored["kind"], selection.reading
+        )
+        features.append({"name": stored["name"], "kind": kind})
+        warnings += [warning] if warning else []
+    return features, warnings
+
+
+def _extended(known: Sequence[Any], found: list[dict[str, int]]) -> list[list[str]]:
+    """New levels follow the stored ones, so that a code means the same in scored rows as in the stored rows."""
+    return [[*old, *sorted(set(new).difference(old))] for old, new in zip(known, found)]
+
+
+def _decide_classes(
+    run: Run, selection: Selection, pieces: Pieces, spellings: dict[str, int]
+) -> tuple[list[Any], list[int], np.ndarray]:
+    name, untyped = selection.label_name, (selection.labels or selection.source).untyped
+    labels = kinds.label_values(name, list(spellings), set(pieces.evidence[LABEL]), untyped, selection.reading.decimal)
+    stored = load_table(run.reference).classes if run.scoring else []
+    labels = kinds.as_stored(labels, stored)
+    classes = [*stored, *sorted(set(labels).difference(stored), key=lambda label: (isinstance(label, str), label))]
+    if not run.scoring or not labels:
+        kinds.check_classes(name, classes if labels else [], sum(spellings.values()))
+    position = {label: code for code, label in enumerate(classes)}
+    codes = np.array([position[label] for label in labels], np.int32)
+    return classes, np.bincount(codes, list(spellings.values()), len(classes)).astype(int).tolist(), codes
+
+
+def _carried_column(number: int, column: dict[str, Any], pieces: Pieces) -> dict[str, Any]:
+    types = list(pieces.evidence[f"c{number}"])
+    array = "table/id" if column["role"] == "id" else f"table/index_{number}"
+    return {"array": array, "name": column["name"], "role": column["role"], "type": "text" if types[1:] else types[0]}
+
+
+def _count_levels(executor: Executor, store: Store, step: str, pieces: Pieces, names: dict[str, str]) -> dict[str, Any]:
+    hints = {key: kinds.level_hint(pieces.evidence[key]) for key in names}
+    jobs = [([pieces.names[piece] for piece in group], names, hints) for group in groups(len(pieces.names))]
+    executor.step(store, step, _levels_in, jobs)
+    totals: dict[str, Counter[str]] = {key: Counter() for key in names}
+    for number in range(len(jobs)):
+        for key, counts in store.work.read_json(f"{step}/{number}").items():
+            totals[key].update(counts)
+        _check_levels(totals, names, hints)
+    return totals
+
+
+def _levels_in(task: Task, pieces: list[str], names: dict[str, str], hints: dict[str, str]) -> None:
+    totals: dict[str, Counter[str]] = {key: Counter() for key in names}
+    for piece in pieces:
+        batch = read_piece(task.store, piece)
+        for key in names:
+            if batch[key].null_count < len(batch):
+                counts = pc.value_counts(batch[key].drop_null())
+                totals[key].update(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())))
+        _check_levels(totals, names, hints)
+    task.store.work.write_json(task.name, totals)
+
+
+def _check_levels(totals: dict[str, Counter[str]], names: dict[str, str], hints: dict[str, str]) -> None:
+    if LABEL in totals and len(totals[LABEL]) > limits.CLASSES:
+        raise kinds.not_classes(names[LABEL], f"has more distinct values than the limit of {limits.CLASSES:,} classes")
+    if sum(map(len, totals.values())) > limits.LEVELS:
+        key = max(totals, key=lambda key: len(totals[key]))
+        raise InputError(
+            f'The nominal columns have over {counted(limits.LEVELS, "level")}, most of them in "{names[key]}". '
+            + hints[key]
+        )
+
+
+@lru_cache(maxsize=1)
+def _vocabularies(store: Store) -> tuple[list[pa.Array], pa.Array, np.ndarray]:
+    labels = store.work.read_json(f"{_SPELLINGS}/0")
+    levels = [pa.array(own, pa.large_string()) for own in load_levels(store)]
+    return levels, pa.array(list(labels), pa.large_string()), np.array([*labels.values(), NO_LABEL], np.int32)
+
+
+def _positions(text: pa.Array, vocabulary: pa.Array) -> np.ndarray:
+    """−1 where missing."""
+    if pa.types.is_dictionary(text.type):
+        return np.append(_positions(text.dictionary, vocabulary), -1)[text.indices.fill_null(-1).to_numpy()]
+    return pc.index_in(text.cast(pa.large_string()), vocabulary).fill_null(-1).to_numpy()
+
+
+def _write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_spans: Spans) -> dict[str, int]:
+    table, (levels, spellings, codes) = load_table(task.store), _vocabularies(task.store)
+    span = table.span(chunk)
+    numeric = np.empty((len(table.numeric), span.stop - span.start))
+    nominal = np.empty((len(table.nominal), span.stop - span.start), np.int32)
+    carried: dict[str, list[np.ndarray]] = {column["array"]: [] for column in table.carried}
+    labels, filled = [], 0
+    for batch in read_spans(task.store, spans):
+        rows, filled = slice(filled, filled + len(batch)), filled + len(batch)
+        numbers, categories = iter(numeric), zip(nominal, levels)
+        for column, array in zip(table.features, batch.columns):
+            if column["kind"] == "nominal":
+                target, vocabulary = next(categories)
+                target[rows] = _positions(array, vocabulary) + 1
+            elif pa.types.is_floating(array.type) or pa.types.is_null(array.type):
+                next(numbers)[rows] = values.typed_numbers(array)
+            else:
+                next(numbers)[rows] = values.without_markers(values.parse(array, column["kind"], reading), reading)
+        for number, column in enumerate(table.carried):
+            carried[column["array"]].append(_carried_values(batch[f"c{number}"], column["type"]))
+        if spans == label_spans:
+            labels.append(_positions(batch[LABEL], spellings))
+    labels = labels or [_positions(batch[LABEL], spellings) for batch in read_spans(task.store, label_spans)]
+
+    arrays = {"table/numeric": numeric.T, "table/nominal": nominal.T, "table/label": codes[np.concatenate(labels)]}
+    task.store.write_chunk(span.start, arrays | {path: np.concatenate(parts) for path, parts in carried.items()})
+    missing = [
+        *zip(table.numeric, np.isnan(numeric).sum(axis=1)),
+        *zip(table.nominal, (nominal == MISSING_LEVEL).sum(axis=1)),
+    ]
+    return {column["name"]: int(count) for column, count in missing if count}
+
+
+def _carried_values(column: pa.Array, kind: str) -> np.ndarray:
+    if kind == "text":
+        return column.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False)
+    if kind == "float":
+        return values.typed_numbers(column)
+    return column.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()

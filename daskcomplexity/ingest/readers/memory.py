@@ -1,0 +1,123 @@
+"""Tables that are Python objects: NumPy, pandas, Polars, Arrow, SciPy sparse, Dask and Zarr."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import zarr
+from scipy import sparse
+
+from ...errors import InputError
+from . import arrays
+from .source import Part, Source, batch_rows, unnamed
+
+
+def read(data: Any) -> Source:
+    if isinstance(data, zarr.Array | zarr.Group):
+        return arrays.from_zarr(data)
+    if isinstance(data, da.Array):
+        return _from_dask_array(data)
+    if dask.is_dask_collection(data) and hasattr(data, "npartitions"):
+        frame = data.to_frame() if data.ndim == 1 else data
+        source = _describe(frame._meta, keep_index=True)
+        source.parts = [dask.delayed(_frame_part)(part, source.names) for part in frame.to_delayed()]
+        return source
+    if isinstance(data, pd.Series | pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
+        data = pd.Series(data).to_frame()
+    if isinstance(data, pd.DataFrame):
+        source = _describe(data, keep_index=not data.index.equals(pd.RangeIndex(len(data))))
+        return _sliced(source, len(data), lambda rows: _frame_part(data.iloc[rows], source.names))
+    if type(data).__module__.startswith("polars"):
+        data = data.collect() if hasattr(data, "collect") else data
+        data = (data if hasattr(data, "columns") else data.to_frame()).to_arrow()
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        data = pa.table({"label": data})
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        table = pa.table(data)
+        source = Source(table.column_names, [], index=pandas_index(table.schema))
+        # A pickled slice would carry its whole parent, so each part is taken.
+        return _sliced(source, len(table), lambda rows: partial(_arrow_batches, table.take(np.r_[rows])))
+    if sparse.issparse(data):
+        return from_sparse(data)
+    # As objects, so that the numbers in a list that also holds text stay numbers.
+    array = np.asarray(data, object) if isinstance(data, list | tuple) else data
+    if np.ma.isMaskedArray(array):
+        array = np.where(np.ma.getmaskarray(array), np.array(None), array.data.astype(object))
+    array = np.asarray(array)
+    source = Source(arrays.column_names(array.shape, array.dtype), [], named=bool(array.dtype.names))
+    return _sliced(source, len(array), lambda rows: _array_part(array[rows]))
+
+
+def from_sparse(matrix: Any) -> Source:
+    rows = sparse.csr_array(matrix)
+    source = Source(unnamed(rows.shape[1]), [], named=False)
+    return _sliced(source, rows.shape[0], lambda span: _array_part(rows[span]))
+
+
+def pandas_index(schema: pa.Schema) -> dict[str, str | None]:
+    """The columns in which pandas saved an index."""
+    saved = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names]
+    return {name: None if name.startswith("__") else name for name in saved}
+
+
+def _sliced(source: Source, rows: int, part: Any) -> Source:
+    size = batch_rows(len(source.names))
+    source.rows, source.parts = rows, [part(slice(start, min(start + size, rows))) for start in range(0, rows, size)]
+    return source
+
+
+def _describe(frame: pd.DataFrame, keep_index: bool) -> Source:
+    levels = frame.index.names if keep_index else []
+    index = {f"__index_level_{k}__": None if name is None else str(name) for k, name in enumerate(levels)}
+    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+    return Source([*map(str, frame.columns), *index], [], index=index, named=named)
+
+
+def _from_dask_array(array: da.Array) -> Source:
+    if array.ndim == 2 and np.isnan(array.shape[1]):
+        array = array.compute_chunk_sizes()
+    names = arrays.column_names(array.shape, array.dtype)
+    blocks = array.to_delayed().reshape(array.numblocks[0], -1)
+    parts = [dask.delayed(_joined_part)(*row) for row in blocks]
+    return Source(names, parts, rows=None if np.isnan(array.shape[0]) else array.shape[0], named=False)
+
+
+def _joined_part(*blocks: Any) -> Part:
+    if len(blocks) == 1:
+        return _array_part(blocks[0])
+    return _array_part(sparse.hstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.hstack(blocks))
+
+
+def _array_part(array: Any) -> Part:
+    return partial(_array_batches, array)
+
+
+def _array_batches(array: Any, columns: Sequence[str]) -> Iterator[pa.Table]:
+    size = batch_rows(array.shape[1] if array.ndim == 2 else 1)
+    for start in range(0, array.shape[0], size):
+        rows = array[start : start + size]
+        yield arrays.to_table(rows.toarray() if sparse.issparse(rows) else np.asarray(rows), columns)
+
+
+def _frame_part(frame: pd.DataFrame, names: list[str]) -> Part:
+    return partial(_frame_batches, frame, names)
+
+
+def _frame_batches(frame: pd.DataFrame, names: list[str], columns: Sequence[str]) -> Iterator[pa.Table]:
+    if [str(name) for name in frame.columns] != names[: frame.shape[1]]:
+        raise InputError("The partitions of the frame have different columns. Give them all the same ones.")
+    positions, size = {name: position for position, name in enumerate(names)}, batch_rows(len(columns))
+    for start in range(0, len(frame), size):
+        rows = frame.iloc[start : start + size]
+        values = [column for _, column in rows.items()]
+        values += [rows.index.get_level_values(level) for level in range(rows.index.nlevels)]
+        yield pa.table({name: arrays.to_arrow(values[positions[name]], name) for name in columns})
+
+
+def _arrow_batches(table: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
+    yield table.select(list(columns))

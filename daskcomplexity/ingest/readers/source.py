@@ -1,0 +1,75 @@
+"""What every reader returns."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from ...storage.files import filesystem
+
+BATCH_BYTES = 16 * 2**20
+_BATCH_ROWS = 131_072
+_HASHED_BYTES = 256 * 2**20
+
+Part = Callable[[Sequence[str]], Iterator[pa.Table]]
+
+
+@dataclass
+class Source:
+    """A table in parts, each a function from column names to batches of rows, or a Dask value that gives one."""
+
+    names: list[str]
+    parts: list[Any]
+    rows: int | None = None
+    """Exact where the reader knows it. `estimated_rows` serves `plan` where it does not."""
+    estimated_rows: int | None = None
+    untyped: bool = False
+    """Every value is text, and the values decide what a column is."""
+    marks_missing: bool = False
+    """The format has its own mark for a missing value, so NA is a value like any other."""
+    nominal: frozenset[str] = frozenset()
+    numeric: frozenset[str] = frozenset()
+    label: str | None = None
+    """The label, where the format says which column that is."""
+    index: dict[str, str | None] = field(default_factory=dict)
+    """Columns that hold a pandas index, with the name of each level."""
+    files: list[str] = field(default_factory=list)
+    named: bool = True
+    notes: list[str] = field(default_factory=list)
+
+
+def batch_rows(columns: int, bytes_per_value: int = 8) -> int:
+    return max(16, min(_BATCH_ROWS, BATCH_BYTES // (bytes_per_value * max(columns, 1))))
+
+
+def unnamed(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def open_binary(url: str) -> Any:
+    fs, path = filesystem(url)
+    return fs.open(path, "rb")
+
+
+def file_size(url: str) -> int:
+    fs, path = filesystem(url)
+    return int(fs.size(path))
+
+
+def fingerprint_files(urls: Sequence[str]) -> str:
+    """Small local inputs are known by their bytes. Others go by size and ETag or time, which costs no reading."""
+    details = [fs.info(path) for fs, path in map(filesystem, urls)]
+    by_content = "://" not in urls[0] and sum(detail["size"] for detail in details) <= _HASHED_BYTES
+    total = hashlib.sha256()
+    for url, detail in zip(urls, details):
+        if by_content:
+            with open(url, "rb") as file:
+                total.update(hashlib.file_digest(file, "sha256").digest())
+        else:
+            stamp = next((detail[key] for key in ("ETag", "etag", "mtime", "LastModified") if key in detail), None)
+            total.update(f"{detail['size']} {stamp}\n".encode())
+        # Folder names such as year=2024 are data.
+        total.update(" ".join(part for part in url.split("/")[:-1] if "=" in part).encode())
+    return total.hexdigest()[:24]

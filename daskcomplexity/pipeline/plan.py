@@ -1,0 +1,104 @@
+"""`plan`: run the pipeline on a sample, and scale what it took up to the whole table."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+
+from ..analysis import pipeline
+from ..clusters.checks import WORKER_BYTES
+from ..engine.executor import Executor
+from ..engine.progress import log
+from ..engine.run import PROBE
+from ..errors import InputError
+from ..ingest.readers import memory
+from ..ingest.selection import Selection
+from ..search import ladder
+from ..settings import Settings
+from ..spaces.space import load_space
+from ..storage.layout import CHUNK_BYTES, Layout
+from .running import carry_out
+from .sizing import memory_per_thread
+
+_SAMPLED_ROWS, _EXACT_ROWS, _WARM_UP_ROWS = 160_000, 30_000, 2_000
+_COUNTED_ROWS = 500_000
+_PARTS_READ = 16
+# A client and two workers import their libraries and load compiled code, whatever the table's size.
+_START_UP_SECONDS = 20
+_PER_ROW_STAGES = ("ingest", "index", "measures", "summary")
+
+
+def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str, Any]:
+    source, columns = selection.source, len(selection.features)
+    rows, exact_rows = selection.rows, source.rows is not None
+    if not exact_rows and rows < _COUNTED_ROWS:
+        rows, exact_rows = sum(len(batch) for part in source.parts for batch in part([selection.label])), True
+    if rows < 2:
+        raise InputError("The data has under two rows. Give a table with more.")
+    rates = ladder.full_ladder(rows, settings.method)
+    most = min(_SAMPLED_ROWS if rates[1:] else _EXACT_ROWS, max(_WARM_UP_ROWS, 2 * CHUNK_BYTES // (8 * columns)))
+    # A sample the size of one of the table's rungs has the same rungs below it.
+    wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
+    sample = _sample(selection, wanted)
+    trial = replace(settings, method="sampled" if rates[1:] else "exact", max_rung_pairs=len(sample))
+    _timed(selection, sample[:_WARM_UP_ROWS], trial)
+    executor, tried = _timed(selection, sample, trial)
+
+    scale = rows / len(sample)
+    # Clustering and the spaces' passes cost about as much a row as the other stages outside counting.
+    seconds = sum(executor.seconds.values()) + 1.5 * (scale - 1) * sum(
+        executor.seconds[stage] for stage in _PER_ROW_STAGES
+    )
+    spaces, disk = {}, 2 * (8 * columns + 8) + 16 * columns * source.untyped
+    for name, cost in executor.costs.items():
+        space = tried[name]
+        pairs = ladder.rung_costs(rows, rates, cost["pilot"][: len(rates)])
+        used = ladder.affordable(pairs, settings.max_rung_pairs)
+        seconds += cost["seconds"] * (scale * sum(pairs[:used]) / sum(cost["pilot"]) - 1)
+        blocks = 2 ** Layout.configured().depth(rows, space.transform.columns, space.shells)
+        spaces[name] = {"blocks": blocks, "rungs": used, "reference_share": rates[used - 1]}
+        disk += 5 * (4 * space.transform.columns + 12) + (20 * space.shells + 64 if name == PROBE else 64)
+    return {
+        "rows": rows,
+        "rows_exact": exact_rows,
+        "columns": columns,
+        "method": "sampled" if rates[1:] else "exact",
+        "spaces": spaces,
+        "threads": threads,
+        "memory_per_worker": WORKER_BYTES + threads * memory_per_thread(rows, columns, settings),
+        "disk_bytes": rows * disk + 4 * min(CHUNK_BYTES, rows * disk) + 2**20,
+        "core_hours": (_START_UP_SECONDS + seconds) / 3600,
+    }
+
+
+def _sample(selection: Selection, rows: int) -> pa.Table:
+    """Rows from the start of parts that are spread over the table."""
+    parts = selection.source.parts
+    chosen = np.unique(np.linspace(0, len(parts) - 1, _PARTS_READ).astype(int))
+    batches: list[pa.Table] = []
+    for done, number in enumerate(chosen, 1):
+        for batch in parts[number](selection.features):
+            batches.append(batch.slice(0, rows * done // len(chosen) - sum(map(len, batches))))
+            batches[-1] = batches[-1].take(np.arange(len(batches[-1])))  # Frees the rest of the batch.
+            if sum(map(len, batches)) >= rows * done // len(chosen):
+                break
+    sample = pa.concat_tables([batch.select(selection.features) for batch in batches], promote_options="permissive")
+    return sample.take(np.random.default_rng(0).permutation(len(sample)))
+
+
+def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[Executor, dict[str, Any]]:
+    # The cost does not depend on the labels, and the top of a sorted file may hold only one class.
+    labels = memory.read(np.arange(len(sample)) % 2)
+    source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
+    trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[])
+    executor, level = Executor(lambda: None), log.level
+    log.setLevel(logging.WARNING)
+    try:
+        with dask.config.set(num_workers=1):
+            result = carry_out(pipeline, executor, settings, trial, None, False)
+    finally:
+        log.setLevel(level)
+    return executor, {name: load_space(result._store, name) for name in executor.costs}

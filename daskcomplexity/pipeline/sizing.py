@@ -1,0 +1,20 @@
+"""The memory that a task needs, from the shape of the table."""
+
+import math
+
+from ..search.pages import BATCH_BYTES
+from ..settings import Settings
+from ..storage.layout import CHUNK_BYTES, Layout, bytes_per_query
+
+
+def memory_per_thread(rows: int, columns: int, settings: Settings) -> int:
+    """The most that one task holds. It levels off once the table is larger than a chunk and a block."""
+    layout = Layout.configured()
+    shapes = [(min(settings.n_components or columns, columns), settings.n_radii)] * ("mrca" in settings.measures)
+    shapes += [(columns, int(math.sqrt(columns) / (settings.shell_width or 0.1)) + 1)] * (
+        "variation" in settings.measures
+    )
+    # Blocks are cut on a sample, so the largest is above the mean.
+    block = max(1.25 * min(rows, layout.block_rows(*shape)) * bytes_per_query(*shape) for shape in shapes)
+    chunk = 6 * min(CHUNK_BYTES, rows * 8 * max(columns, settings.n_radii))
+    return int(max(block + 4 * BATCH_BYTES, chunk) + 2 * CHUNK_BYTES)

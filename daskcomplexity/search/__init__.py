@@ -1,0 +1,1 @@
+"""Who is near whom: blocks, pages, the ladder of samples, and the compiled kernels."""

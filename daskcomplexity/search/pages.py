@@ -1,0 +1,152 @@
+"""Reference blocks in the store. A block's object holds the boxes of its pages, then pages that can be read alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.executor import Task
+from ..storage.store import Store
+from ..storage.work import CHECKSUM_BYTES, LAYOUT
+from .kernels.boxes import box_tree, leaf_boxes, to_leaves
+from .kernels.lanes import LANES
+from .kernels.ordering import kd_order
+
+BATCH_BYTES = 8 * 2**20
+# A request to an object store costs as much as this many bytes, so smaller gaps between pages are read through.
+_REQUEST_BYTES = 2**20
+
+Batch = tuple[np.ndarray, np.ndarray]
+Near = Callable[[np.ndarray], np.ndarray]
+
+
+class Catalogue(NamedTuple):
+    """Where a space's reference blocks are. A finished store keeps them for `score`."""
+
+    store: Store
+    space: str
+
+    @property
+    def blocks_step(self) -> str:
+        return f"index.pages.{self.space}"
+
+    @property
+    def step(self) -> str:
+        return f"{self.blocks_step}.catalogue"
+
+    @classmethod
+    def kept_in(cls, store: Store, space: str) -> "Catalogue | None":
+        catalogue = cls(store, space)
+        if store.header()["layout"]["version"] != LAYOUT or not (listed := store.work.outcomes(catalogue.step)):
+            return None
+        complete = sum(name.endswith(".done") for name in store.work.files.names(catalogue.blocks_step)) == listed[0]
+        return catalogue if complete else None
+
+
+class Rung(NamedTuple):
+    rows: int
+    first_block: int
+    pages: np.ndarray
+    tree: np.ndarray
+
+
+def write_pages(task: Task, points: np.ndarray, labels: np.ndarray, metric: Any, page_rows: int) -> dict[str, Any]:
+    if not len(points):
+        return {"rows": 0}
+    order = kd_order(points, *metric, LANES)
+    leaves = to_leaves(points[order], labels[order], page_rows)
+    pages = leaves.reshape(-1, page_rows // LANES * leaves[0].size)
+    boxes = leaf_boxes(leaves).reshape(len(pages), -1, 2, points.shape[1])
+    boxes = np.stack([boxes[:, :, 0].min(axis=1), boxes[:, :, 1].max(axis=1)], axis=1)
+    task.store.work.write(task.name, [boxes.tobytes(), *(page.tobytes() for page in pages)])
+    return {"rows": len(points), "box": [boxes[:, 0].min(axis=0).tolist(), boxes[:, 1].max(axis=0).tolist()]}
+
+
+def write_catalogue(catalogue: Catalogue, blocks: Sequence[Any], rung_starts: np.ndarray, page_rows: int) -> int:
+    columns = next(len(block["box"][0]) for block in blocks if block["rows"])
+    nowhere = [[np.inf] * columns, [-np.inf] * columns]
+    arrays = {
+        "rows": np.array([block["rows"] for block in blocks]),
+        "boxes": np.array([block.get("box", nowhere) for block in blocks], np.float32),
+        "rung_starts": rung_starts,
+        "page_rows": page_rows,
+    }
+    catalogue.store.work.write_arrays(f"{catalogue.step}/0", arrays)
+    return len(blocks)
+
+
+class References:
+    """A worker's view of a catalogue, holding the broadcast blocks once it has loaded them."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        arrays = catalogue.store.work.read_arrays(f"{catalogue.step}/0")
+        self._work, self._step = catalogue.store.work, catalogue.blocks_step
+        self._columns, page_rows = arrays["boxes"].shape[2], int(arrays["page_rows"])
+        self._page_shape = page_rows // LANES, self._columns + 1, LANES
+        self._page_bytes = 4 * page_rows * (self._columns + 1) + CHECKSUM_BYTES
+        self._broadcast: dict[int, list[Batch]] = {}
+        starts, rows = arrays["rung_starts"].tolist(), arrays["rows"]
+        self.rungs = [
+            Rung(
+                int(rows[start:stop].sum()),
+                start,
+                -(-rows[start:stop] // page_rows),
+                box_tree(arrays["boxes"][start:stop]),
+            )
+            for start, stop in zip(starts, starts[1:])
+        ]
+
+    def batches(self, rung: Rung, near: Near, traffic: list[int]) -> Iterator[Batch]:
+        """Leaves and their tree, for all of a rung that may be in reach. `near` flags the bottom boxes of a tree."""
+        if len(rung.pages) > 1:
+            yield from self._load(rung, near, traffic)
+            return
+        if rung.first_block not in self._broadcast:
+            self._broadcast[rung.first_block] = list(self._load(rung, lambda tree: np.ones(len(tree), bool), traffic))
+        yield from self._broadcast[rung.first_block]
+
+    def _load(self, rung: Rung, near: Near, traffic: list[int]) -> Iterator[Batch]:
+        blocks = np.flatnonzero(near(rung.tree)[: len(rung.pages)] & (rung.pages > 0))
+        capacity = max(1, BATCH_BYTES // self._page_bytes)
+        wanted: list[tuple[str, int]] = []
+        # Page boxes come a few blocks at a time, because in wide data every block is near.
+        for group in np.array_split(blocks, len(blocks) * int(rung.pages.max()) * self._columns // 2**19 + 1):
+            heads = [(f"{self._step}/{rung.first_block + block}", 0, self._head(rung.pages[block])) for block in group]
+            if not heads:
+                continue
+            boxes = np.frombuffer(b"".join(self._work.read_segments(heads)), np.float32).reshape(-1, 2, self._columns)
+            traffic.append(boxes.nbytes)
+            flags = np.split(near(box_tree(boxes.copy()))[: len(boxes)], np.cumsum(rung.pages[group])[:-1])
+            for (task, _, head), own in zip(heads, flags):
+                wanted += [(task, head + page * self._page_bytes) for page in np.flatnonzero(own).tolist()]
+            while len(wanted) >= capacity:
+                yield self._read(wanted[:capacity], traffic)
+                del wanted[:capacity]
+        if wanted:
+            yield self._read(wanted, traffic)
+
+    def _head(self, pages: int) -> int:
+        return int(pages) * 8 * self._columns + CHECKSUM_BYTES
+
+    def _read(self, pages: list[tuple[str, int]], traffic: list[int]) -> Batch:
+        gap = 0 if self._work.files.local else _REQUEST_BYTES
+        spans: list[tuple[str, int, int]] = []
+        places = []
+        for task, start in pages:
+            joins = spans and spans[-1][0] == task and start - spans[-1][2] <= gap
+            spans.append((task, spans.pop()[1] if joins else start, start + self._page_bytes))
+            places.append((len(spans) - 1, start - spans[-1][1]))
+        stored = self._work.read_raw(spans)
+        traffic.append(sum(map(len, stored)))
+        leaves = np.empty((len(pages), np.prod(self._page_shape)), np.float32)
+        for page, (span, start) in enumerate(places):
+            segment = self._work.verified(spans[span][0], stored[span][start : start + self._page_bytes])
+            leaves[page] = np.frombuffer(segment, np.float32)
+        leaves = leaves.reshape(-1, *self._page_shape[1:])
+        return leaves, box_tree(leaf_boxes(leaves))
+
+
+@lru_cache(maxsize=1)
+def load_references(catalogue: Catalogue) -> References:
+    return References(catalogue)

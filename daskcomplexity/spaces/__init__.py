@@ -1,0 +1,1 @@
+"""Stored columns to coordinates: ranges, PCA, a user's projection, and the learned space."""
