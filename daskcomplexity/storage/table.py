@@ -1,8 +1,8 @@
 """The store's copy of the input: its description, and its rows."""
 
 from dataclasses import asdict, dataclass, field
-from itertools import zip_longest
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np

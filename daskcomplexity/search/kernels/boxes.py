@@ -6,7 +6,7 @@ A box is 2 × columns: its lower and upper corner. A tree is a heap of boxes, wi
 
 import numpy as np
 
-from .jit import inline, jit
+from ...jit import inline, jit
 from .lanes import (
     LANES,
     Vector,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ...jit import inline, jit
 from .boxes import fill_tile, sieve, walk
-from .jit import inline, jit
 from .lanes import (
     LANES,
     Vector,

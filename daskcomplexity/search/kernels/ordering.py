@@ -5,7 +5,7 @@ The ladder's pilot also uses this order, so a change to it can change which rung
 
 import numpy as np
 
-from .jit import inline, jit
+from ...jit import inline, jit
 
 _ROWS_JUDGED = 64
 

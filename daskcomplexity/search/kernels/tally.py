@@ -6,7 +6,7 @@ have no partner yet, as in a binary counter of the leaves added.
 
 import numpy as np
 
-from .jit import inline
+from ...jit import inline
 from .lanes import LANES, Vector, broadcast, lane_numbers, load, store, words
 
 WINDOW = 32
