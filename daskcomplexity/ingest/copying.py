@@ -21,7 +21,8 @@ from ..settings import Reading
 from ..storage.store import Store
 from ..storage.table import MISSING_LEVEL, NO_LABEL, Table, load_levels, load_table
 from . import kinds, values
-from .pieces import LABEL, Pieces, inputs, read_piece, read_spans, write_pieces
+from .conversion import LABEL
+from .pieces import Pieces, inputs, read_piece, read_spans, write_pieces
 from .selection import Selection, require_same_length
 
 Spans = Sequence[tuple[str, int, int]]
