@@ -7,16 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..engine.executor import Task
+from ..errors import InputError
 from ..settings import Reading
-from . import values
-from .kinds import Evidence, add_evidence, not_classes
+from . import groups, values, vectors
+from .evidence import Evidence, Sighting, add_evidence, sighting
+from .kinds import not_classes
 from .readers.source import Part
 
-LABEL = "label"
+LABEL, GROUP = "label", "group"
 
 
 class Wanted(NamedTuple):
-    """The columns to take from one source. In a piece they are named f0, f1, …, c0, c1, … and label."""
+    """The columns to take from one source. In a piece they are named f0, f1, …, c0, c1, …, label and group."""
 
     features: list[str]
     nominal: set[str]
@@ -24,10 +26,12 @@ class Wanted(NamedTuple):
     label: str | None
     untyped: bool
     reading: Reading
+    group: str | None = None
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.features, *self.carried, *([] if self.label is None else [self.label])]))
+        names = dict.fromkeys([*self.features, *self.carried, self.label, self.group])
+        return [name for name in names if name is not None]
 
 
 def write_part(task: Task, wanted: Wanted, part: Part) -> dict[str, Any]:
@@ -39,7 +43,9 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> dict[str, Any]:
         arrays, piece = dict(zip(batch.column_names, batch.columns)), {}
         jobs = [(f"f{k}", _feature, name) for k, name in enumerate(wanted.features)]
         jobs += [(f"c{k}", _carried, name) for k, name in enumerate(wanted.carried)]
-        for key, convert, name in jobs + ([] if wanted.label is None else [(LABEL, _label, wanted.label)]):
+        jobs += [] if wanted.label is None else [(LABEL, _label, wanted.label)]
+        jobs += [] if wanted.group is None else [(GROUP, _group, wanted.group)]
+        for key, convert, name in jobs:
             column = arrays[name].chunk(0) if arrays[name].num_chunks == 1 else arrays[name].combine_chunks()
             piece[key], seen = convert(column, name, wanted)
             add_evidence(evidence.setdefault(key, {}), seen, sum(sizes))
@@ -56,21 +62,31 @@ def _feature(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evi
     kind = values.kind_of(column, name)
     if kind == "empty":
         return pa.nulls(len(column)), {}
+    if kind == "vector":
+        if name in wanted.nominal:
+            raise InputError(f'Column "{name}" holds lists, which cannot be categories. Give one value in each row.')
+        lists = vectors.as_lists(column)
+        return lists, {"typed vector": Sighting(len(column)), **vectors.evidence(lists)}
     if name in wanted.nominal or kind == "category":
-        return values.as_text(column, wanted.reading, wanted.untyped), {"category": [len(column), 0, ""]}
+        return values.as_text(column, wanted.reading, wanted.untyped), {"category": Sighting(len(column))}
     if kind == "text":
         text = values.as_text(column, wanted.reading, wanted.untyped)
         return text, values.evidence(text, wanted.reading)
     numbers = values.without_markers(values.typed_numbers(column), wanted.reading)
     if np.isnan(numbers[0]) and np.isnan(numbers).all():
         return pa.nulls(len(column)), {}
-    seen = {f"typed {kind}": [len(column), 0, ""]}
+    seen = {f"typed {kind}": Sighting(len(column))}
     if (infinite := np.isinf(numbers)).any():
-        seen["infinite"] = values.sighting(infinite, numbers)
+        seen["infinite"] = sighting(infinite, numbers)
     return pa.array(numbers), seen
 
 
 def _label(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
+    if pa.types.is_nested(column.type):
+        raise InputError(
+            "The label holds a list or a record in each row. Give one class for each row. If a row can have several, "
+            "analyse each class against the rest."
+        )
     kind = values.kind_of(column.dictionary if pa.types.is_dictionary(column.type) else column, name)
     if pa.types.is_floating(column.type):
         numbers = values.without_markers(values.typed_numbers(column), wanted.reading)
@@ -78,8 +94,12 @@ def _label(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evide
             raise not_classes(name, f"holds {numbers[fractions][0]}, which is not a whole number")
     if pa.types.is_dictionary(column.type) and pa.types.is_floating(column.type.value_type):
         kind = "number" if (values.typed_numbers(column.dictionary) % 1 == 0).all() else "text"
-    seen = {} if kind == "empty" else {kind: [len(column), 0, ""]}
+    seen = {} if kind == "empty" else {kind: Sighting(len(column))}
     return values.as_text(column, wanted.reading, wanted.untyped), seen
+
+
+def _group(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
+    return groups.hashes(column, wanted.reading, wanted.untyped), {}
 
 
 def _carried(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
@@ -96,6 +116,4 @@ def _carried(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evi
             kind = "integer" if column.cast(pa.int64()).cast(column.type).equals(column) else kind
         except pa.ArrowInvalid:
             kind = "text"
-    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        column = pa.array([str(value) for value in column.to_pylist()])
-    return column, {kind: [len(column), 0, ""]}
+    return values.printable(column), {kind: Sighting(len(column))}

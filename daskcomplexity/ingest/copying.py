@@ -6,28 +6,25 @@ treated like one that changes early.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import limits
 from ..engine.executor import Executor, Task, groups
 from ..engine.run import Run
-from ..errors import InputError, counted
-from ..settings import Reading
+from ..errors import InputError, Notice, counted
 from ..storage.store import Store
-from ..storage.table import MISSING_LEVEL, NO_LABEL, Table, load_levels, load_table
-from . import kinds, values
+from ..storage.table import Table, load_levels, load_table
+from . import kinds, vectors
+from .chunks import SPELLINGS, write_chunk
 from .conversion import LABEL
-from .pieces import Pieces, inputs, read_piece, read_spans, write_pieces
+from .pieces import Pieces, inputs, read_piece, write_pieces
+from .readers.source import require_few_columns
 from .selection import Selection, require_same_length
 
-Spans = Sequence[tuple[str, int, int]]
 _MOST_WARNINGS = 5
-_SPELLINGS = "ingest.spellings"
 
 
 def ingest(
@@ -62,13 +59,20 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
         column["levels"] = len(own)
         warnings += kinds.lookalikes(own, f'"{column["name"]}" values')
     if len(warnings) > _MOST_WARNINGS + 1:
-        warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS:,} more columns are like these."]
-    labels = _count_levels(executor, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name})[LABEL]
+        warnings[_MOST_WARNINGS:] = [
+            Notice("more_columns", f"{len(warnings) - _MOST_WARNINGS:,} more columns are like these.")
+        ]
+    labels: dict[str, int] = {}
+    if selection.label is not None:
+        labels = _count_levels(executor, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name})[LABEL]
     classes, class_rows, codes = _decide_classes(run, selection, label_pieces, labels)
+    warnings = [*kinds.lookalikes(classes, "labels"), *warnings]
+    width = sum(column.get("width", 1) for column in features)
+    require_few_columns(width)
 
     table = Table(
         rows=pieces.rows,
-        chunk_rows=run.layout.chunk_rows(len(features), run.settings.n_radii),
+        chunk_rows=run.layout.chunk_rows(width, run.settings.n_radii),
         label=selection.label_name,
         classes=classes,
         class_rows=class_rows,
@@ -76,27 +80,33 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
         carried=[_carried_column(k, column, pieces) for k, column in enumerate(selection.carried)],
         left_out=selection.left_out,
         notes=selection.source.notes,
-        warnings=kinds.lookalikes(classes, "labels") + warnings,
+        warnings=[warning.text for warning in warnings],
+        warning_codes=[warning.code for warning in warnings],
+        group=selection.group,
     )
     take_store()
     table.save(store, levels)
-    store.work.write_json(f"{_SPELLINGS}/0", dict(zip(labels, codes.tolist())))
+    store.work.write_json(SPELLINGS, dict(zip(labels, codes.tolist())))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
-    return sum(map(Counter, executor.step(store, "ingest.chunks", _write_chunk, jobs)), Counter())
+    return sum(map(Counter, executor.step(store, "ingest.chunks", write_chunk, jobs)), Counter())
 
 
-def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[list[dict[str, Any]], list[str]]:
+def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[list[dict[str, Any]], list[Notice]]:
     source = selection.source
     declared = dict.fromkeys(source.numeric, "number") | dict.fromkeys(selection.nominal, "nominal")
     kinds.refuse_second_header(list(pieces.evidence.values()))
     features, warnings = [], []
     for k, name in enumerate(selection.features):
-        stored = load_table(run.reference).features[k] if run.scoring else {"name": name, "kind": declared.get(name)}
+        stored: dict[str, Any] = (
+            load_table(run.reference).features[k] if run.scoring else {"name": name, "kind": declared.get(name)}
+        )
         kind, warning = kinds.feature_kind(
             name, pieces.evidence[f"f{k}"], source.untyped, stored["kind"], selection.reading
         )
         features.append({"name": stored["name"], "kind": kind})
+        if kind == "vector":
+            features[-1]["width"] = vectors.width_of(name, pieces.evidence[f"f{k}"], stored.get("width"))
         warnings += [warning] if warning else []
     return features, warnings
 
@@ -110,12 +120,14 @@ def _decide_classes(
     run: Run, selection: Selection, pieces: Pieces, spellings: dict[str, int]
 ) -> tuple[list[Any], list[int], np.ndarray]:
     name, untyped = selection.label_name, (selection.labels or selection.source).untyped
-    labels = kinds.label_values(name, list(spellings), set(pieces.evidence[LABEL]), untyped, selection.reading.decimal)
+    labels = kinds.label_values(
+        name, list(spellings), set(pieces.evidence.get(LABEL, ())), untyped, selection.reading.decimal
+    )
     stored = load_table(run.reference).classes if run.scoring else []
     labels = kinds.as_stored(labels, stored)
     classes = [*stored, *sorted(set(labels).difference(stored), key=lambda label: (isinstance(label, str), label))]
-    if not run.scoring or not labels:
-        kinds.check_classes(name, classes if labels else [], sum(spellings.values()))
+    if not run.scoring:
+        kinds.check_classes(name, classes, sum(spellings.values()))
     position = {label: code for code, label in enumerate(classes)}
     codes = np.array([position[label] for label in labels], np.int32)
     return classes, np.bincount(codes, list(spellings.values()), len(classes)).astype(int).tolist(), codes
@@ -160,58 +172,3 @@ def _check_levels(totals: dict[str, Counter[str]], names: dict[str, str], hints:
             f'The nominal columns have over {counted(limits.LEVELS, "level")}, most of them in "{names[key]}". '
             + hints[key]
         )
-
-
-@lru_cache(maxsize=1)
-def _vocabularies(store: Store) -> tuple[list[pa.Array], pa.Array, np.ndarray]:
-    labels = store.work.read_json(f"{_SPELLINGS}/0")
-    levels = [pa.array(own, pa.large_string()) for own in load_levels(store)]
-    return levels, pa.array(list(labels), pa.large_string()), np.array([*labels.values(), NO_LABEL], np.int32)
-
-
-def _positions(text: pa.Array, vocabulary: pa.Array) -> np.ndarray:
-    """−1 where missing."""
-    if pa.types.is_dictionary(text.type):
-        return np.append(_positions(text.dictionary, vocabulary), -1)[text.indices.fill_null(-1).to_numpy()]
-    return pc.index_in(text.cast(pa.large_string()), vocabulary).fill_null(-1).to_numpy()
-
-
-def _write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_spans: Spans) -> dict[str, int]:
-    table, (levels, spellings, codes) = load_table(task.store), _vocabularies(task.store)
-    span = table.span(chunk)
-    numeric = np.empty((len(table.numeric), span.stop - span.start))
-    nominal = np.empty((len(table.nominal), span.stop - span.start), np.int32)
-    carried: dict[str, list[np.ndarray]] = {column["array"]: [] for column in table.carried}
-    labels, filled = [], 0
-    for batch in read_spans(task.store, spans):
-        rows, filled = slice(filled, filled + len(batch)), filled + len(batch)
-        numbers, categories = iter(numeric), zip(nominal, levels)
-        for column, array in zip(table.features, batch.columns):
-            if column["kind"] == "nominal":
-                target, vocabulary = next(categories)
-                target[rows] = _positions(array, vocabulary) + 1
-            elif pa.types.is_floating(array.type) or pa.types.is_null(array.type):
-                next(numbers)[rows] = values.typed_numbers(array)
-            else:
-                next(numbers)[rows] = values.without_markers(values.parse(array, column["kind"], reading), reading)
-        for number, column in enumerate(table.carried):
-            carried[column["array"]].append(_carried_values(batch[f"c{number}"], column["type"]))
-        if spans == label_spans:
-            labels.append(_positions(batch[LABEL], spellings))
-    labels = labels or [_positions(batch[LABEL], spellings) for batch in read_spans(task.store, label_spans)]
-
-    arrays = {"table/numeric": numeric.T, "table/nominal": nominal.T, "table/label": codes[np.concatenate(labels)]}
-    task.store.write_chunk(span.start, arrays | {path: np.concatenate(parts) for path, parts in carried.items()})
-    missing = [
-        *zip(table.numeric, np.isnan(numeric).sum(axis=1)),
-        *zip(table.nominal, (nominal == MISSING_LEVEL).sum(axis=1)),
-    ]
-    return {column["name"]: int(count) for column, count in missing if count}
-
-
-def _carried_values(column: pa.Array, kind: str) -> np.ndarray:
-    if kind == "text":
-        return column.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False)
-    if kind == "float":
-        return values.typed_numbers(column)
-    return column.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()

@@ -13,7 +13,7 @@ from ..storage.lifecycle import digest
 from ..storage.store import Store
 from . import values
 from .conversion import Wanted, write_part
-from .kinds import Evidence, add_evidence
+from .evidence import Evidence, add_evidence
 from .readers.source import Part, Source, fingerprint_files
 from .selection import Selection
 
@@ -44,7 +44,13 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
         reading = replace(reading, na_values=())
     carried = [column["column"] for column in selection.carried]
     own = Wanted(
-        selection.features, selection.nominal, carried, None if labels else selection.label, source.untyped, reading
+        selection.features,
+        selection.nominal,
+        carried,
+        None if labels else selection.label,
+        source.untyped,
+        reading,
+        selection.group,
     )
     return [
         (source, own),

@@ -1,28 +1,32 @@
-"""Which column is the label, the id and each feature."""
+"""Which column is the label, the id, the group and each feature."""
 
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import limits
 from ..errors import InputError, quoted, suggestion
 from ..settings import Column, Reading
+from ..storage.table import Table
 from .readers import open_source
-from .readers.source import Source
+from .readers.source import Source, require_few_columns
 
 
 @dataclass
 class Selection:
-    """The label is in `source`, unless it came apart as `y`. `carried` lists {column, name, role}."""
+    """The label is in `source`, unless it came apart as `y`. `carried` lists {column, name, role}.
+
+    Under `score` there may be no label, and `label` is then None.
+    """
 
     source: Source
     labels: Source | None
     reading: Reading
-    label: str
+    label: str | None
     features: list[str]
     nominal: set[str]
     carried: list[dict[str, Any]]
     left_out: list[str]
+    group: str | None = None
 
     @property
     def rows(self) -> int:
@@ -31,57 +35,94 @@ class Selection:
         return known or 2**20 * len(self.source.parts)
 
     @property
+    def width(self) -> int:
+        """The values in a row, with each coordinate of a vector counted, as far as the first rows show it."""
+        return sum(self.source.widths.get(name, 1) for name in self.features)
+
+    @property
     def label_name(self) -> str:
-        return self.label if self.labels is None or self.labels.named else "label"
+        return self.label if self.label is not None and (self.labels is None or self.labels.named) else "label"
 
 
-def select(
-    data: Any, y: Any, reading: Reading, usual_label: str | None = None, usual_id: str | None = None
-) -> Selection:
-    """The usual label and id serve where the table has those columns and `reading` names none."""
+def select(data: Any, y: Any, reading: Reading) -> Selection:
     source = open_source(data, reading)
-    if usual_label in source.names:
-        source.label = usual_label
-    if reading.id is None and usual_id in source.names:
-        reading = replace(reading, id=usual_id)
-    names = [name for name in source.names if source.index.get(name, name) == name]
-    labels = None if y is None else _open_labels(y, source, reading)
-    if labels is not None:
-        label = labels.names[0]
-    elif reading.label is not None or source.label is not None:
-        label = resolve(source.label if reading.label is None else reading.label, names, "label")  # type: ignore[arg-type]
-    else:
+    if y is None and reading.label is None and source.label is None:
         raise InputError(
-            f"No label was given. Name its column with --label (label=), or pass y. Columns: {quoted(names, 20)}."
+            "No label was given. Name its column with --label (label=), or pass y. "
+            f"Columns: {quoted(_choices(source), 20)}."
         )
+    return _select(source, y, reading)
 
-    identifier = None if reading.id is None else resolve(reading.id, names, "id")
+
+def select_like(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
+    """New rows for `score`, with the stored table's features in its order: by name, or else by position.
+
+    The stored label, id and group serve where the new rows have those columns and `reading` names none.
+    """
+    source, wanted = open_source(data, reading), [column["name"] for column in table.features]
+    if source.widened is not None:
+        source = source.widened(wanted)
+    if table.label in source.names and table.label not in wanted:
+        source.label = table.label
+    stored_id = next((column["name"] for column in table.carried if column["role"] == "id"), None)
+    if reading.id is None and stored_id in source.names:
+        reading = replace(reading, id=stored_id)
+    if reading.group is None and table.group in source.names:
+        reading = replace(reading, group=table.group)
+    selection = _select(source, y, reading)
+    if selection.label is None:
+        source.notes.append(f'There is no column "{table.label}", so the rows have no labels.')
+    offered = selection.features
+    if missing := sorted(set(wanted) - set(offered)):
+        if source.named or len(offered) != len(wanted):
+            raise InputError(
+                f"The new rows lack the stored columns {quoted(missing)}. Their columns are {quoted(offered)}."
+            )
+    else:
+        selection.left_out += sorted(set(offered) - set(wanted))
+        selection.features = wanted
+    selection.nominal = {
+        name for name, column in zip(selection.features, table.features) if column["kind"] == "nominal"
+    }
+    return selection
+
+
+def _select(source: Source, y: Any, reading: Reading) -> Selection:
+    names = _choices(source)
+    labels = None if y is None else _open_labels(y, source, reading)
+    label, identifier, group = (
+        None if column is None else resolve(column, names, option)
+        for option, column in (("label", reading.label), ("id", reading.id), ("group", reading.group))
+    )
+    if label is None and labels is None:
+        label = source.label
     dropped, wanted = _resolve_all(reading.drop, names, "drop"), _resolve_all(reading.features, names, "features")
-    reserved = {identifier, *(set(source.index) - wanted), *([] if labels else [label])}
-    if (labels is None and label in {identifier, *wanted}) or identifier in wanted:
-        raise InputError("The label, the id and the features must be different columns. Name each column once.")
+    if (label is not None and label in {identifier, group, *wanted}) or wanted & {identifier, group}:
+        raise InputError(
+            "The label, the id or group, and the features must be different columns. Name each column once."
+        )
+    reserved = {label, identifier, group, *(set(source.index) - wanted)}
     features = [
         name for name in names if name not in reserved and name not in dropped and (name in wanted or not wanted)
     ]
     if not features:
-        raise InputError(
-            f"No feature is left among {quoted(names)}. Check --drop, --features and the file's separator."
-        )
-    if len(features) > limits.COLUMNS:
-        raise InputError(
-            f"There are {len(features):,} feature columns, and the limit is {limits.COLUMNS:,}. "
-            "Choose some with --features, or reduce them first."
-        )
+        raise InputError(f"No feature is left among {quoted(names)}. Check --drop, --features and --separator.")
     if source.rows == 0:
         raise InputError("The data has no rows. Give a table with at least two.")
     carried = [{"column": column, "name": name, "role": "index"} for column, name in source.index.items()]
     if identifier is not None:
         carried.append({"column": identifier, "name": identifier, "role": "id"})
-    nominal = source.nominal | _resolve_all(reading.nominal, names, "nominal")
+    nominal = set(source.nominal | _resolve_all(reading.nominal, names, "nominal"))
     used = reserved.union(features)
-    return Selection(
-        source, labels, reading, label, features, set(nominal), carried, [n for n in names if n not in used]
-    )
+    left_out = [name for name in names if name not in used]
+    require_few_columns(len(features))
+    label = labels.names[0] if labels else label
+    return Selection(source, labels, reading, label, features, nominal, carried, left_out, group)
+
+
+def _choices(source: Source) -> list[str]:
+    """The columns that an option can name."""
+    return [name for name in source.names if source.index.get(name, name) == name]
 
 
 def resolve(column: Column, names: list[str], option: str) -> str:

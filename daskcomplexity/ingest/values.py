@@ -2,7 +2,6 @@
 
 import unicodedata
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,8 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..settings import Reading
+from . import vectors
+from .evidence import Evidence, sighting
 
 MARKERS = ("?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
 NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
@@ -28,7 +29,7 @@ _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def kind_of(column: pa.Array, name: str) -> str:
-    """number, boolean, date, text, category, or empty where there is no value to tell by."""
+    """number, boolean, date, text, category, vector, or empty where there is no value to tell by."""
     types, own = pa.types, column.type
     if column.null_count == len(column):
         return "empty"
@@ -42,7 +43,11 @@ def kind_of(column: pa.Array, name: str) -> str:
         return "number" if types.is_time(own) else "date"
     if types.is_dictionary(own):
         return "category"
-    raise InputError(f'Column "{name}" holds {own}, not numbers or text. Flatten it, or leave it out with --drop.')
+    if vectors.holds_vectors(own):
+        return "vector"
+    raise InputError(
+        f'Column "{name}" holds {own}, not numbers, text or lists of numbers. Flatten it, or leave it out with --drop.'
+    )
 
 
 def typed_numbers(column: pa.Array) -> np.ndarray:
@@ -81,6 +86,27 @@ def plain(text: pa.Array) -> pa.Array:
     return text.dictionary_decode() if pa.types.is_dictionary(text.type) else text
 
 
+def unmarked(text: pa.Array) -> pa.Array:
+    """Text with the usual marks of a missing value as null."""
+    return _without(plain(text).cast(pa.large_string()), MARKERS)
+
+
+def printable(column: pa.Array) -> pa.Array:
+    """A column that can be cast to text. Bytes that are not UTF-8 are spelled in hexadecimal."""
+    if "binary" in str(column.type) and not pa.types.is_nested(column.type):
+        return pa.array([None if value is None else _spelled(value) for value in column.to_pylist()], pa.string())
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+    return column
+
+
+def _spelled(value: bytes) -> str:
+    with suppress(UnicodeDecodeError):
+        if value.decode().isprintable():
+            return value.decode()
+    return value.hex()
+
+
 def parse(text: pa.Array, kind: str, reading: Reading) -> np.ndarray:
     """Text as float64. A value that is not of the kind becomes NaN, so check `evidence` first."""
     text = plain(text)
@@ -107,9 +133,9 @@ def without_markers(numbers: np.ndarray, reading: Reading) -> np.ndarray:
     return np.where(np.isin(numbers, markers), np.nan, numbers)
 
 
-def evidence(text: pa.Array, reading: Reading) -> dict[str, list[Any]]:
-    """[how many, first row, first value] for each thing that the values of a text column can be."""
-    text = _without(plain(text), MARKERS)
+def evidence(text: pa.Array, reading: Reading) -> Evidence:
+    """What the values of a text column can be read as."""
+    text, printed = unmarked(text), {}
     numbers = parse(text, "number", reading)
     other = text.is_valid().to_numpy(zero_copy_only=False) & np.isnan(numbers)
     found = {"number": ~np.isnan(numbers), "infinite": np.isinf(without_markers(numbers, reading))}
@@ -122,13 +148,10 @@ def evidence(text: pa.Array, reading: Reading) -> dict[str, list[Any]]:
                 matching = matching & ~np.isnan(parse(encoded.dictionary, name, reading))
             found[name] = other & matching[codes]
             other = other & ~found[name]
-        found["word"] = other
-    return {name: sighting(flags, text) for name, flags in found.items() if flags.any()}
-
-
-def sighting(flags: np.ndarray, values: Any) -> list[Any]:
-    first = int(flags.argmax())
-    return [int(flags.sum()), first, str(values[first])[:40]]
+        lists = other & _matches(encoded.dictionary, vectors.PRINTED).to_numpy(zero_copy_only=False)[codes]
+        printed = vectors.printed_evidence(text, lists) if lists.any() else {}
+        found["word"] = other & ~lists
+    return {name: sighting(flags, text) for name, flags in found.items() if flags.any()} | printed
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.Array:

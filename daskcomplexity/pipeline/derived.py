@@ -7,13 +7,13 @@ from typing import Any
 from ..analysis import pipeline
 from ..engine.executor import Executor, executor_for
 from ..engine.run import Run
-from ..errors import InputError, quoted
-from ..ingest.selection import Selection, select
+from ..errors import InputError
+from ..ingest.selection import select_like
 from ..result import Path, Result
 from ..settings import READING_NAMES, Reading, require_known
 from ..storage.layout import Layout
 from ..storage.store import Store
-from ..storage.table import Table, load_table
+from ..storage.table import load_table
 from .advice import class_warnings
 from .inherit import check_projection, copy_counts
 from .profiles import profiles_from_counts
@@ -45,27 +45,8 @@ def score_with(
     store, settings = result._store, replace(result.settings, projection=projection)
     check_projection(Run(store, store, settings, Layout()))
     stored = {name: result._header["reading"][name] for name in ("decimal", "encoding", "na_values")}
-    selection = _matched(data, y, Reading(**{**stored, **options}), load_table(store))
+    selection = select_like(data, y, Reading(**{**stored, **options}), load_table(store))
     return carry_out(pipeline, executor, settings, selection, output, overwrite, reference=store)
-
-
-def _matched(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
-    """The new table's columns in the stored order: by name, or by position where it has no names."""
-    usual_id = next((column["name"] for column in table.carried if column["role"] == "id"), None)
-    selection = select(data, y, reading, usual_label=table.label, usual_id=usual_id)
-    wanted, offered = [column["name"] for column in table.features], selection.features
-    if missing := sorted(set(wanted) - set(offered)):
-        if selection.source.named or len(offered) != len(wanted):
-            raise InputError(
-                f"The new rows lack the stored columns {quoted(missing)}. Their columns are {quoted(offered)}."
-            )
-    else:
-        selection.left_out += sorted(set(offered) - set(wanted))
-        selection.features = wanted
-    selection.nominal = {
-        name for name, column in zip(selection.features, table.features) if column["kind"] == "nominal"
-    }
-    return selection
 
 
 def recluster(result: Result, n_regions: int, output: Path | None, overwrite: bool) -> Result:

@@ -35,7 +35,7 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     source, columns = selection.source, len(selection.features)
     rows, exact_rows = selection.rows, source.rows is not None
     if not exact_rows and rows < _COUNTED_ROWS:
-        rows, exact_rows = sum(len(batch) for part in source.parts for batch in part([selection.label])), True
+        rows, exact_rows = sum(len(batch) for part in source.parts for batch in part(selection.features[:1])), True
     if rows < 2:
         raise InputError("The data has under two rows. Give a table with more.")
     rates = ladder.full_ladder(rows, settings.method)

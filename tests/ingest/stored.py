@@ -5,31 +5,40 @@ import pandas as pd
 
 from daskcomplexity.engine.executor import executor_for
 from daskcomplexity.ingest.copying import ingest
-from daskcomplexity.ingest.selection import select
+from daskcomplexity.ingest.selection import select, select_like
 from daskcomplexity.pipeline.running import carry_out
 from daskcomplexity.settings import split_options
-from daskcomplexity.storage.table import feature_frame, load_table
+from daskcomplexity.storage.table import feature_frame, join_rows, load_table, read_rows
 
 
 def stored(data, y=None, **options):
-    """The features and then the label, with the warnings and notes in `attrs`."""
-    frames = []
+    """The features and then the label. `attrs` has the warnings, their codes, the notes, the vectors and the groups."""
+    return _ingested(data, y, options, None)[0]
 
+
+def stored_like(old, new, old_options, **options):
+    """The same for new rows under `score`."""
+    return _ingested(new, None, options, _ingested(old, None, old_options, None)[1])[0]
+
+
+def _ingested(data, y, options, reference):
     def only_ingest(job, selection):
-        store = job.run.store
         ingest(job.executor, job.run, selection, job.chunking, job.take_store)
-        table = load_table(store)
-        frame = feature_frame(store, store.read("table/numeric"), store.read("table/nominal"))
-        frame[table.label] = pd.Series(
-            np.array([*table.classes, None], object)[store.read("table/label")], dtype=object
-        )
-        frame.attrs = {"warnings": table.warnings, "notes": table.notes}
-        frames.append(frame)
         return {}
 
     settings, reading = split_options(options)
-    carry_out(only_ingest, executor_for(None), settings, select(data, y, reading), None, False)
-    return frames[0]
+    old = reference and reference._store
+    selection = select_like(data, y, reading, load_table(old)) if old else select(data, y, reading)
+    result = carry_out(only_ingest, executor_for(None), settings, selection, None, False, old)
+    store = result._store
+    table = load_table(store)
+    rows = join_rows([read_rows(store, chunk) for chunk in table.chunks])
+    frame = feature_frame(store, rows.numeric, rows.nominal)
+    frame[table.label] = pd.Series(np.array([*table.classes, None], object)[rows.label], dtype=object)
+    frame.attrs = {"warnings": table.warnings, "codes": table.warning_codes, "notes": table.notes, "table": table}
+    frame.attrs["vectors"] = rows.vectors.tolist()
+    frame.attrs["groups"] = table.group and store.read("table/group").tolist()
+    return frame, result
 
 
 def cells(frame):

@@ -91,7 +91,7 @@ def test_masked_values_are_missing():
 
 
 def test_nested_values_are_refused_unless_dropped():
-    frame = FRAME.assign(tags=[[1, 2]] * 50)
+    frame = FRAME.assign(tags=[["a", "b"]] * 50)
     with pytest.raises(InputError, match='"tags".*--drop'):
         stored(frame, label="y")
     assert cells(stored(frame, label="y", drop="tags")) == ROWS

@@ -1,6 +1,7 @@
 """Arrays on disk, Zarr and .npy, and the step from NumPy and pandas values to Arrow."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from ...settings import Reading
 from ...storage.files import filesystem
 from .source import Source, batch_rows, file_size, open_binary, unnamed
 
+LISTS = list, tuple, np.ndarray
 _BATCHES_PER_PART = 4
 
 
@@ -42,6 +44,8 @@ def to_arrow(values: Any, name: str) -> pa.Array:
         values = pd.Categorical(values).rename_categories(str)
     if isinstance(values.dtype, pd.PeriodDtype):
         values = pd.PeriodIndex(values).to_timestamp()
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        return pa.FixedSizeListArray.from_arrays(to_arrow(values.reshape(-1, *values.shape[2:]), name), values.shape[1])
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "SUT":
             values = (values.astype(str) if values.dtype.kind == "S" else values).astype(object)
@@ -52,8 +56,18 @@ def to_arrow(values: Any, name: str) -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
+        if any(isinstance(value, LISTS) for value in values):
+            # Lists and arrays of several types. A lone value becomes an empty list, which is then refused by its row.
+            with suppress(ValueError, TypeError), np.errstate(over="ignore"):
+                return pa.array([_as_vector(value) for value in values], pa.large_list(pa.float32()))
         # Numbers mixed with text. As text they meet the same checks as a column in a file.
         return pa.array([None if pd.isna(value) is True else str(value) for value in values], pa.string())
+
+
+def _as_vector(value: Any) -> np.ndarray | None:
+    if isinstance(value, LISTS):
+        return np.asarray(value, np.float32).ravel()
+    return None if pd.isna(value) is True else np.empty(0, np.float32)
 
 
 def read_zarr(files: list[str], reading: Reading) -> Source:

@@ -9,10 +9,12 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import zarr
 from scipy import sparse
 
 from ...errors import InputError
+from ..vectors import holds_vectors
 from . import arrays
 from .source import Part, Source, batch_rows, unnamed
 
@@ -31,6 +33,7 @@ def read(data: Any) -> Source:
         data = pd.Series(data).to_frame()
     if isinstance(data, pd.DataFrame):
         source = _describe(data, keep_index=not data.index.equals(pd.RangeIndex(len(data))))
+        source.widths = _frame_widths(data)
         return _sliced(source, len(data), lambda rows: _frame_part(data.iloc[rows], source.names))
     if type(data).__module__.startswith("polars"):
         data = data.collect() if hasattr(data, "collect") else data
@@ -39,7 +42,7 @@ def read(data: Any) -> Source:
         data = pa.table({"label": data})
     if isinstance(data, pa.Table | pa.RecordBatch):
         table = pa.table(data)
-        source = Source(table.column_names, [], index=pandas_index(table.schema))
+        source = Source(table.column_names, [], index=pandas_index(table.schema), widths=arrow_widths(table))
         # A pickled slice would carry its whole parent, so each part is taken.
         return _sliced(source, len(table), lambda rows: partial(_arrow_batches, table.take(np.r_[rows])))
     if sparse.issparse(data):
@@ -65,8 +68,31 @@ def pandas_index(schema: pa.Schema) -> dict[str, str | None]:
     return {name: None if name.startswith("__") else name for name in saved}
 
 
+def arrow_widths(table: pa.Table) -> dict[str, int]:
+    """The longest list in each column of lists."""
+    widths = {}
+    for name, column in zip(table.column_names, table.columns):
+        if isinstance(column.type, pa.FixedShapeTensorType):
+            widths[name] = column.type.storage_type.list_size
+        elif holds_vectors(column.type):
+            widths[name] = pc.max(pc.list_value_length(column)).as_py() or 1
+    return widths
+
+
+def _frame_widths(frame: pd.DataFrame) -> dict[str, int]:
+    """The length of the first list in each column of lists."""
+    widths = {}
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype):
+            column = frame.iloc[:, position]
+            first = next(iter(column.iloc[np.flatnonzero(column.notna())[:1]]), None)
+            if isinstance(first, arrays.LISTS):
+                widths[str(frame.columns[position])] = max(len(first), 1)
+    return widths
+
+
 def _sliced(source: Source, rows: int, part: Any) -> Source:
-    size = batch_rows(len(source.names))
+    size = batch_rows(len(source.names) + sum(source.widths.values()))
     source.rows, source.parts = rows, [part(slice(start, min(start + size, rows))) for start in range(0, rows, size)]
     return source
 
@@ -111,7 +137,8 @@ def _frame_part(frame: pd.DataFrame, names: list[str]) -> Part:
 def _frame_batches(frame: pd.DataFrame, names: list[str], columns: Sequence[str]) -> Iterator[pa.Table]:
     if [str(name) for name in frame.columns] != names[: frame.shape[1]]:
         raise InputError("The partitions of the frame have different columns. Give them all the same ones.")
-    positions, size = {name: position for position, name in enumerate(names)}, batch_rows(len(columns))
+    positions = {name: position for position, name in enumerate(names)}
+    size = batch_rows(len(columns) + sum(_frame_widths(frame).values()))
     for start in range(0, len(frame), size):
         rows = frame.iloc[start : start + size]
         values = [column for _, column in rows.items()]

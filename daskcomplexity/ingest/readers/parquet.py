@@ -40,16 +40,31 @@ def read(files: list[str], reading: Reading) -> Source:
         names = [*stored, *constants]
         if not source.names:
             source.names, source.index = names, pandas_index(parquet.schema_arrow)
+            source.widths = _widths(parquet)
         if odd := sorted(set(names) ^ set(source.names)):
             raise InputError(f"Only one of {files[0]} and {url} has {quoted(odd)}. Give all files the same columns.")
         waiting, rows = [], 0
         for group in range(parquet.num_row_groups):
             waiting.append(group)
             rows += parquet.metadata.row_group(group).num_rows
-            if rows >= _BATCHES_PER_PART * batch_rows(len(names)) or group == parquet.num_row_groups - 1:
+            if (
+                rows >= _BATCHES_PER_PART * batch_rows(len(names) + sum(source.widths.values()))
+                or group == parquet.num_row_groups - 1
+            ):
                 source.parts.append(partial(_batches, url, waiting, constants))
                 source.rows, waiting, rows = (source.rows or 0) + rows, [], 0
     return source
+
+
+def _widths(parquet: pq.ParquetFile) -> dict[str, int]:
+    """The mean length of each column of lists, in the row group where it is greatest."""
+    widths: dict[str, int] = {}
+    lists = [k for k in range(len(parquet.schema)) if parquet.schema.column(k).max_repetition_level]
+    for group in map(parquet.metadata.row_group, range(parquet.num_row_groups if lists else 0)):
+        for chunk in map(group.column, lists):
+            name = chunk.path_in_schema.rsplit(".", 2)[0]
+            widths[name] = max(widths.get(name, 1), -(-chunk.num_values // max(group.num_rows, 1)))
+    return widths
 
 
 def _partition_value(text: str, whole: bool) -> pa.Scalar:
@@ -68,7 +83,9 @@ def _batches(
         most_rows = max(parquet.metadata.row_group(group).num_rows for group in groups)
         width = max(1, _DECODING_BYTES // min(_COLUMN_BYTES, 32 * max(most_rows, 1)))
         bands = [stored[first : first + width] for first in range(0, max(len(stored), 1), width)]
-        readers = (parquet.iter_batches(batch_rows(len(columns)), groups, band, use_threads=False) for band in bands)
+        widths = _widths(parquet)
+        size = batch_rows(sum(widths.get(name, 1) for name in columns))
+        readers = (parquet.iter_batches(size, groups, band, use_threads=False) for band in bands)
         try:
             for batches in _side_by_side(readers, url) if bands[1:] else ([batch] for batch in next(readers)):
                 arrays = {name: array for batch in batches for name, array in zip(batch.schema.names, batch.columns)}

@@ -7,6 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from ... import limits
+from ...errors import InputError
 from ...storage.files import filesystem
 
 BATCH_BYTES = 16 * 2**20
@@ -35,13 +37,32 @@ class Source:
     """The label, where the format says which column that is."""
     index: dict[str, str | None] = field(default_factory=dict)
     """Columns that hold a pandas index, with the name of each level."""
+    widths: dict[str, int] = field(default_factory=dict)
+    """The lengths of the vector columns, as far as the first rows or the file's description show them."""
+    sparse: bool = False
+    """The input leaves its zeros out. The store holds them all."""
+    widened: "Callable[[list[str]], Source] | None" = None
+    """Gives the source with these columns too, where the format leaves a column of zeros out."""
     files: list[str] = field(default_factory=list)
+    """Every file that decides the rows."""
+    files_before: list[str] = field(default_factory=list)
+    """The files by which release 0.1.0 knew this input, where they are not `files`."""
+    misread_before: str | None = None
+    """The kind of input, such as "a Delta table", where release 0.1.0 misread that kind."""
     named: bool = True
     notes: list[str] = field(default_factory=list)
 
 
 def batch_rows(columns: int, bytes_per_value: int = 8) -> int:
     return max(16, min(_BATCH_ROWS, BATCH_BYTES // (bytes_per_value * max(columns, 1))))
+
+
+def require_few_columns(count: int) -> None:
+    if count > limits.COLUMNS:
+        raise InputError(
+            f"There are {count:,} feature columns or coordinates, and the limit is {limits.COLUMNS:,}. "
+            "Choose some with --features, or reduce them first."
+        )
 
 
 def unnamed(count: int) -> list[str]:
