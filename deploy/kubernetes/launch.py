@@ -9,6 +9,7 @@ import signal
 import ssl
 import sys
 import time
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -20,6 +21,10 @@ NAME = "daskcomplexity-nightly"  # As in rbac.yaml. One name means one run at a 
 DASK, CORE, BATCH = "apis/kubernetes.dask.org/v1", "api/v1", "apis/batch/v1"
 SECONDS_BETWEEN_LOOKS = 2
 SECONDS_FOR_THE_OPERATOR = 600
+SECONDS_FOR_THE_API = 600  # An upgrade of the control plane takes minutes, and the run goes on without it.
+SECONDS_FOR_TIDYING = 20
+# A token that was being replaced, a slow request, or too many. Any status from 500 up may pass too.
+PASSING_STATUSES = (401, 408, 429)
 
 
 class Api:
@@ -30,8 +35,29 @@ class Api:
         trusted = ssl.create_default_context(cafile=account / "ca.crt")
         self.opener = build_opener(ProxyHandler({}), HTTPSHandler(context=trusted))
 
-    def __call__(self, method: str, group: str, path: str, body: Any = None) -> str:
-        """Empty where the object is not there."""
+    def __call__(self, method: str, group: str, path: str, body: Any = None, patience: float | None = None) -> str:
+        """Empty where the object is not there. An error that may pass is tried again for `patience` seconds."""
+        deadline, repeated = time.monotonic() + (patience or SECONDS_FOR_THE_API), False
+        while True:
+            try:
+                return self.send(method, group, path, body)
+            except HTTPError as error:
+                # An earlier try may have created the object, although its answer was lost.
+                if (error.code == 404 and method != "POST") or (error.code == 409 and method == "POST" and repeated):
+                    return ""
+                fault = f"{method} {path}: {error.code} {error.reason}"
+                if error.code < 500 and error.code not in PASSING_STATUSES:
+                    raise OSError(f"{fault}: {error.read().decode()}") from None
+            except (OSError, HTTPException) as error:
+                fault = f"{method} {path}: {error!r}"
+            if time.monotonic() > deadline:
+                raise OSError(f"The API server still fails: {fault}")
+            if not repeated:
+                say(f"trying again after {fault}")
+            repeated = True
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+
+    def send(self, method: str, group: str, path: str, body: Any) -> str:
         token = (self.account / "token").read_text().strip()  # It is replaced while the pod runs.
         request = Request(
             f"{self.server}/{group}/namespaces/{self.namespace}/{path}",
@@ -39,13 +65,8 @@ class Api:
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             method=method,
         )
-        try:
-            with self.opener.open(request, timeout=60) as response:
-                return response.read().decode(errors="replace")
-        except HTTPError as error:
-            if error.code == 404 and method != "POST":
-                return ""
-            raise OSError(f"{method} {path}: {error.read().decode()}") from None
+        with self.opener.open(request, timeout=60) as response:
+            return response.read().decode(errors="replace")
 
 
 def dask_job(file: Path, date: str) -> dict[str, Any]:
@@ -56,8 +77,8 @@ def dask_job(file: Path, date: str) -> dict[str, Any]:
     return job
 
 
-def remove(api: Api) -> None:
-    api("DELETE", DASK, f"daskjobs/{NAME}", {"propagationPolicy": "Foreground"})
+def remove(api: Api, patience: float | None = None) -> None:
+    api("DELETE", DASK, f"daskjobs/{NAME}", {"propagationPolicy": "Foreground"}, patience)
 
 
 def client_status(api: Api) -> int:
@@ -94,13 +115,16 @@ def main(file: Path, account: Path) -> int:
         say(f"started the run of {date}; follow it with: kubectl logs --follow {NAME}-runner")
         status = client_status(api)
         try:
-            print(api("GET", CORE, f"pods/{NAME}-runner/log"), end="")
+            print(api("GET", CORE, f"pods/{NAME}-runner/log", patience=SECONDS_FOR_TIDYING), end="")
         except OSError as error:
             say(f"the client's log is lost: {error}")
         say(f"the client exited with {status}")
         return status
     finally:
-        remove(api)
+        try:
+            remove(api, SECONDS_FOR_TIDYING)
+        except OSError as error:  # The client's status matters more.
+            say(f"the DaskJob {NAME} is left until the next run, or until you delete it: {error}")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,10 @@ MOST_RESTARTS=20
 
 # A requeued job must write to the same {date}, even after midnight.
 started=.daskcomplexity-$SLURM_JOB_ID.date
-[ "${SLURM_RESTART_COUNT:-0}" -gt 0 ] && [ -s "$started" ] || date -u +%F >"$started"
+if [ "${SLURM_RESTART_COUNT:-0}" -eq 0 ] || [ ! -s "$started" ]; then
+    date -u +%F >"$started"
+    export SLURM_RESTART_COUNT=0  # A first attempt inherits the count of any job that submitted it.
+fi
 
 warned=
 trap 'warned=1; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
@@ -40,7 +43,7 @@ status=$?
 if [ $status -le 128 ]; then
     rm -f "$started"
 elif [ -n "$warned" ] || scontrol show job "$SLURM_JOB_ID" | grep -q 'PreemptTime=[0-9]'; then
-    if [ "${SLURM_RESTART_COUNT:-0}" -lt $MOST_RESTARTS ]; then
+    if [ "$SLURM_RESTART_COUNT" -lt $MOST_RESTARTS ]; then
         echo "$(date +%FT%T%z) requeueing job $SLURM_JOB_ID" >&2
         scontrol requeue "$SLURM_JOB_ID"
     fi

@@ -1,14 +1,21 @@
-"""What needs no Slurm. tests/deploy runs the rest on a real one."""
+"""Job queues, with stand-ins for their commands. tests/deploy runs the rest on a real Slurm."""
 
 import os
+import signal
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import dask
 import pytest
 from clusters.servers import BIN
-from helpers import wavy_frame
+from helpers import wait_for, wavy_frame
 
 from daskcomplexity.cli import main
+from daskcomplexity.clusters.launch import cluster
+from daskcomplexity.clusters.spec import ClusterSpec
+from daskcomplexity.errors import RunError
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -49,10 +56,64 @@ def test_the_pbs_example_submits_workers_and_withdraws_them(tmp_path):
     assert Path("2024-02-01.zarr").exists()
 
 
-def test_a_queue_that_refuses_the_job(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("PATH", programs(tmp_path, sbatch="echo no such partition >&2; exit 1", scancel=":"))
-    assert main(["analyze", "--config=job.toml", "--cluster=slurm"]) == 2
-    assert "sbatch refused a worker's job: no such partition" in capsys.readouterr().err
+def lines(name):
+    return Path(name).read_text().splitlines() if Path(name).exists() else []
+
+
+def test_a_queue_that_refuses_every_job(tmp_path, monkeypatch, capsys):
+    sbatch = "echo >>tries; echo no such partition >&2; exit 1"
+    monkeypatch.setenv("PATH", programs(tmp_path, sbatch=sbatch, scancel=":"))
+    assert main(["analyze", "--config=job.toml", "--cluster=slurm", "--worker-timeout=2"]) == 2
+    log = capsys.readouterr().err
+    assert log.count("sbatch refused a worker's job: no such partition") == 1 and "--worker-timeout" in log
+    assert len(lines("tries")) > 1
+
+
+def test_a_refused_job_is_submitted_again_and_a_run_left_without_workers_fails(tmp_path, monkeypatch):
+    # Only the third submission is accepted. Its job's id is its process group.
+    sbatch = """
+        echo >>tries
+        [ $(wc -l <tries) = 3 ] || { echo QOSMaxSubmitJobPerUserLimit >&2; exit 1; }
+        cp "$1" job.sh
+        setsid bash job.sh >worker.log 2>&1 &
+        echo $! | tee jobs"""
+    monkeypatch.setenv("PATH", programs(tmp_path, sbatch=sbatch, scancel=":"))
+    spec = ClusterSpec(kind="slurm", interface="lo", worker_timeout=4, jobqueue={"nanny": False})
+    try:
+        with (
+            dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}),
+            pytest.raises(RunError, match="within 4 s, and the run has none left.*--worker-timeout"),
+            cluster(spec) as connect,
+        ):
+            # The timeout does not run while no task waits.
+            connect().wait_for_workers(1, timeout=120)
+            assert connect().submit(abs, -3).result() == 3
+            os.killpg(int(lines("jobs")[0]), signal.SIGKILL)
+            lost = time.monotonic()
+            wait_for(lambda: len(lines("tries")) > 4)
+            dask.delayed(abs)(-4).compute()
+    finally:
+        for job in lines("jobs"):
+            with suppress(ProcessLookupError):
+                os.killpg(int(job), signal.SIGKILL)
+    assert time.monotonic() - lost > 4
+
+
+def test_the_schedule_does_not_pass_on_its_count_of_restarts(tmp_path):
+    command = lines(DEPLOY / "slurm/nightly.scrontab")[-1].split(maxsplit=5)[5].replace("/shared/project", ".")
+    env = {"PATH": programs(tmp_path, sbatch='echo "${SLURM_RESTART_COUNT-none} $1"'), "SLURM_RESTART_COUNT": "25"}
+    assert subprocess.check_output(command, shell=True, env=env) == b"none analyze.sbatch\n"
+
+
+@pytest.mark.parametrize(("attempts_before", "requeued"), [(False, ["requeue 7"]), (True, [])])
+def test_only_the_jobs_own_restarts_count_towards_its_limit(attempts_before, requeued, tmp_path):
+    scontrol = '[ "$1" = show ] && echo PreemptTime=2024-02-01 || echo "$@" >>asked'
+    env = {"SLURM_JOB_ID": "7", "SLURM_CPUS_PER_TASK": "1", "SLURM_RESTART_COUNT": "25"}
+    if attempts_before:
+        Path(".daskcomplexity-7.date").write_text("2024-02-01")
+    env["PATH"] = programs(tmp_path, srun="exit 143", scontrol=scontrol)
+    assert subprocess.run(["bash", DEPLOY / "slurm/analyze.sbatch"], env=env).returncode == 143
+    assert lines("asked") == requeued
 
 
 @pytest.mark.parametrize(("kind", "message"), [("slurm", "no sbatch here"), ("allocation", "srun --ntasks=N")])

@@ -94,7 +94,8 @@ def hold(tmp_path, monkeypatch):
 
 
 def submit(*flags):
-    return slurm("sbatch", "--parsable", "analyze.sbatch", *flags)
+    """As from a scheduled job, which Slurm has restarted on many nights."""
+    return slurm("sbatch", "--parsable", "analyze.sbatch", *flags, env={**os.environ, "SLURM_RESTART_COUNT": "25"})
 
 
 def field(job, name):
@@ -174,3 +175,23 @@ def test_a_worker_job_that_is_cancelled_in_mid_count_is_replaced(size, local, ho
         assert client.wait(400) == 0
     assert_identical(local[1], only_result())
     wait_for(lambda: not slurm("squeue", "-h"))
+
+
+def test_a_refused_job_is_submitted_again_and_a_run_left_without_workers_fails(hold):
+    def partition(state):
+        slurm("scontrol", "update", "PartitionName=normal", f"State={state}")
+
+    command = [*COMMAND, "analyze", "--config=job.toml", "--cluster=slurm", "--workers=1", "--worker-timeout=60"]
+    partition("DRAIN")  # Slurm then refuses new jobs.
+    try:
+        with servers.started(command, "client.log") as client:
+            wait_for(lambda: "sbatch refused" in Path("client.log").read_text())
+            partition("UP")
+            (job,) = wait_for(hold.held, 300)
+            partition("DRAIN")
+            slurm("scancel", job)
+            assert client.wait(200) == 1
+    finally:
+        partition("UP")
+    log = Path("client.log").read_text()
+    assert "the run has none left" in log and "Traceback" not in log
