@@ -1,0 +1,30 @@
+"""How much the learners rest on each of the table's columns."""
+
+from collections.abc import Mapping, Sequence
+
+from ..storage.table import Table
+from .columns import DATE_PARTS, sources
+from .kinds import KINDS
+from .learner import FoldLearner
+
+
+def importance(
+    table: Table, folds: Sequence[FoldLearner], weights: Mapping[str, float]
+) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
+    """The report's `importance` and `date_parts`: each learner's gains by column, weighted as in the blend."""
+    columns = {column["name"]: 0.0 for column in table.features}
+    dates = {column["name"]: dict.fromkeys(DATE_PARTS, 0.0) for column in table.numeric if column["kind"] == "date"}
+    for fold in folds:
+        for kind, model in fold.models.items():
+            assert fold.encoding is not None
+            credit = KINDS[kind].credit(fold.encoding.views, model.gains)
+            credit *= weights[kind] / (credit.sum() or 1)
+            for (name, part), own in zip(sources(table, fold.encoding.columns), credit.tolist()):
+                columns[name] += own
+                if part:
+                    dates[name][part] += own
+    whole = sum(columns.values()) or 1
+    return (
+        {name: columns[name] / whole for name in sorted(columns, key=columns.__getitem__, reverse=True)},
+        {name: {part: own / whole for part, own in parts.items()} for name, parts in dates.items()},
+    )

@@ -1,0 +1,164 @@
+"""The stored learner, and its probabilities for any rows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.executor import Executor, Task
+from ..engine.run import Run
+from ..storage.store import Store
+from ..storage.table import Rows, load_table, read_rows
+from .blend import Blend, Candidates, gather, no_blend, total
+from .columns import Columns
+from .folds import FOLDS, fold_keys, fold_of, read_groups
+from .kinds import KINDS, Model
+from .packing import flatten, put_packed, read_packed, unflatten
+from .report import GROUP, LearnerReport
+from .views import Views
+from .votes import Votes, listed
+
+LIKELIEST = 8
+_PREDICT = "learning.predict"
+_MOST_BATCH_ROWS, _MOST_BATCH_CELLS = 4096, 2**20
+
+
+class Probabilities(NamedTuple):
+    """Classes are positions in the table's classes. k is their number in the learner's table, and at most LIKELIEST."""
+
+    classes: np.ndarray
+    """(rows, k) int32, likeliest first. Where a fold knows fewer classes, the others are −1."""
+    p: np.ndarray
+    """(rows, k) float32, and 0 for class −1. With more classes than k, they sum to less than 1."""
+    own: np.ndarray
+    """(rows,) float32: p of the row's label. NaN without one, or where the training folds lack its class."""
+    purity: np.ndarray
+    """(rows,) float32: Σ p² over all classes."""
+
+
+class Classes(NamedTuple):
+    """The classes among a fold's training rows, largest first. Its learners number them in this order."""
+
+    known: np.ndarray
+    shares: np.ndarray
+
+    def number(self, labels: np.ndarray) -> np.ndarray:
+        """The table's labels in the learners' numbering, and −1 for those that they do not know."""
+        numbers = np.full(max(self.known.max(initial=0), labels.max(initial=0)) + 2, -1, np.int32)
+        numbers[self.known] = np.arange(len(self.known))
+        return numbers[labels]
+
+
+class Encoding(NamedTuple):
+    columns: Columns
+    views: Views
+
+
+@dataclass(frozen=True)
+class FoldLearner:
+    """What was learned from the other folds. Without `models`, it knows only the classes' shares."""
+
+    classes: Classes
+    encoding: Encoding | None
+    models: Mapping[str, Model]
+
+    def votes(self, rows: Rows) -> list[Votes]:
+        assert self.encoding is not None
+        plain = self.encoding.columns.plain(rows)
+        views = {view: view(self.encoding.views, plain) for view in {KINDS[name].view for name in self.models}}
+        return [model.vote(views[KINDS[name].view]) for name, model in self.models.items()]
+
+    def candidates(self, rows: Rows) -> Candidates:
+        shares = self.classes.shares
+        if self.models:
+            return gather(self.votes(rows), [model.shares for model in self.models.values()], shares)
+        largest = np.tile(np.arange(listed(len(shares)), dtype=np.int32), (len(rows.row), 1))
+        return gather([Votes(largest, shares[largest].astype(np.float32))], [shares], shares)
+
+    def predict(self, rows: Rows, blend: Blend) -> Probabilities:
+        candidates, labels = self.candidates(rows), self.classes.number(rows.label)
+        p = (blend if self.models else no_blend(1)).p(candidates)
+        own = candidates.place_of(labels), np.arange(len(labels))
+        # A class that no learner lists has its share of what is left.
+        own_p = p[own] * self.classes.shares[labels] / np.where(labels < 0, np.nan, candidates.prior[own])
+        purity = total(p**2 / np.maximum(candidates.even * len(self.classes.known), 1))
+        order = np.argsort(-p[:-1].T, axis=1, kind="stable")[:, :LIKELIEST]
+        classes = np.append(self.classes.known, -1)[np.take_along_axis(candidates.classes.T, order, axis=1)]
+        return Probabilities(classes, np.take_along_axis(p.T, order, axis=1), own_p, purity)
+
+
+@dataclass(frozen=True)
+class Learner:
+    report: LearnerReport
+    folds: list[FoldLearner]
+    blend: Blend
+    seed: int
+    classes: int
+
+    def predict(self, rows: Rows, groups: np.ndarray | None = None) -> Probabilities:
+        """Each row by the learners that never saw its fold. `groups` is from `read_groups`, for the same rows."""
+        shape, width = (len(rows.row), min(self.classes, LIKELIEST)), sum(block.shape[1] for block in rows[1:4])
+        found = Probabilities(
+            np.full(shape, -1, np.int32),
+            np.zeros(shape, np.float32),
+            np.full(shape[0], np.nan, np.float32),
+            np.full(shape[0], 1 / self.classes, np.float32),
+        )
+        folds = fold_of(fold_keys(rows, groups, self.seed, self.report.used_copies))
+        for number, fold in enumerate(self.folds):
+            own = np.flatnonzero(folds == number)
+            if not len(fold.classes.known):
+                # All labelled rows fell in this fold, so nothing is known.
+                found.classes[own], found.p[own] = np.arange(shape[1]), 1 / self.classes
+                continue
+            for batch in batches(own, width):
+                classes, p, found.own[batch], found.purity[batch] = fold.predict(rows.take(batch), self.blend)
+                found.classes[batch, : p.shape[1]], found.p[batch, : p.shape[1]] = classes, p
+        return found
+
+
+def batches(rows: np.ndarray, width: int) -> list[np.ndarray]:
+    size = int(np.clip(_MOST_BATCH_CELLS // width, 32, _MOST_BATCH_ROWS))
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def save_learner(store: Store, learner: Learner) -> None:
+    arrays = flatten(learner.blend, "blend")
+    for number, fold in enumerate(learner.folds):
+        parts = {"classes": fold.classes, **({"encoding": fold.encoding} if fold.models else {}), **fold.models}
+        for name, part in parts.items():
+            arrays |= flatten(part, f"{number}.{name}")
+    attributes = {"report": asdict(learner.report), "seed": learner.seed, "classes": learner.classes}
+    # The group comes first, so that Zarr finds its arrays under it.
+    store.write_attributes(GROUP, attributes)
+    store.write_attributes(GROUP, {**attributes, "index": put_packed(store, GROUP, arrays)})
+
+
+@lru_cache(maxsize=1)
+def load_learner(store: Store) -> Learner:
+    """`store` is where it was fitted, which is `run.reference`."""
+    attributes = store.attributes(GROUP)
+    arrays, folds = read_packed(store, GROUP, attributes["index"]), []
+    for number in range(FOLDS):
+        kinds = {name: kind for name, kind in KINDS.items() if f"{number}.{name}.shares" in arrays}
+        models = {name: unflatten(kind.model, arrays, f"{number}.{name}") for name, kind in kinds.items()}
+        encoding = unflatten(Encoding, arrays, f"{number}.encoding") if models else None
+        folds.append(FoldLearner(unflatten(Classes, arrays, f"{number}.classes"), encoding, models))
+    report = LearnerReport(**attributes["report"])
+    return Learner(report, folds, unflatten(Blend, arrays, "blend"), attributes["seed"], attributes["classes"])
+
+
+def predict_all(executor: Executor, run: Run) -> None:
+    """Predict every chunk once, for `read_probabilities`. The learner must have been fitted."""
+    executor.step(run.store, _PREDICT, _predict, [(run, chunk) for chunk in load_table(run.store).chunks])
+
+
+def read_probabilities(store: Store, chunk: int) -> Probabilities:
+    return Probabilities(**store.work.read_arrays(f"{_PREDICT}/{chunk}"))
+
+
+def _predict(task: Task, run: Run, chunk: int) -> None:
+    found = load_learner(run.reference).predict(read_rows(task.store, chunk), read_groups(task.store, chunk))
+    task.store.work.write_arrays(task.name, found._asdict())

@@ -1,0 +1,39 @@
+"""What fitting the learner found, as it is kept in the store."""
+
+from dataclasses import dataclass
+
+from ..storage.store import Store
+
+GROUP = "learner"
+
+
+@dataclass(frozen=True)
+class LearnerReport:
+    """Everything here is measured out of fold, on a seeded sample of the table that the learner was fitted on."""
+
+    beats_chance: bool
+    """The blend does better than the classes' shares, by three standard errors. Copies count as one row."""
+    enough_rows: bool
+    """There were enough distinct rows, beyond the largest class, to have shown a signal."""
+    loss_left: float
+    """The blend's log loss as a share of that of the classes' shares: 0 is perfect, and 1 chance."""
+    balanced_loss_left: float
+    """The same, as if all classes were equally common."""
+    used_copies: bool
+    """The table has few distinct rows, so each row was judged by learners that saw its other copies."""
+    more_rows_help: bool | None
+    """The leading learner does clearly worse with a quarter of the sample. None where it learned nothing."""
+    wrong_labels: float | None
+    """The estimated share of rows whose label is wrong. None where no rows are pure enough to tell."""
+    sampled_rows: int
+    """The most rows that one fold's learners were given."""
+    weights: dict[str, float]
+    """The blend's weight for each kind of learner that was tried. All are 0 on noise."""
+    importance: dict[str, float]
+    """Each feature column's share of what the learners use, largest first. All are 0 on noise."""
+    date_parts: dict[str, dict[str, float]]
+    """For each date column, the part of its importance that is due to the hour, the weekday and the month."""
+
+
+def load_report(store: Store) -> LearnerReport:
+    return LearnerReport(**store.attributes(GROUP)["report"])
