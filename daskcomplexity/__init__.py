@@ -3,25 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import InputError
+from .errors import ComplexityWarning, InputError
 from .settings import Settings
 
 if TYPE_CHECKING:
     from .analysis import analyze
-    from .answers.comparison import compare
     from .boolean import boolean_variation
     from .estimator import ComplexityAnalyzer
-    from .result import open_result
+    from .result import compare, open_result
 
 __version__ = "0.1.0"
-__all__ = ["ComplexityAnalyzer", "InputError", "Settings", "analyze", "boolean_variation", "compare", "open_result"]
+__all__ = ["ComplexityAnalyzer", "ComplexityWarning", "InputError", "Settings", "analyze", "boolean_variation", "compare", "open_result"]
 
 # Imported on first use, so that `--help` does not wait for Dask and scikit-learn.
 _MODULES = {
     "ComplexityAnalyzer": ".estimator",
     "analyze": ".analysis",
     "boolean_variation": ".boolean",
-    "compare": ".answers.comparison",
+    "compare": ".result",
     "open_result": ".result",
 }
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from .errors import InputError
 from .ingest.selection import require_same_length
-from .measures.variation import boolean_bounds
 
 
 def boolean_variation(X: Any, y: Any) -> pd.DataFrame:
@@ -41,7 +40,8 @@ def boolean_variation(X: Any, y: Any) -> pd.DataFrame:
         pair, shared = _find(pairs, corner * classes + labels)
         present += found
         differing += found * (1 - shared * pair_rows[pair] / corner_rows[corner])
-    lower, upper = boolean_bounds(present, differing, bits.shape[1])
+    # Eq. 11: the variation if all absent neighbours agree with the row, and if none does.
+    lower, upper = differing / bits.shape[1], (differing + bits.shape[1] - present) / bits.shape[1]
     variation = np.where(present > 0, differing / np.maximum(present, 1), np.nan)
     return pd.DataFrame({"variation": variation, "lower": lower, "upper": upper, "neighbors": present}, frame.index)
 

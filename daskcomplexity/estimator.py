@@ -1,5 +1,6 @@
 """`analyze` as a scikit-learn estimator."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import dask
@@ -9,56 +10,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .analysis import analyze
 from .errors import InputError
-from .settings import DEFAULT_MEASURES as MEASURES
+from .settings import SettingOptions
 
 
-class ComplexityAnalyzer(BaseEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ComplexityAnalyzer(SettingOptions, BaseEstimator):
     """Measure how hard each row of the training data is. The parameters are those of `analyze`.
 
-    After `fit`, `result_` is the whole result. `mri_`, `hardness_`, `region_`, `variation_` and `cohesiveness_` read
-    its per-row scores into NumPy arrays. Work goes to the active Dask client, if there is one.
+    After `fit`, `result_` is the whole result. Each of its per-row scores is also a NumPy array here, with an
+    underscore after its name, such as `hardness_`. Work goes to the active Dask client, if there is one.
     """
 
-    def __init__(
-        self,
-        *,
-        measures: tuple[str, ...] = MEASURES,
-        n_radii: int = 30,
-        coverage: float = 0.10,
-        n_regions: int = 3,
-        probe: str = "sharp",
-        n_components: int | None = 5,
-        standardize: bool = True,
-        projection: Any = None,
-        shell_width: float | None = None,
-        alpha: float = 1.0,
-        normalize_shells: bool = True,
-        method: str = "auto",
-        min_neighbors: int = 256,
-        max_rung_pairs: int = 50_000,
-        random_state: int = 0,
-        nominal: Any = None,
-        output: Any = None,
-        overwrite: bool = False,
-    ) -> None:
-        self.measures = measures
-        self.n_radii = n_radii
-        self.coverage = coverage
-        self.n_regions = n_regions
-        self.probe = probe
-        self.n_components = n_components
-        self.standardize = standardize
-        self.projection = projection
-        self.shell_width = shell_width
-        self.alpha = alpha
-        self.normalize_shells = normalize_shells
-        self.method = method
-        self.min_neighbors = min_neighbors
-        self.max_rung_pairs = max_rung_pairs
-        self.random_state = random_state
-        self.nominal = nominal
-        self.output = output
-        self.overwrite = overwrite
+    nominal: Any = None
+    group: Any = None
+    output: Any = None
+    overwrite: bool = False
 
     def fit(self, X: Any, y: Any) -> "ComplexityAnalyzer":
         if y is None:
@@ -73,7 +39,10 @@ class ComplexityAnalyzer(BaseEstimator):
                 self.feature_names_in_ = np.array(names, object)
         else:
             X = validate_data(self, X, accept_sparse=True, dtype=None, ensure_all_finite=False, ensure_min_samples=2)
-        self.result_ = analyze(X, y, **self.get_params(deep=False))
+        options = self.get_params(deep=False)
+        if isinstance(self.measures, tuple) and self.measures == SettingOptions.measures:
+            del options["measures"]  # So that a finished store of an older release, with fewer, is still recognised.
+        self.result_ = analyze(X, y, **options)
         self.summary_ = self.result_.summary
         return self
 

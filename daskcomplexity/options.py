@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple, NoReturn
 
@@ -37,6 +37,18 @@ class Option:
 def declared(options: type) -> dict[str, Option]:
     """The options of a dataclass, by name."""
     return {field.name: field.type.__metadata__[0] for field in fields(options)}  # type: ignore[union-attr]
+
+
+def describe_options(options: Iterable[Field[Any]]) -> str:
+    """A line for each option, with its default."""
+    lines = []
+    for own in options:
+        option = own.type.__metadata__[0]  # type: ignore[union-attr]
+        choices = option.values.choices if option.values and not isinstance(own.default, bool) else None
+        notes = [", ".join(map(repr, choices))] if choices else []
+        notes += [f"None: {option.none}"] if option.none else []
+        lines.append(f"{own.name}={own.default!r}: {option.meaning}" + (f" ({'; '.join(notes)})" if notes else ""))
+    return "\n".join(lines)
 
 
 def check_all(options: Any) -> None:

@@ -1,60 +1,72 @@
 """A finished run, read lazily from its store."""
 
 import os
-from functools import cached_property
-from numbers import Integral
+import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 
-from .answers import rows
+from .answers import comparison, evaluation, export, lazy, rows, rules
+from .answers.targets import Path
 from .engine.executor import Executor, executor_for
-from .errors import InputError
-from .measures import mrca
-from .settings import SETTING_NAMES, Settings
-from .storage.files import Files, locate
-from .storage.lifecycle import TemporaryFolder, digest
-from .storage.store import VARIATION_ARRAYS, Store, read_header
-from .storage.table import NO_LABEL, load_table
+from .errors import ComplexityWarning, InputError
+from .measures import find_array
+from .pipeline import reclustering, scoring
+from .pipeline.running import Finished, Output
+from .settings import Settings
+from .storage.temporary import TemporaryFolder
+from .storage.view import StoredRun
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     from matplotlib.figure import Figure
 
-Path = str | os.PathLike[str]
 _SHELL_COLUMNS = ["radius", "neighbors", "rival_share", "empty_share"]
 
 
 def open_result(path: Path) -> "Result":
     """Open a finished store, by path or URL."""
-    url = locate(path)
-    header = read_header(url)
-    if header is None:
-        found = "is not a daskcomplexity store" if Files(url).fs.exists(Files(url).root) else "does not exist"
-        raise InputError(f"{url} {found}. Give the `output` of a run.")
-    if "summary" not in header:
-        raise InputError(
-            f"The run in {url} is not finished. See what is left with `daskcomplexity status`, "
-            "and run the same command again to resume it."
-        )
-    return Result(Store(url, header["run"]))
+    return Result(Finished(StoredRun.open(path), None))
+
+
+def compare(*results: Any) -> dict[str, Any]:
+    """Compare two or more results, or paths of stores, with the first. Ready for JSON.
+
+    Each entry of `runs` has the run's figures, their `change` from the first run's, and whether raw figures are
+    `comparable`. `warnings` says why not. A figure is None where that run did not compute its measure.
+    """
+    if len(results) == 1 and isinstance(results[0], list | tuple):
+        results = tuple(results[0])
+    if len(results) < 2:
+        raise InputError("compare needs two results or more. Give the baseline first.")
+    return comparison.compare([stored_run(own) if isinstance(own, Result) else StoredRun.open(own) for own in results])
+
+
+def stored_run(result: "Result") -> StoredRun:
+    return result._stored
+
+
+def warn_about(result: "Result") -> "Result":
+    """Raise a run's warnings, as from the line that called the public function."""
+    for notice in (*result._stored.notices, *result._notices):
+        warnings.warn(ComplexityWarning(notice.text, notice.code), stacklevel=3)
+    return result
 
 
 def _per_row(name: str, meaning: str) -> Any:
-    return property(lambda result: result._array(name), doc=f"{meaning} A Dask array, in the input's row order.")
+    return property(lambda result: result.__getattr__(name), doc=f"{meaning} A Dask array, in the input's row order.")
 
 
 class Result:
-    """Scores and regions. A row without a label has NaN scores, region −1 and no neighbours."""
+    """Scores and regions. A row without a label has NaN for every score that needs one, and region −1."""
 
-    def __init__(self, store: Store, executor: Executor | None = None, folder: TemporaryFolder | None = None) -> None:
-        self._store, self._folder, self._header = store, folder, store.header()
+    def __init__(self, finished: Finished, executor: Executor | None = None) -> None:
+        self._stored, self._folder, self._notices = finished
         self._client = vars(executor).get("client") if executor else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_client": None}
+        self._stored.header  # noqa: B018  It is read now, so that the summary outlives the store.
 
     mri = _per_row("mri", "The multi-resolution index: 0 among the row's own class, 1 among rivals.")
     mri_error = _per_row("mri_error", "The standard error of `mri` from sampling, 0 where counts are exact.")
@@ -63,105 +75,119 @@ class Result:
     isolated = _per_row("isolated", "Whether the largest sphere holds no other row.")
     variation = _per_row("variation", "Vilalta and Drissi's class variation.")
     cohesiveness = _per_row("cohesiveness", "Vilalta and Drissi's cohesiveness.")
-    neighbors = _per_row("neighbors", "Other rows in each shell of the probe space, estimated where sampled.")
-    rivals = _per_row("rivals", "The neighbours in each shell that have another label.")
-    profile = _per_row("profile", "Class imbalance in each sphere, from −1 (all rivals) to 1 (none).")
+    neighbors = _per_row("neighbors", "(rows, radii): other rows in each shell, estimated where sampled.")
+    rivals = _per_row("rivals", "(rows, radii): the neighbours in each shell that have another label.")
+
+    def __getattr__(self, name: str) -> da.Array:
+        """Every array that a measure declares is a field."""
+        if name.startswith("_") or (found := find_array(name)) is None:
+            raise AttributeError(f"'Result' object has no attribute {name!r}")
+        self._stored.require(found[0], name)
+        return lazy.row_array(self._stored, self._folder, found[1])
+
+    @property
+    def profile(self) -> da.Array:
+        """(rows, radii): class imbalance in each sphere, from −1 (all rivals) to 1 (none). A Dask array."""
+        self._stored.require("mrca", "profile")
+        return lazy.profiles(self._stored, self._folder)
 
     @property
     def summary(self) -> dict[str, Any]:
         """The dataset's figures, those of each class and region, and the warnings. Ready for JSON."""
-        return self._header["summary"]
+        if not self._notices:
+            return self._stored.summary
+        codes, texts = zip(*self._stored.notices, *self._notices)
+        return {**self._stored.summary, "warnings": list(texts), "warning_codes": list(codes)}
 
-    @cached_property
+    @property
     def settings(self) -> Settings:
         """The run's settings. A store holds no transformer, so `projection` is None."""
-        stored = self._header["settings"]
-        return Settings(**{name: stored[name] for name in SETTING_NAMES if name in stored and name != "projection"})
+        return self._stored.settings
 
     @property
     def radii(self) -> np.ndarray:
         """The spheres' radii, in the probe space's units."""
-        self._require("mrca", "radii")
-        return self._store.read("radii")
+        self._stored.require("mrca", "radii")
+        return self._stored.read("radii")
 
     @property
     def shells(self) -> pd.DataFrame:
         """A row per space and shell. `rival_share` is NaN where `empty_share` is 1: no row has a neighbour there."""
+        if not self.summary["sampling"]:
+            self._stored.require("mrca", "shells")
         frames = []
         for space in self.summary["sampling"]:
-            frame = pd.DataFrame(self._store.read(f"shells/{space}"), columns=_SHELL_COLUMNS)
+            frame = pd.DataFrame(self._stored.read(f"shells/{space}"), columns=_SHELL_COLUMNS)
             frames.append(frame.assign(space=space, shell=frame.index + 1))
         return pd.concat(frames, ignore_index=True)[["space", "shell", *_SHELL_COLUMNS]]
 
     @property
     def regions(self) -> pd.DataFrame:
         """A row per region, easiest first, with its size and mean scores."""
-        self._require("mrca", "regions")
+        self._stored.require("mrca", "regions")
         frame = pd.DataFrame(self.summary["regions"]).set_index("region")
         columns = ("name", "rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness", "reason")
         return frame[[column for column in columns if column in frame]]
 
     def to_dataframe(self) -> "dd.DataFrame":
         """Every row's position, id, label and scores, as a lazy Dask frame with the input's pandas index."""
-        import dask.dataframe as dd
+        return lazy.frame(self._stored, self._folder)
 
-        table, load = load_table(self._store), _FrameLoader(self._store, self._folder)
-        indexed = any(column["role"] == "index" for column in table.carried)
-        divisions = None if indexed else (*range(0, table.rows, table.chunk_rows), table.rows - 1)
-        return dd.from_map(
-            load, list(table.chunks), meta=rows.chunk_frame(self._store, 0, slice(0)), divisions=divisions
-        )
+    def hardest(self, n: int = 10, per_class: bool = False) -> pd.DataFrame:
+        """The n hardest rows, or the n hardest of each class, with their scores and features.
 
-    def hardest(self, n: int = 10) -> pd.DataFrame:
-        """The n rows of highest hardness (of variation, if MRCA was not run), with their scores and features."""
-        if isinstance(n, bool) or not isinstance(n, Integral) or n < 0:
-            raise InputError(f"n is {n!r}. Give the number of rows, from 0 up.")
-        return rows.frame_of(self._executor, self._store, self._hardest_rows(n), features=True)
+        They are ranked by the first of hardness, variation, suspicion and disagreement that was computed.
+        """
+        chosen = rows.hardest_rows(self._executor, self._stored, rows.require_count("n", n), per_class)
+        return rows.frame_of(self._executor, self._stored, chosen)
 
     def rules(self) -> pd.DataFrame:
         """Rules over the input's columns that find the hard rows, with held-out rows, precision and recall."""
-        from .answers.rules import find_rules
-
-        return find_rules(self)
+        return rules.find_rules(self._executor, self._stored)
 
     def evaluate(self, y_pred: Any) -> dict[str, Any]:
         """How a model does in each region (MRCA section 3.3). Predictions must be out of fold, one for each row."""
-        from .answers.evaluation import evaluate
-
-        return evaluate(self, y_pred)
+        return evaluation.evaluate(self._executor, self._stored, y_pred)
 
     def score(self, X: Any, y: Any = None, **options: Any) -> "Result":
-        """Measure new labelled rows against the stored ones, in the stored spaces and regions.
+        """Measure new rows against the stored ones, in the stored spaces and regions.
 
         Takes `label`, `output`, `client`, `overwrite`, `projection` and the reading options of `analyze`.
         """
-        from .pipeline.derived import score
-
-        return score(self, X, y, **options)
+        executor = executor_for(options.pop("client", None) or self._client)
+        return warn_about(Result(scoring.score(executor, self._stored, X, y, **options), executor))
 
     def recluster(self, n_regions: int, *, output: Path | None = None, overwrite: bool = False) -> "Result":
         """A new result with that many regions, from the stored counts. This one is left as it is."""
-        from .pipeline.derived import recluster
+        executor = self._executor
+        return Result(reclustering.recluster(executor, self._stored, n_regions, Output(output, overwrite)), executor)
 
-        return recluster(self, n_regions, output, overwrite)
+    def export(
+        self, path: Path, *, region: int | str | None = None, hardest: int | None = None, parts: bool = False
+    ) -> None:
+        """Write all rows, one region or the hardest few to a .parquet or .csv file.
 
-    def export(self, path: Path, *, region: int | str | None = None, hardest: int | None = None) -> None:
-        """Stream all rows, one region or the hardest few to a .parquet or .csv file."""
-        from .answers.export import export
-
-        export(self, path, region, hardest)
+        With `parts`, or a path that ends in a slash, the workers write all rows or a region as a folder of files.
+        """
+        executor, parts = self._executor, parts or os.fspath(path).endswith("/")
+        if hardest is None:
+            return export.export_all(executor, self._stored, path, region, parts)
+        if region is not None or parts:
+            raise InputError("A number of rows was given with a region or parts. Choose one.")
+        chosen = rows.hardest_rows(executor, self._stored, rows.require_count("hardest", hardest, 1))
+        export.export_rows(executor, self._stored, path, chosen)
 
     def report(self, path: Path, *, predictions: Any = None) -> None:
         """Write the report, as one HTML file that opens offline."""
-        from .answers.report.page import write_report
+        from .answers.report.page import write_report  # matplotlib is slow to import.
 
-        write_report(self, path, predictions)
+        write_report(self._executor, self._stored, path, predictions)
 
     def plot(self, name: str) -> "Figure":
         """A figure: profiles, probe_shells, variation_shells, region_map, class_map, hardness or variation."""
-        from .answers.report.figures import plot
+        from .answers.report.figures import Plots
 
-        return plot(self, name)
+        return Plots(self._executor, self._stored).draw(name)
 
     def __repr__(self) -> str:
         figures = [
@@ -172,58 +198,20 @@ class Result:
     def _repr_html_(self) -> str:
         from .answers.report.page import notebook_summary
 
-        return notebook_summary(self)
+        return notebook_summary(self._stored)
 
     @property
     def _executor(self) -> Executor:
-        self._store.header()
         return executor_for(self._client)
 
-    def _hardest_rows(self, count: int) -> np.ndarray:
-        score = "hardness" if "mrca" in self.settings.measures else "variation"
-        return rows.highest(self._executor, self._store, score, int(count))
+    def __getstate__(self) -> dict[str, Any]:
+        """A temporary store ends with this process, so a pickle takes it along."""
+        return {"_store": self._stored.store, "_packed": self._folder and self._folder.pack(), "_notices": self._notices}
 
-    def _require(self, measure: str, what: str) -> None:
-        if measure not in self.settings.measures:
-            raise InputError(
-                f'This run has no {what}, because "{measure}" was not among its measures. Run it with that.'
-            )
-
-    def _array(self, name: str) -> da.Array:
-        self._require("variation" if name in VARIATION_ARRAYS else "mrca", name)
-        stored = self._store.array("neighbors" if name == "profile" else name)
-        dtype = np.dtype(np.float64) if name == "profile" else stored.dtype
-        reader = _ArrayReader(self._store, name, stored.shape, dtype, self.settings.probe, self._folder)
-        key = f"{name}-{digest([self._store.url, self._store.run])}"
-        return da.from_array(reader, stored.chunks, key, fancy=False, meta=np.empty((0,) * stored.ndim, dtype))
-
-
-class _ArrayReader:
-    """A stored array for Dask. It keeps a temporary store alive, and refuses one that another run has replaced."""
-
-    def __init__(
-        self, store: Store, name: str, shape: tuple[int, ...], dtype: np.dtype, probe: str, folder: Any
-    ) -> None:
-        self.store, self.name, self.probe, self.folder = store, name, probe, folder
-        self.shape, self.dtype, self.ndim = shape, dtype, len(shape)
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        if self.name == "profile":
-            span = key[0] if isinstance(key[0], slice) else slice(key[0], key[0] + 1)
-            values = mrca.profile(self.store.read("neighbors", span), self.store.read("rivals", span), self.probe)
-            values[self.store.read("table/label", span) == NO_LABEL] = np.nan
-            values = values[(slice(None) if isinstance(key[0], slice) else 0, *key[1:])]
-        else:
-            values = self.store.read(self.name, key)
-        self.store.header()
-        return values
-
-
-class _FrameLoader:
-    def __init__(self, store: Store, folder: TemporaryFolder | None) -> None:
-        self.store, self.folder = store, folder
-
-    def __call__(self, chunk: int) -> pd.DataFrame:
-        frame = rows.chunk_frame(self.store, chunk)
-        self.store.header()
-        return frame
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        store, folder = state["_store"], None
+        if state.get("_packed"):
+            folder = TemporaryFolder.unpack(state["_packed"])
+            store = replace(store, url=folder.store_url)
+        self._stored, self._folder, self._client = StoredRun(store), folder, None
+        self._notices = state.get("_notices", ())

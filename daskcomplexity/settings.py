@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import FrozenInstanceError, astuple, dataclass, field, replace
 from numbers import Integral
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from . import limits
 from .errors import InputError
@@ -164,6 +164,9 @@ class _Checked:
 @dataclass(kw_only=True)
 class Settings(_Checked, SettingOptions):
     """The settings of an analysis, checked. Python, the flags and the job file use the same names."""
+
+    if TYPE_CHECKING:  # Checking has made it a tuple.
+        measures: tuple[str, ...] = DEFAULT_MEASURES
 
     def __hash__(self) -> int:
         return hash(astuple(replace(self, projection=None)))

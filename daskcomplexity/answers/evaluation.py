@@ -13,7 +13,8 @@ from ..errors import InputError, quoted
 from ..ingest import kinds, values
 from ..ingest.readers import open_source
 from ..ingest.readers.source import Source
-from ..result import Result
+from ..engine.executor import Executor
+from ..storage.view import StoredRun
 from ..settings import Reading
 from ..storage.table import NO_LABEL, Table, load_table
 from .rows import top
@@ -24,9 +25,9 @@ _EASY_HARDNESS = 0.2
 _LISTED_ERRORS = 100
 
 
-def evaluate(result: Result, y_pred: Any) -> dict[str, Any]:
-    result._require("mrca", "regions")
-    store, table, regions = result._store, load_table(result._store), result.summary["regions"]
+def evaluate(executor: Executor, stored: StoredRun, y_pred: Any) -> dict[str, Any]:
+    stored.require("mrca", "regions")
+    store, table, regions = stored.store, stored.table, stored.summary["regions"]
     # Per region and class: rows that have it, rows predicted as it, and rows where both hold.
     tallies = np.zeros((3, len(regions), len(table.classes)))
     easiest, easy_errors = np.empty((2, 0)), 0

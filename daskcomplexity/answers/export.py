@@ -1,12 +1,10 @@
-"""Stream a result's rows to one Parquet or CSV file."""
+"""Write a finished run's rows to Parquet or CSV: one file through the client, or a folder of parts from the workers."""
 
+import io
 import os
 import re
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from itertools import chain
-from numbers import Integral
 from typing import IO, Any
 
 import numpy as np
@@ -14,97 +12,83 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..engine.executor import faults_explained
+from ..engine.executor import Executor
 from ..errors import InputError, suggestion
 from ..ingest.values import NUMBER
-from ..result import Path, Result
-from ..storage.files import PARTIAL, filesystem, locate
-from ..storage.table import load_table
+from ..storage.faults import faults_explained
+from ..storage.files import Files, locate
+from ..storage.view import StoredRun
 from .rows import chunk_frame, frame_of
-
-
-def export(result: Result, path: Path, region: int | str | None, hardest: int | None) -> None:
-    parquet = export_format(path) == "parquet"
-    if region is not None and hardest is not None:
-        raise InputError("Both a region and a number of hardest rows were given. Choose one.")
-    frames = _hardest(result, hardest) if hardest is not None else _in_order(result, _region_number(result, region))
-    indexed = any(column["role"] == "index" for column in load_table(result._store).carried)
-    frames = (_with_index(frame) if indexed else frame for frame in frames)
-    with writing(path) as file:
-        first = next(frames)
-        if parquet:
-            schema = pa.Schema.from_pandas(first, preserve_index=False)
-            with pq.ParquetWriter(file, schema) as writer:
-                for frame in chain([first], frames):
-                    writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))
-        else:
-            for frame in chain([first], frames):
-                file.write(_inert(frame).to_csv(index=False, header=frame is first, lineterminator="\r\n").encode())
-        result._store.header()
+from .targets import Path, check_target, writing
 
 
 def export_format(path: Path) -> str:
-    suffix = os.path.splitext(path)[1].lower()
+    suffix = os.path.splitext(os.fspath(path).rstrip("/"))[1].lower()
     if suffix not in (".parquet", ".pq", ".csv"):
         raise InputError(f"The export {os.fspath(path)} must end in .parquet or .csv.")
     return "csv" if suffix == ".csv" else "parquet"
 
 
-def check_target(path: Path, source: str | None = None) -> None:
-    fs, target = filesystem(locate(path))
-    if fs.isdir(target):
-        raise InputError(f"{os.fspath(path)} is a folder. Give the name of a file.")
-    if source is not None and locate(source) == locate(path):
-        raise InputError(f"{os.fspath(path)} is the input, and would be replaced. Give another name.")
+def export_rows(executor: Executor, stored: StoredRun, path: Path, rows: np.ndarray) -> None:
+    """The given rows in their order, with their features."""
+    parts = np.split(rows, range(stored.table.chunk_rows, len(rows), stored.table.chunk_rows))
+    _to_file(stored, path, (frame_of(executor, stored, part) for part in parts))
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears whole or not at all."""
-    url = locate(path)
+def export_all(executor: Executor, stored: StoredRun, path: Path, region: int | str | None, parts: bool) -> None:
+    """All rows, or those of a region, in the input's order."""
+    number = _region_number(stored, region)
+    if not parts:
+        return _to_file(stored, path, (_in_region(stored, chunk, number) for chunk in stored.table.chunks))
+    url, format = locate(path), export_format(path) if os.path.splitext(locate(path))[1] else "parquet"
     with faults_explained(url):
-        check_target(url)
-        if "://" in url:
-            fs, target = filesystem(url)
-            with fs.transaction, fs.open(target, "wb") as file:
-                yield file
-            return
-        os.makedirs(os.path.dirname(url), exist_ok=True)
-        partial = f"{url}.{uuid.uuid4().hex}{PARTIAL}"
-        try:
-            with open(partial, "wb") as file:
-                yield file
-            os.replace(partial, url)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(partial)
+        if Files(url).is_file() or Files(url).names():
+            raise InputError(f"{url} is not an empty folder, and its files would mix with the parts. Name a new one.")
+        executor.run("export", [(_write_part, stored, url, format, chunk, number) for chunk in stored.table.chunks])
+        Files(url).write("_SUCCESS", b"")
 
 
-def _region_number(result: Result, region: int | str | None) -> int | None:
+def _write_part(stored: StoredRun, url: str, format: str, chunk: int, region: int | None) -> None:
+    buffer = io.BytesIO()
+    _write(stored, buffer, format, iter([_in_region(stored, chunk, region)]))
+    Files(url).write(f"part-{chunk:06}.{format}", buffer.getvalue())
+
+
+def _to_file(stored: StoredRun, path: Path, frames: Iterator[pd.DataFrame]) -> None:
+    format = export_format(path)
+    check_target(path, stored=stored)
+    with writing(path) as file:
+        _write(stored, file, format, frames)
+
+
+def _write(stored: StoredRun, file: IO[bytes], format: str, frames: Iterator[pd.DataFrame]) -> None:
+    if any(column["role"] == "index" for column in stored.table.carried):
+        frames = map(_with_index, frames)
+    first = next(frames)
+    if format == "parquet":
+        schema = pa.Schema.from_pandas(first, preserve_index=False)
+        with pq.ParquetWriter(file, schema) as writer:
+            for frame in chain([first], frames):
+                writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))
+    else:
+        for frame in chain([first], frames):
+            file.write(_inert(frame).to_csv(index=False, header=frame is first, lineterminator="\r\n").encode())
+    stored.check_unchanged()
+
+
+def _region_number(stored: StoredRun, region: int | str | None) -> int | None:
     if region is None:
         return None
-    names = list(result.regions["name"])
-    choices = {
-        **{name: number for number, name in enumerate(names)},
-        **{str(number): number for number in range(len(names))},
-    }
+    stored.require("mrca", "regions")
+    choices = {str(own[key]): own["region"] for key in ("name", "region") for own in stored.summary["regions"]}
     if str(region) not in choices:
         raise InputError(f'There is no region "{region}". {suggestion(str(region), choices)}')
     return choices[str(region)]
 
 
-def _in_order(result: Result, region: int | None) -> Iterator[pd.DataFrame]:
-    for chunk in load_table(result._store).chunks:
-        frame = chunk_frame(result._store, chunk)
-        yield frame if region is None else frame[(frame["region"] == region).to_numpy()]
-
-
-def _hardest(result: Result, count: int) -> Iterator[pd.DataFrame]:
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
-        raise InputError(f"hardest is {count!r}. Give a number of rows, from 1 up.")
-    rows, size = result._hardest_rows(count), load_table(result._store).chunk_rows
-    for part in np.split(rows, range(size, len(rows), size)):
-        yield frame_of(result._executor, result._store, part, features=True)
+def _in_region(stored: StoredRun, chunk: int, region: int | None) -> pd.DataFrame:
+    frame = chunk_frame(stored, chunk)
+    return frame if region is None else frame[(frame["region"] == region).to_numpy()]
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,109 +1,144 @@
-"""A result's rows as pandas frames, one chunk at a time."""
+"""A finished run's rows as pandas frames, a chunk at a time, and the rows that score highest."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..engine.executor import Executor, groups
-from ..measures import mrca
-from ..storage.store import Store
-from ..storage.table import Table, feature_frame, load_table
+from ..errors import InputError
+from ..measures import measures_named
+from ..storage import format_1
+from ..storage.table import NO_LABEL, Table, feature_frame
+from ..storage.view import StoredRun
 
-SCORES = {"mrca": ("hardness", "mri", "mri_error", "region", "isolated"), "variation": ("variation", "cohesiveness")}
-_OURS = {"row", "label", "region_name", *SCORES["mrca"], *SCORES["variation"]}
+# Programs rely on a user's column of any other name keeping it.
+_RESERVED = {"row", "label", "region_name", *format_1.COLUMNS}
+_MOST_CANDIDATES = 2_000_000
+
+Scores = Callable[[slice], np.ndarray]
 
 
 def own_name(name: str) -> str:
     """The name under which one of the user's columns appears beside ours."""
-    return f"{name} (input)" if name in _OURS else name
+    return f"{name} (input)" if name in _RESERVED else name
 
 
-def chunk_frame(store: Store, chunk: int, which: Any = slice(None), features: bool = False) -> pd.DataFrame:
+def id_columns(table: Table) -> list[str]:
+    return [own_name(column["name"]) for column in table.carried if column["role"] == "id"]
+
+
+def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), features: bool = False) -> pd.DataFrame:
     """The chosen rows of a chunk: position, id, label and scores, and then the features if asked for."""
-    table = load_table(store)
-    span = table.span(chunk)
+    table, span = stored.table, stored.table.span(chunk)
 
     def read(path: str) -> np.ndarray:
-        return store.read(path, span)[which]
+        return stored.read(path, span)[which]
+
+    def carried(role: str) -> dict[str, pd.Index]:
+        columns = (own for own in table.carried if own["role"] == role)
+        return {own["array"]: _restored(read(own["array"]), own["type"]).rename(own["name"]) for own in columns}
 
     rows = np.arange(span.start, span.stop)[which]
-    columns: dict[str, Any] = {"row": rows}
-    index = [
-        _restored(read(own["array"]), own["type"]).rename(own["name"])
-        for own in table.carried
-        if own["role"] == "index"
-    ]
-    for own in table.carried:
-        if own["role"] == "id":
-            columns[own_name(own["name"])] = _restored(read(own["array"]), own["type"]).array
-    columns["label"] = _labels(table).take(read("table/label"), allow_fill=True)
-    measures, regions = _contents(store)
-    for measure in measures:
-        columns |= {name: read(name) for name in SCORES[measure]}
-    if "region" in columns:
-        names = pd.array(mrca.region_names(regions), "string")
-        columns["region_name"] = names.take(columns["region"], allow_fill=True)
-    frame = pd.DataFrame(columns)
-    if features:
-        values = feature_frame(store, read("table/numeric"), read("table/nominal"))
-        for own in table.numeric:
-            if own["kind"] != "number":
-                numbers = values[own["name"]]
-                values[own["name"]] = (
-                    pd.to_datetime(numbers, unit="s") if own["kind"] == "date" else numbers.astype("boolean")
-                )
-        frame = pd.concat([frame, values.rename(columns=own_name)], axis=1)
+    columns: dict[str, Any] = {"row": rows, **{own_name(own.name): own.array for own in carried("id").values()}}
+    columns["label"] = labels_of(table, read("table/label"))
+    users = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
+    derived: dict[str, Any] = {}
+    for name, measure in zip(stored.settings.measures, measures_named(stored.settings.measures)):
+        scores = {array.name: read(array.name) for array in measure.arrays if array.column}
+        derived |= measure.derive_columns(stored, scores) if measure.derive_columns else {}
+        scores |= {array.name: labels_of(table, scores[array.name]) for array in measure.arrays if array.labels}
+        columns |= {f"{key} ({name})" if key in columns or key in users else key: own for key, own in scores.items()}
+    frame, index = pd.DataFrame(columns | derived | users), list(carried("index").values())
     frame.index = pd.MultiIndex.from_arrays(index) if index[1:] else index[0] if index else pd.Index(rows)
     return frame
 
 
-def frame_of(executor: Executor, store: Store, rows: np.ndarray, features: bool) -> pd.DataFrame:
+def frame_of(executor: Executor, stored: StoredRun, rows: np.ndarray, features: bool = True) -> pd.DataFrame:
     """Any rows, in the order given."""
-    chunks, within = np.divmod(rows, load_table(store).chunk_rows)
-    jobs = [(chunk_frame, store, int(chunk), within[chunks == chunk], features) for chunk in np.unique(chunks)]
-    frame = pd.concat(executor.run("rows", jobs or [(chunk_frame, store, 0, rows, features)]))
-    return frame.iloc[pd.Index(frame["row"]).get_indexer(rows)]
+    stored.check_unchanged()
+    chunks, within = np.divmod(rows, stored.table.chunk_rows)
+    jobs = [(chunk_frame, stored, int(chunk), within[chunks == chunk], features) for chunk in np.unique(chunks)]
+    frame = pd.concat(executor.run("rows", jobs or [(chunk_frame, stored, 0, rows, features)]))
+    return frame.iloc[np.argsort(np.argsort(chunks, kind="stable"))]
 
 
-def highest(executor: Executor, store: Store, score: str, count: int) -> np.ndarray:
-    """The rows with the highest scores, highest first. Ties go to the earlier row."""
-    # Fewer, longer tasks where each returns many rows, so that the client's memory follows `count`.
-    chunks = groups(len(load_table(store).chunks), max(2, 2_000_000 // max(count, 1)))
-    parts = executor.run("hardest", [(_highest_in, store, score, count, group) for group in chunks])
+def require_count(name: str, count: Any, least: int = 0) -> int:
+    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < least:
+        raise InputError(f"{name} is {count!r}. Give a number of rows, from {least} up.")
+    return int(count)
+
+
+def hardness_score(stored: StoredRun) -> str | None:
+    """The array that `hardest` goes by."""
+    return next((own.ranks_by for own in measures_named(stored.settings.measures) if own.ranks_by), None)
+
+
+def hardest_rows(executor: Executor, stored: StoredRun, count: int, per_class: bool = False) -> np.ndarray:
+    if (score := hardness_score(stored)) is None:
+        stored.require("mrca", "score to rank its rows by")
+    return highest(executor, stored, partial(stored.read, str(score)), count, per_class)
+
+
+def highest(executor: Executor, stored: StoredRun, scores: Scores, count: int, per_class: bool = False) -> np.ndarray:
+    """The rows with the highest scores, highest first: `count` in all, or of each class. Ties go to the earlier row.
+
+    scores(span) gives a chunk's scores, with NaN for a row that must be left out.
+    """
+    stored.check_unchanged()
+    # Fewer, longer tasks where each returns many rows, so that the client's memory follows the answer's size.
+    size = max(count, 1) * (len(stored.table.classes) if per_class else 1)
+    chunks = groups(len(stored.table.chunks), max(2, _MOST_CANDIDATES // size))
+    parts = executor.run("highest", [(_highest_in, stored, scores, count, per_class, group) for group in chunks])
     return top(np.concatenate(parts, axis=1), count)[0].astype(np.int64)
 
 
 def top(candidates: np.ndarray, count: int) -> np.ndarray:
-    """The best of (rows, scores), which are in row order among equal scores."""
+    """The best `count` of (2, candidates) rows and scores, or with a third line of classes the best of each class."""
     candidates = candidates[:, ~np.isnan(candidates[1])]
-    if 0 < count < candidates.shape[1]:
+    by_class = len(candidates) > 2
+    if not by_class and 0 < count < candidates.shape[1]:
         candidates = candidates[:, candidates[1] >= np.partition(candidates[1], -count)[-count]]
-    return candidates[:, np.argsort(-candidates[1], kind="stable")[:count]]
+    candidates = candidates[:, np.lexsort((candidates[0], -candidates[1]))]
+    if not by_class:
+        return candidates[:, :count]
+    return candidates[:, pd.Series(candidates[2]).groupby(candidates[2]).cumcount().to_numpy() < count]
 
 
-def _highest_in(store: Store, score: str, count: int, chunks: range) -> np.ndarray:
-    best = np.empty((2, 0))
-    for span in map(load_table(store).span, chunks):
-        best = top(np.hstack([best, [np.arange(span.start, span.stop), store.read(score, span)]]), count)
+def _highest_in(stored: StoredRun, scores: Scores, count: int, per_class: bool, chunks: range) -> np.ndarray:
+    best = np.empty((2 + per_class, 0))
+    for span in map(stored.table.span, chunks):
+        lines = [np.arange(span.start, span.stop), scores(span)]
+        best = top(np.hstack([best, lines + ([stored.read("table/label", span)] if per_class else [])]), count)
     return best
 
 
-@lru_cache(maxsize=4)
-def _contents(store: Store) -> tuple[list[str], int]:
-    header = store.header()
-    return header["settings"]["measures"], len(header["summary"]["regions"])
-
-
-def _labels(table: Table) -> Any:
-    kinds = {type(label) for label in table.classes}
-    complete = table.labelled == table.rows
+def labels_of(table: Table, codes: np.ndarray) -> Any:
+    """Positions in the table's classes as a pandas array of the labels themselves."""
+    kinds, complete = {type(label) for label in table.classes}, table.labelled == table.rows
     if kinds == {bool}:
-        return pd.array(table.classes, "bool" if complete else "boolean")
-    if kinds == {int} and max(map(abs, table.classes)) < 2**63:
-        return pd.array(table.classes, "int64" if complete else "Int64")
-    return pd.array([str(label) for label in table.classes], "string")
+        labels = pd.array(table.classes, "bool" if complete else "boolean")
+    elif kinds == {int} and max(map(abs, table.classes)) < 2**63:
+        labels = pd.array(table.classes, "int64" if complete else "Int64")
+    else:
+        labels = pd.array([str(label) for label in table.classes], "string")
+    return labels.take(codes, allow_fill=bool((codes == NO_LABEL).any()))
+
+
+def _features(stored: StoredRun, numeric: np.ndarray, nominal: np.ndarray) -> dict[str, Any]:
+    """Under the user's names, and in the user's types. Vector columns are left out."""
+    values = feature_frame(stored.store, numeric, nominal)
+    for own in stored.table.numeric:
+        numbers = values[own["name"]]
+        if own["kind"] == "date":
+            # Microseconds reach the year 9999, which nanoseconds do not.
+            values[own["name"]] = np.rint(numbers.to_numpy() * 1e6).astype("M8[us]")
+        elif own["kind"] == "boolean":
+            values[own["name"]] = numbers.astype("boolean")
+    return {own_name(name): column.array for name, column in values.items()}
 
 
 def _restored(values: np.ndarray, kind: str) -> pd.Index:

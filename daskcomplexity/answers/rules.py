@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..result import Result
+from ..engine.executor import Executor
+from ..storage.view import StoredRun
 from ..storage.table import Rows, load_levels, load_table
 from .sampling import Sample, draw_sample
 
@@ -36,34 +37,36 @@ class _Condition(NamedTuple):
         return values > self.cut if self.above else values <= self.cut
 
 
-def find_rules(result: Result, sample: Sample | None = None) -> pd.DataFrame:
+def find_rules(executor: Executor, stored: StoredRun, sample: Sample | None = None) -> pd.DataFrame:
     """Best first. The frame's `attrs` say what counts as `hard`, and give a `note` where there is no rule."""
-    sample = sample or draw_sample(result)
-    hard, meaning = _hard_rows(result, sample)
-    noise = result.summary.get("verdict", {}).get("word") in ("noise", "inverted")
-    frame = pd.DataFrame([] if noise else list(_good_rules(result, sample.rows, hard)), columns=COLUMNS)
+    if "variation" not in stored.settings.measures:
+        stored.require("mrca", "hard region to describe")
+    sample = sample or draw_sample(executor, stored)
+    hard, meaning = _hard_rows(stored, sample)
+    noise = stored.summary.get("verdict", {}).get("word") in ("noise", "inverted")
+    frame = pd.DataFrame([] if noise else list(_good_rules(stored, sample.rows, hard)), columns=COLUMNS)
     note = "There is no hard region to describe." if not hard.any() else SCATTERED
     frame.attrs = {"hard": meaning, "note": note if frame.empty else None}
     return frame
 
 
-def _hard_rows(result: Result, sample: Sample) -> tuple[np.ndarray, str]:
+def _hard_rows(stored: StoredRun, sample: Sample) -> tuple[np.ndarray, str]:
     if "region" not in sample.scores:
         variation = sample.scores["variation"]
         return variation > np.quantile(variation, 0.9), "the tenth of rows with the highest variation"
     # k-means can cut one noisy pocket into several regions.
-    regions = result.summary["regions"]
+    regions = stored.summary["regions"]
     hard = [own for own in regions[1:] if own is regions[-1] or own.get("mri_ratio", 0) >= _NOISE_RATIO]
     names = " and ".join(own["name"] for own in hard) or "hard"
     return np.isin(sample.scores["region"], [own["region"] for own in hard]), f"the rows of the {names} region"
 
 
-def _good_rules(result: Result, rows: Rows, hard: np.ndarray) -> Iterator[list[Any]]:
+def _good_rules(stored: StoredRun, rows: Rows, hard: np.ndarray) -> Iterator[list[Any]]:
     half = len(hard) // 2
     fit, test, fit_hard, test_hard = rows.take(slice(half)), rows.take(slice(half, None)), hard[:half], hard[half:]
     if min(fit_hard.sum(), test_hard.sum()) < _FEWEST_ROWS:
         return
-    candidates = [(conditions, _matches(conditions, fit)) for conditions in _tree_nodes(result, fit, fit_hard)]
+    candidates = [(conditions, _matches(conditions, fit)) for conditions in _tree_nodes(stored, fit, fit_hard)]
     # By F-score, with a small price on each condition so that a simpler rule wins a near tie.
     candidates.sort(key=lambda own: -(own[1] & fit_hard).sum() / (own[1].sum() + fit_hard.sum()) * 0.95 ** len(own[0]))
     taken, found, base = np.zeros(half, bool), 0, test_hard.mean()
@@ -73,8 +76,8 @@ def _good_rules(result: Result, rows: Rows, hard: np.ndarray) -> Iterator[list[A
         matched = _matches(conditions, test)
         if _is_good(matched, test_hard):
             taken, found, precision = taken | covered, found + 1, test_hard[matched].mean()
-            text = " and ".join(_words(result, condition) for condition in conditions)
-            size = round(matched.mean() * result.summary["labelled_rows"])
+            text = " and ".join(_words(stored, condition) for condition in conditions)
+            size = round(matched.mean() * stored.summary["labelled_rows"])
             yield [text, size, precision, matched[test_hard].mean(), precision / base]
 
 
@@ -91,7 +94,7 @@ def _matches(conditions: list[_Condition], rows: Rows) -> np.ndarray:
     return np.logical_and.reduce([condition.holds(rows) for condition in conditions])
 
 
-def _tree_nodes(result: Result, rows: Rows, hard: np.ndarray) -> Iterator[list[_Condition]]:
+def _tree_nodes(stored: StoredRun, rows: Rows, hard: np.ndarray) -> Iterator[list[_Condition]]:
     from sklearn.tree import DecisionTreeClassifier
 
     # Numbers go in as ranks, since a tree works in float32. A level goes in as its share of hard rows.
@@ -101,7 +104,7 @@ def _tree_nodes(result: Result, rows: Rows, hard: np.ndarray) -> Iterator[list[_
         for own, values in zip(distinct, rows.numeric.T)
     ]
     shares = []
-    for levels, codes in zip(load_levels(result._store), rows.nominal.T):
+    for levels, codes in zip(load_levels(stored.store), rows.nominal.T):
         hits, seen = (np.bincount(codes, weights, len(levels) + 1) for weights in (hard, None))
         shares.append(np.where(seen >= 2 * _FEWEST_ROWS, hits / np.maximum(seen, 1), 0).astype(np.float32))
         columns.append(shares[-1][codes])
@@ -138,12 +141,12 @@ def _round_cut(distinct: np.ndarray, last_below: int) -> float:
     return next((value for value in rounded if low <= value < high), float(low))
 
 
-def _words(result: Result, condition: _Condition) -> str:
-    table = load_table(result._store)
+def _words(stored: StoredRun, condition: _Condition) -> str:
+    table = stored.table
     column = [*table.numeric, *table.nominal][condition.column]
     if column["kind"] == "nominal":
-        levels = np.array(["(missing)", *load_levels(result._store)[condition.column - len(table.numeric)]], object)
-        exists = np.arange(len(levels)) > (-1 if column["name"] in result.summary["reading"]["missing"] else 0)
+        levels = np.array(["(missing)", *load_levels(stored.store)[condition.column - len(table.numeric)]], object)
+        exists = np.arange(len(levels)) > (-1 if column["name"] in stored.summary["reading"]["missing"] else 0)
         inside, outside = levels[condition.cut & exists], levels[~condition.cut & exists]
         word, named = ("in", inside) if len(inside) <= max(len(outside), 4) else ("not in", outside)
         more = f", and {len(named) - _LEVELS_NAMED:,} more" if len(named) > _LEVELS_NAMED else ""

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.executor import groups
-from ..measures import mrca
-from ..result import Result
-from ..spaces.survey import join_rows, sample_rate
+from ..measures.mrca.profiles import stored_profiles
+from ..settings import Settings
+from ..engine.executor import Executor
+from ..storage.view import StoredRun
+from ..spaces.survey import sample_rate
 from ..storage import ranks
 from ..storage.store import Store
-from ..storage.table import NO_LABEL, Rows, load_table, read_rows
+from ..storage.table import NO_LABEL, Rows, join_rows, load_table, read_rows
 
 SAMPLE_ROWS = 20_000
 CLASSES_SHOWN = 7
@@ -34,9 +36,9 @@ class Totals(NamedTuple):
     profile_spread: np.ndarray
 
 
-def shown_classes(result: Result) -> tuple[np.ndarray, list[str]]:
+def shown_classes(stored: StoredRun) -> tuple[np.ndarray, list[str]]:
     """Each class's position among the few that get a colour, largest first, and the names of those positions."""
-    table = load_table(result._store)
+    table = stored.table
     largest = np.argsort(-np.array(table.class_rows), kind="stable")[: np.count_nonzero(table.class_rows)]
     shown = largest[:CLASSES_SHOWN]
     position = np.full(len(table.classes), len(shown))
@@ -45,15 +47,15 @@ def shown_classes(result: Result) -> tuple[np.ndarray, list[str]]:
     return position, [str(table.classes[code]) for code in shown] + others
 
 
-def draw_sample(result: Result) -> Sample:
-    table, seed = load_table(result._store), result.settings.random_state
-    names = [name for measure in result.settings.measures for name in _SCORES[measure]]
-    width = len(table.numeric) + sum(min(column["levels"], 64) + 1 for column in table.nominal)
+def draw_sample(executor: Executor, stored: StoredRun) -> Sample:
+    table, seed = stored.table, stored.settings.random_state
+    names = [name for measure in stored.settings.measures for name in _SCORES.get(measure, ())]
+    width = table.width + sum(min(column["levels"], 64) + 1 for column in table.nominal)
     jobs = [
-        (_sample_of, result._store, names, sample_rate(table, width, SAMPLE_ROWS), seed, group)
+        (_sample_of, stored.store, names, sample_rate(table, width, SAMPLE_ROWS), seed, group)
         for group in groups(len(table.chunks))
     ]
-    parts = [part for found in result._executor.run("sample", jobs) for part in found]
+    parts = [part for found in executor.run("sample", jobs) for part in found]
     rows = join_rows([part.rows for part in parts])
     order = np.argsort(ranks.rank(rows.row, seed, ranks.REPORT))
     return Sample(
@@ -70,26 +72,24 @@ def _sample_of(store: Store, names: list[str], rate: float, seed: int, chunks: r
     return parts
 
 
-def totals(result: Result) -> Totals:
-    position, names = shown_classes(result)
-    shape = len(result.summary["regions"]), len(names)
+def totals(executor: Executor, stored: StoredRun) -> Totals:
+    position, names = shown_classes(stored)
+    shape = len(stored.summary["regions"]), len(names)
     jobs = [
-        (_totals_of, result._store, result.settings.probe, position, shape, group)
-        for group in groups(len(load_table(result._store).chunks))
+        (_totals_of, stored.store, stored.settings, position, shape, group)
+        for group in groups(len(stored.table.chunks))
     ]
-    mix, hardness, sums, squares = (np.sum(parts, axis=0) for parts in zip(*result._executor.run("totals", jobs)))
+    mix, hardness, sums, squares = (np.sum(parts, axis=0) for parts in zip(*executor.run("totals", jobs)))
     rows = np.maximum(mix.sum(axis=1, keepdims=True), 1)
     return Totals(mix, hardness, sums / rows, np.sqrt(np.maximum(squares / rows - (sums / rows) ** 2, 0)))
 
 
-def _totals_of(store: Store, probe: str, position: np.ndarray, shape: tuple[int, int], chunks: range) -> list[Any]:
+def _totals_of(store: Store, settings: Settings, position: np.ndarray, shape: tuple[int, int], chunks: range) -> list[Any]:
     found: list[Any] = [0, 0, 0, 0]
     for span in map(load_table(store).span, chunks):
         label = store.read("table/label", span)
-        region, hardness, neighbors, rivals = (
-            store.read(name, span)[label != NO_LABEL] for name in ("region", "hardness", "neighbors", "rivals")
-        )
-        shown, profiles = position[label[label != NO_LABEL]], mrca.profile(neighbors, rivals, probe)
+        region, hardness = (store.read(name, span)[label != NO_LABEL] for name in ("region", "hardness"))
+        shown, profiles = position[label[label != NO_LABEL]], stored_profiles(store, settings, span)[label != NO_LABEL]
         members = region == np.arange(shape[0])[:, None]
         found[0] += np.bincount(region * shape[1] + shown, minlength=np.prod(shape)).reshape(shape)
         found[1] += np.histogram2d(shown, hardness.clip(0, 1), [np.arange(shape[1] + 1), HARDNESS_BINS])[0]

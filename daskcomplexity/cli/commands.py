@@ -7,22 +7,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..analysis import pipeline
-from ..answers.comparison import compare as compare_results
-from ..answers.export import check_target, export_format, writing
-from ..answers.rows import own_name
+from ..analysis import analyze_on
+from ..answers.export import export_format
+from ..answers.rows import hardness_score, id_columns
+from ..answers.targets import check_target, writing
 from ..clusters.launch import cluster
 from ..engine.executor import Executor
 from ..engine.progress import log
 from ..errors import InputError
 from ..ingest.selection import select
-from ..pipeline.derived import score_with
+from ..pipeline import scoring
 from ..pipeline.plan import plan_run
-from ..pipeline.running import carry_out
 from ..pipeline.status import store_status
-from ..result import Result, open_result
+from ..result import Result, open_result, stored_run
+from ..result import compare as compare_results
 from ..settings import split_options
-from ..storage.table import load_table
+from ..storage.view import StoredRun
 from . import printing
 from .jobfile import JobOptions, job_options
 
@@ -44,11 +44,13 @@ def demo(arguments: Namespace) -> bool:
 
 
 def score(arguments: Namespace) -> bool:
-    job, stored = job_options(arguments), open_result(arguments.store)
+    job, stored = job_options(arguments), StoredRun.open(arguments.store)
     options = {"output": job.output, "overwrite": job.overwrite, **job.analysis}
-    return _run(
-        job, stored.settings.measures, lambda executor: score_with(executor, stored, job.input, None, **options)
-    )
+
+    def work(executor: Executor) -> Result:
+        return Result(scoring.score(executor, stored, job.input, None, **options), executor)
+
+    return _run(job, stored.settings.measures, work)
 
 
 def plan(arguments: Namespace) -> None:
@@ -67,7 +69,7 @@ def report(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    chosen = {name: getattr(arguments, name, None) for name in ("region", "hardest")}
+    chosen = {name: value for name, value in vars(arguments).items() if name not in ("command", "store", "output")}
     open_result(arguments.store).export(arguments.output, **chosen)
     log.info("wrote %s", arguments.output)
 
@@ -93,12 +95,10 @@ def _input(job: JobOptions) -> str:
 
 
 def _analyze(job: JobOptions, data: Any) -> bool:
-    settings, reading = split_options(job.analysis)
-
     def work(executor: Executor) -> Result:
-        return carry_out(pipeline, executor, settings, select(data, None, reading), job.output, job.overwrite)
+        return analyze_on(executor, data, None, job.analysis, job.output, job.overwrite)
 
-    return _run(job, settings.measures, work)
+    return _run(job, split_options(job.analysis)[0].measures, work)
 
 
 def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], Result]) -> bool:
@@ -108,14 +108,15 @@ def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], 
     if limited and ("mrca" not in measures or (baseline and baseline.summary["hardness"] is None)):
         raise InputError('A limit on hardness needs "mrca" among the measures, in the baseline too.')
     for path in filter(None, (job.report, job.export, job.summary)):
-        check_target(path, job.input)
+        check_target(path, [job.input])
     if job.export:
         export_format(job.export)
 
     with cluster(job.cluster) as connect, warnings.catch_warnings():
         warnings.simplefilter("ignore", ResourceWarning)
         result = work(Executor(connect))
-        hardest = None if job.json else result.hardest(_HARDEST_SHOWN)
+        ranked = not job.json and hardness_score(stored_run(result))
+        hardest = result.hardest(_HARDEST_SHOWN) if ranked else None
         if job.report:
             result.report(job.report)
         if job.export:
@@ -124,19 +125,20 @@ def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], 
     if baseline:
         summary["comparison"] = compare_results(baseline, result)
     if job.summary:
+        check_target(job.summary, stored=stored_run(result))
         with writing(job.summary) as file:
             file.write(json.dumps(summary, indent=2).encode())
-    _print_result(result, summary, hardest)
+    _print_result(job, result, summary, hardest)
     return _limit_passed(job, summary["hardness"], baseline)
 
 
-def _print_result(result: Result, summary: dict[str, Any], hardest: Any) -> None:
-    if hardest is None:
+def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hardest: Any) -> None:
+    if job.json:
         for line in printing.reading_lines(summary):
             log.info("%s", line)
         printing.print_json(summary)
     else:
-        ids = [own_name(column["name"]) for column in load_table(result._store).carried if column["role"] == "id"]
+        ids = id_columns(stored_run(result).table)
         printing.say(*printing.result_lines(summary, hardest, ids))
         if "comparison" in summary:
             printing.say("", *printing.comparison_lines(summary["comparison"]))

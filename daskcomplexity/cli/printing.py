@@ -79,6 +79,8 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -
             [region[key] if region[key] is not None else "no rows" for key in keys] for region in summary["regions"]
         )
         lines += ["", *table(("region", "rows", "MRI", "chance", "hardness"), rows)]
+    if hardest is None:
+        return lines
     shown = [
         "row",
         *identifier,

@@ -1,7 +1,7 @@
 """Checks on a cluster, before any work is sent to it."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,8 @@ from distributed import Client
 
 from .. import __version__
 from ..errors import InputError, RunError, quoted
-from ..storage.files import filesystem
-from ..storage.store import Store
+from ..storage.files import Files
+from ..storage.work import WorkArea
 
 # A worker with the libraries and the compiled kernels loaded, and the broadcast blocks that it keeps.
 WORKER_BYTES = 400 * 2**20
@@ -53,17 +53,17 @@ def check_workers(client: Client) -> None:
         )
 
 
-def check_output(client: Client, store: Store, inputs: list[str], temporary: bool) -> None:
+def check_output(client: Client, area: WorkArea, inputs: Sequence[str], temporary: bool) -> None:
     token = f"check/{uuid.uuid4().hex}"
-    store.work.files.write(token, b"")
+    area.files.write(token, b"")
     try:
         faults = {
-            worker: fault for worker, fault in _on_each(client, _try_paths, store, token, inputs).items() if fault
+            worker: fault for worker, fault in _on_each(client, _try_paths, area, token, inputs).items() if fault
         }
     finally:
-        store.work.files.remove(token)
+        area.files.remove(token)
     for worker, (fault, path) in faults.items():
-        if path == store.url and temporary:
+        if path == area.url and temporary:
             raise InputError(f"Worker {worker} {fault} the temporary store. Give an `output` that all workers share.")
         raise InputError(
             f"Worker {worker} {fault} {path}. Put it on storage that every worker has at the same path or URL, "
@@ -86,11 +86,11 @@ def _on_each(client: Client, function: Any, *arguments: Any) -> dict[str, Any]:
     return client.run(function, *arguments, on_error="ignore")
 
 
-def _try_paths(store: Store, token: str, inputs: list[str]) -> tuple[str, str] | None:
+def _try_paths(area: WorkArea, token: str, inputs: Sequence[str]) -> tuple[str, str] | None:
     attempts: list[tuple[str, str, Callable[[], Any]]] = [
         *(("cannot see", url, partial(_look_up, url)) for url in inputs),
-        ("cannot see", store.url, partial(store.work.files.read, token)),
-        ("cannot write to", store.url, partial(store.work.files.write, token, b"")),
+        ("cannot see", area.url, partial(area.files.read, token)),
+        ("cannot write to", area.url, partial(area.files.write, token, b"")),
     ]
     for fault, path, attempt in attempts:
         try:
@@ -101,5 +101,5 @@ def _try_paths(store: Store, token: str, inputs: list[str]) -> tuple[str, str] |
 
 
 def _look_up(url: str) -> None:
-    system, path = filesystem(url)
-    system.info(path)
+    if not Files(url).exists():
+        raise FileNotFoundError(url)

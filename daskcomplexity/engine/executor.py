@@ -1,135 +1,199 @@
-"""Run a step's tasks on Dask, skipping those that have a done marker."""
+"""Hand steps to Dask, and wait for them."""
 
-import errno
+import threading
 import time
-import uuid
-import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, Concatenate, TypeVar
 
 import dask
-import numpy as np
-from dask.callbacks import Callback
 from dask.delayed import Delayed
-from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, as_completed, default_client
-from threadpoolctl import ThreadpoolController
+from distributed import Client, default_client
 
-from ..errors import InputError, RunError
 from ..storage.store import Store
-from ..storage.work import LostWork
-from .progress import duration, log, track
+from .backends import OnClient, OnThreads
+from .outcomes import return_type
+from .progress import Tracker, duration, log
+from .run import Run
+from .serial import one_thread
+from .step import Call, Finished, Part, Step, Task
 
+T = TypeVar("T")
 _MOST_GROUPS = 128
 
 
-class Task(NamedTuple):
-    """What a task's function gets first: the store, and the name under which it may write one object."""
-
-    store: Store
-    name: str
-
-
-@dataclass
 class Executor:
-    """Tasks go to the client, or to local threads where there is none."""
+    """Runs the steps of one run, on the client that `connect` gives, or on local threads where it gives None.
 
-    connect: Callable[[], Client | None]
-    seconds: dict[str, float] = field(default_factory=dict)
-    costs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    A step's name is its stage, a dot and more, such as "count.probe".
+    """
+
+    def __init__(self, connect: Callable[[], Client | None]) -> None:
+        self._connect, self._tracker, self._lock = connect, Tracker(), threading.RLock()
+        self._backend: OnClient | OnThreads | None = None
+        self._shared: dict[Any, Future[Any]] = {}
+        self._unawaited: list[Step[Any]] = []
+        self.resuming = False
+        self.seconds: dict[str, float] = defaultdict(float)
+        """The time that tasks have taken, by stage."""
+        self.costs: dict[str, Any] = {}
+        """What counting has cost, by space, for `plan` and the benchmarks."""
 
     @cached_property
     def client(self) -> Client | None:
         """Asked for on first need, so that bad input or a finished store starts no cluster."""
-        return self.connect()
-
-    def step(
-        self, store: Store, step: str, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]
-    ) -> list[Any]:
-        """What function(task, *arguments[k]) returns for each k, as JSON gives it back."""
-        outcomes = store.work.outcomes(step)
-        todo = [number for number in range(len(arguments)) if number not in outcomes]
-        if todo:
-            if outcomes:
-                log.info("%s: resuming after %d of %d tasks", step, len(outcomes), len(arguments))
-            store.work.begin(step, len(arguments))
-            calls = [
-                (partial(_marked, function, Task(store, f"{step}/{number}")), *arguments[number]) for number in todo
-            ]
-            # Outcomes come from the markers, so nothing waits on a worker that died after it finished a task.
-            self._submit(step, calls, len(outcomes), keep=False)
-            outcomes = store.work.outcomes(step)
-        if len(outcomes) < len(arguments):
-            raise LostWork(f"A done marker of {step} in {store.url} is missing. Run the same command again.")
-        return [outcomes[number] for number in range(len(arguments))]
-
-    def once(self, store: Store, step: str, function: Callable[[], Any]) -> Any:
-        """Do small work on the client, unless an earlier run did."""
-        if outcomes := store.work.outcomes(step):
-            return outcomes[0]
-        store.work.begin(step, 1)
-        _marked(lambda _: function(), Task(store, f"{step}/0"))
-        return store.work.read_json(f"{step}/0.done")
-
-    def run(self, step: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Run (function, *arguments) calls that leave no marker. Only a last argument may be a Dask value."""
-        return self._submit(step, calls, 0, keep=True)
-
-    def _submit(self, step: str, calls: Sequence[tuple[Any, ...]], done: int, keep: bool) -> list[Any]:
-        client, name = self.client, f"{step}-{uuid.uuid4().hex}"
-        with track(step, done, done + len(calls)) as advance:
-            if client is None:
-                return _on_threads(_as_delayed(calls, name), advance)
-            return _wait_for(client, send_to(client, calls, name), advance, keep)
+        return self._connect()
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
+    def working(self) -> Iterator[OnClient | OnThreads]:
+        """One attempt at some work. When the outermost one ends, no task of it is left waiting to run."""
+        if self._backend is not None:
+            yield self._backend
+            return
+        with one_thread():
+            self._backend = backend = OnThreads() if self.client is None else OnClient(self.client)
+            try:
+                yield backend
+                while self._unawaited:
+                    self.outcomes(self._unawaited[0])
+            finally:
+                backend.stop()
+                self._backend, self._shared, self._unawaited = None, {}, []
+
+    def submit(
+        self,
+        store: Store,
+        name: str,
+        function: Callable[Concatenate[Task, ...], T],
+        arguments: Sequence[tuple[Any, ...]],
+        after: Sequence[Step[Any]] = (),
+        filler: bool = False,
+    ) -> Step[T]:
+        """Start function(task, *arguments[k]) for each k that has no done marker, once the steps in `after` are done.
+
+        Outcomes must be small, and made of JSON's types, arrays, named tuples and dataclasses. Call this within
+        `working`. A `filler` step gets the workers that nothing else needs.
+        """
+        assert self._backend is not None
+        if self.resuming and 0 < (done := store.work.tasks_done(name)) < len(arguments):
+            log.info("%s: resuming after %d of %d tasks", name, done, len(arguments))
+        parts = [[value for value in own if isinstance(value, Part)] for own in arguments]
+        earlier = dict.fromkeys([*after, *(part.step for own in parts for part in own)])
+        step: Step[T] = Step(name, len(arguments), list(earlier))
+        gate = self._gate(name, after)
+        inputs = [[*([part.step.tasks[k] for k in part.numbers] for part in own), *gate] for own in parts]
+        calls = [Call(function, Task(store, f"{name}/{k}"), step.size, own) for k, own in enumerate(arguments)]
+        with self._tracker.track(name, step.size * (self.client is None)) as advance:
+            step.tasks = self._backend.start(name, calls, inputs, -1 if filler else 0, advance)
+        with self._lock:
+            self._unawaited.append(step)
+        return step
+
+    def _gate(self, name: str, after: Sequence[Step[Any]]) -> list[Any]:
+        """One future that stands for whole steps, so that the graph does not join every task to every task."""
+        waiting = [task for step in after for task in step.tasks if not isinstance(task, Finished)]
+        assert self._backend is not None
+        return self._backend.start(f"{name}.wait", [len], [waiting], 0, lambda: None) if waiting[1:] else waiting
+
+    def outcomes(self, step: Step[T]) -> list[T]:
+        """Wait for a step. Its earlier steps come first, so that progress shows what is running."""
+        if not step.finished:
+            assert self._backend is not None
+            for earlier in step.depends_on:
+                self.outcomes(earlier)
+            tasks = step.tasks
+            if not all(isinstance(task, Finished) for task in tasks):
+                with self._tracker.track(step.name, step.size) as advance:
+                    tasks = self._backend.finish(tasks, advance)
+            with self._lock:
+                if not step.finished:
+                    step.tasks, step.finished = tasks, True
+                    self._unawaited.remove(step)
+                    self.seconds[step.name.partition(".")[0]] += sum(task.seconds for task in tasks)
+        return [task.outcome for task in step.tasks]
+
+    def step(
+        self,
+        store: Store,
+        name: str,
+        function: Callable[Concatenate[Task, ...], T],
+        arguments: Sequence[tuple[Any, ...]],
+        after: Sequence[Step[Any]] = (),
+    ) -> list[T]:
+        """Submit a step, and wait for it."""
+        with self.working():
+            return self.outcomes(self.submit(store, name, function, arguments, after))
+
+    def once(self, store: Store, name: str, function: Callable[[], T], kind: Any = None) -> T:
+        """Do small work on the client, unless an earlier run did. `kind` is its type, where `function` declares none."""
+
+        def as_task(task: Task) -> T:
+            return function()
+
+        as_task.__annotations__["return"] = kind or return_type(function)
+        return Call(as_task, Task(store, f"{name}/0"), 1, ())().outcome
+
+    def discard(self, store: Store, *steps: str) -> None:
+        """Have the workers free the objects of steps that are used up. Nothing waits for that."""
+        self.submit(store, f"tidy.{steps[0]}", _discard, [(step,) for step in steps], filler=True)
+
+    def run(self, name: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Run (function, *arguments) calls that leave no marker. Any last arguments may be Dask values."""
+        eager = [next((k for k, value in enumerate(call) if isinstance(value, Delayed)), len(call)) for call in calls]
+        bound = [partial(_with_inputs, partial(call[0], *call[1:count])) for call, count in zip(calls, eager)]
+        inputs = [list(call[count:]) for call, count in zip(calls, eager)]
+        began = time.perf_counter()
+        with self.working() as backend, self._tracker.track(name, len(calls)) as advance:
+            values = backend.finish(backend.start(name, bound, inputs, 0, advance), advance)
+        self.seconds[name.partition(".")[0]] += time.perf_counter() - began
+        return values
+
+    def side_by_side(self, *branches: Callable[[], T]) -> list[T]:
+        """Follow independent chains of steps at once. If one fails, the others stop."""
+        with self.working() as backend, ThreadPoolExecutor(max(len(branches), 1)) as threads:
+            running = [threads.submit(branch) for branch in branches]
+            try:
+                for branch in wait(running, return_when=FIRST_EXCEPTION).done:
+                    branch.result()
+            except BaseException:
+                backend.stop()
+                raise
+            return [branch.result() for branch in running]
+
+    def shared(self, need: Callable[["Executor", Run], T], run: Run) -> T:
+        """need(executor, run), done once however many branches ask for it."""
+        mine: Future[T] = Future()
+        if (value := self._shared.setdefault(need, mine)) is mine:
+            try:
+                mine.set_result(need(self, run))
+            except BaseException as error:
+                mine.set_exception(error)
+        return value.result()
+
+    @contextmanager
+    def stage(self, name: str, detail: str = "") -> Iterator[None]:
         began = time.monotonic()
         yield
-        self.seconds[name] = self.seconds.get(name, 0) + time.monotonic() - began
-        log.info("%s: done in %s", name, duration(self.seconds[name]))
+        log.info("%s: done in %s%s", name, duration(time.monotonic() - began), detail and f" ({detail})")
 
-    def scheduler(self) -> Any:
+    @contextmanager
+    def computing(self, stage: str) -> Iterator[None]:
         """A context in which Dask collections run where our tasks do."""
-        return dask.config.set(scheduler=self.client or "threads")
+        began = time.perf_counter()
+        with self.working() as backend, dask.config.set(scheduler=backend.scheduler):
+            yield
+        self.seconds[stage] += time.perf_counter() - began
 
 
-def _on_threads(tasks: list[Delayed], advance: Callable[[], None]) -> list[Any]:
-    keys = {task.key for task in tasks}
-    callback = Callback(posttask=lambda key, *_: advance() if key in keys else None)
-    # Leaving the pool waits for it, so that no task is still writing after a failure.
-    with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
-        return list(dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=[callback._callback]))
+def _discard(task: Task, step: str) -> None:
+    task.store.work.discard(step)
 
 
-def send_to(client: Client, calls: Sequence[tuple[Any, ...]], name: str) -> list[Future]:
-    with warnings.catch_warnings():
-        # Rows that are in the client's memory have no other way to the workers.
-        warnings.filterwarnings("ignore", "Sending large graph")
-        if any(isinstance(call[-1], Delayed) for call in calls):
-            return client.compute(_as_delayed(calls, name))
-        # Merging thousands of delayed values into one graph takes quadratic time, and `map` does not.
-        keys = [f"{name}-{number}" for number in range(len(calls))]
-        return client.map(_serial, [partial(call[0], *call[1:]) for call in calls], key=keys)
-
-
-def _wait_for(client: Client, futures: list[Future], advance: Callable[[], None], keep: bool) -> list[Any]:
-    try:
-        for future in as_completed(futures, loop=client.loop):
-            if future.status in ("error", "cancelled"):
-                future.result()
-            if not keep:
-                future.release()  # Or Dask would run it again when its worker leaves.
-            advance()
-        return client.gather(futures) if keep else []
-    except BaseException:
-        if client.status == "running":
-            client.cancel(futures)
-        raise
+def _with_inputs(call: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    return call(*inputs)
 
 
 def executor_for(client: Client | None) -> Executor:
@@ -144,57 +208,7 @@ def executor_for(client: Client | None) -> Executor:
 
 
 def groups(count: int, most: int = _MOST_GROUPS) -> list[range]:
-    """Runs of chunks for a reduction, so that the client merges a bounded number of parts, in a fixed order."""
-    edges = np.linspace(0, count, min(count, most, _MOST_GROUPS) + 1).astype(int)
+    """At most 128 runs of neighbouring numbers below `count`, so that one task can merge a part from each."""
+    size = min(count, most, _MOST_GROUPS)
+    edges = [int(k * (count / size)) for k in range(size)] + [count]
     return [range(start, stop) for start, stop in zip(edges, edges[1:])]
-
-
-@contextmanager
-def faults_explained(url: str) -> Iterator[None]:
-    try:
-        yield
-    except KilledWorker as error:
-        raise RunError(
-            f"Workers kept dying in {error.task}, most likely for lack of memory. Run again with more memory per "
-            f"thread: {url} keeps the finished work."
-        ) from None
-    except PermissionError as error:
-        raise InputError(f"No permission: {error}. Check the access rights or credentials for it.") from None
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise RunError(
-            f"There is no room left to write {url} ({error.strerror}). Free some space, and run the same command to "
-            "resume. `daskcomplexity plan` gives the space needed."
-        ) from None
-
-
-@cache
-def thread_pools() -> ThreadpoolController:
-    import sklearn.cluster  # noqa: F401  Its OpenMP and BLAS libraries must be loaded to be found.
-
-    return ThreadpoolController()
-
-
-def _serial(function: Callable[..., Any], *arguments: Any) -> Any:
-    # Dask is the only source of parallelism, and a sum's rounding must not depend on a thread count.
-    thread_pools().limit(limits=1)
-    return function(*arguments)
-
-
-def _marked(function: Callable[..., Any], task: Task, *arguments: Any) -> None:
-    outcome = function(task, *arguments)
-    # The source is read before the store is taken, and nothing that it depends on is in the store.
-    if not task.name.startswith("ingest.source"):
-        task.store.header()
-    task.store.work.mark_done(task.name, outcome)
-
-
-def _as_delayed(calls: Sequence[tuple[Any, ...]], name: str) -> list[Delayed]:
-    tasks = []
-    for number, call in enumerate(calls):
-        # Arguments are bound, so that Dask neither hashes nor searches them.
-        bound, lazy = (call[:-1], call[-1:]) if isinstance(call[-1], Delayed) else (call, ())
-        function = dask.delayed(partial(_serial, *bound), name=f"call-{name}-{number}", traverse=False)
-        tasks.append(function(*lazy, dask_key_name=f"{name}-{number}"))
-    return tasks

@@ -1,4 +1,4 @@
-"""What every stage is given."""
+"""What every task is given."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,14 @@ from ..settings import Settings
 from ..storage.layout import Layout
 from ..storage.store import Store
 
-PROBE, SHELL = "probe", "shell"
-
 
 @dataclass(frozen=True)
 class Run:
-    """`reference` holds the rows counted against, their spaces and regions. Only `score` sets it apart from `store`."""
+    """The store being written, and how.
+
+    `reference` holds the rows that are measured against, with their spaces, learner and regions. Only `score` sets it
+    apart from `store`.
+    """
 
     store: Store
     reference: Store
@@ -21,7 +23,3 @@ class Run:
     @property
     def scoring(self) -> bool:
         return self.store != self.reference
-
-    @property
-    def spaces(self) -> list[str]:
-        return [{"mrca": PROBE, "variation": SHELL}[measure] for measure in self.settings.measures]

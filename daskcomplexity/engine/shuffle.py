@@ -1,17 +1,18 @@
 """Move records to numbered destinations through the store, so that a worker's death costs only its own tasks.
 
-A task writes one piece: its records, sorted into at most `fan_out` buckets, each a segment. Where a bucket spans
-several destinations, relay tasks sort it further. Pieces and segments so grow in step with the number of blocks.
+A task writes one object: its records, sorted into at most `fan_out` buckets, each a segment. Where a bucket spans
+several destinations, relay tasks sort it further. Objects and segments so grow in step with the number of blocks.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numcodecs import blosc
 
 from ..storage.store import Store
-from .executor import Executor, Task
+from .executor import Executor
+from .step import Task
 
 _SEGMENTS_AT_ONCE = 32
 
@@ -35,7 +36,7 @@ class Route(NamedTuple):
 
 
 class Parcel(NamedTuple):
-    """The segments for one task: rows of (piece, start, stop, records) in the objects of a step."""
+    """The segments for one task: rows of (task, start, stop, records) in the objects of a step."""
 
     step: str
     segments: np.ndarray
@@ -45,32 +46,40 @@ class Parcel(NamedTuple):
         return int(self.segments[:, 3].sum())
 
 
-def send(task: Task, route: Route, records: np.ndarray, level: int = 0) -> list[list[int]]:
-    """Write the task's piece. Returns its buckets, with their bytes and records, for `deliver`."""
+class Sent(NamedTuple):
+    """What a task's object holds: its buckets, and the bytes and records of each."""
+
+    buckets: list[int]
+    sizes: list[int]
+    rows: list[int]
+
+
+def send(task: Task, route: Route, records: np.ndarray, level: int = 0) -> Sent:
+    """Write the task's records. What it returns is for `deliver`."""
     bucket = records["to"] // route.spans[level]
-    # A bucket's number within one piece fits 16 bits, for which NumPy's stable sort is a radix sort.
+    # A bucket's number within one object fits 16 bits, for which NumPy's stable sort is a radix sort.
     order = np.argsort((bucket - bucket.min(initial=route.destinations)).astype(np.uint16), kind="stable")
     buckets, starts, rows = np.unique(bucket[order], return_index=True, return_counts=True)
-    segments = (_pack(np.take(records, order[start : start + count])) for start, count in zip(starts, rows))
-    return [buckets.tolist(), task.store.work.write(task.name, segments), rows.tolist()]
+    segments = (pack(np.take(records, order[start : start + count])) for start, count in zip(starts, rows))
+    return Sent(buckets.tolist(), task.store.work.write(task.name, segments), rows.tolist())
 
 
-def deliver(executor: Executor, store: Store, route: Route, step: str, pieces: Sequence[Any]) -> list[Parcel]:
+def deliver(executor: Executor, store: Store, route: Route, step: str, sent: Sequence[Sent]) -> list[Parcel]:
     """The parcel of each destination, from what `send` returned in each task of a step."""
     first_step = step
     for level, span in enumerate(route.spans[:-1]):
-        by_bucket = _by_bucket(pieces, -(-route.destinations // span))
+        by_bucket = _by_bucket(sent, -(-route.destinations // span))
         loads = [Parcel(step, load) for segments in by_bucket for load in _loads(segments, route.rows)]
         step = f"{first_step}.relay{level + 1}"
-        pieces = executor.step(store, step, _relay, [(route, load, level + 1) for load in loads])
-    return [Parcel(step, segments) for segments in _by_bucket(pieces, route.destinations)]
+        sent = executor.step(store, step, _relay, [(route, load, level + 1) for load in loads])
+    return [Parcel(step, segments) for segments in _by_bucket(sent, route.destinations)]
 
 
 def arrivals(store: Store, route: Route, parcel: Parcel) -> Iterator[np.ndarray]:
-    spans = [(f"{parcel.step}/{piece}", start, stop) for piece, start, stop, _ in parcel.segments.tolist()]
+    spans = [(f"{parcel.step}/{sender}", start, stop) for sender, start, stop, _ in parcel.segments.tolist()]
     for first in range(0, len(spans), _SEGMENTS_AT_ONCE):
         for segment in store.work.read_segments(spans[first : first + _SEGMENTS_AT_ONCE]):
-            yield np.frombuffer(blosc.decompress(segment), route.dtype)
+            yield unpack(segment, route.dtype)
 
 
 def receive(store: Store, route: Route, parcel: Parcel) -> np.ndarray:
@@ -82,20 +91,25 @@ def receive(store: Store, route: Route, parcel: Parcel) -> np.ndarray:
     return records
 
 
-def _pack(records: np.ndarray) -> bytes:
-    return blosc.compress(records.view(np.uint32), b"lz4", 3, blosc.SHUFFLE)
+def pack(records: np.ndarray) -> bytes:
+    """Compress records whose size is a multiple of four bytes."""
+    return blosc.compress(records.view(np.uint32), b"lz4", 3, blosc.SHUFFLE) if len(records) else b""
 
 
-def _relay(task: Task, route: Route, parcel: Parcel, level: int) -> list[list[int]]:
+def unpack(segment: bytes, record: np.dtype) -> np.ndarray:
+    return np.frombuffer(blosc.decompress(segment) if segment else b"", record)
+
+
+def _relay(task: Task, route: Route, parcel: Parcel, level: int) -> Sent:
     return send(task, route, receive(task.store, route, parcel), level)
 
 
-def _by_bucket(pieces: Sequence[Any], count: int) -> list[np.ndarray]:
+def _by_bucket(sent: Sequence[Sent], count: int) -> list[np.ndarray]:
     tables = [np.empty((0, 5), np.int64)]
-    for piece, (buckets, sizes, rows) in enumerate(pieces):
+    for sender, (buckets, sizes, rows) in enumerate(sent):
         stops = np.cumsum(sizes)
         tables.append(
-            np.column_stack([buckets, np.full(len(rows), piece), stops - sizes, stops, rows]).astype(np.int64)
+            np.column_stack([buckets, np.full(len(rows), sender), stops - sizes, stops, rows]).astype(np.int64)
         )
     table = np.concatenate(tables)
     table = table[np.argsort(table[:, 0], kind="stable")]

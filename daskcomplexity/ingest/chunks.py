@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..engine.executor import Task
+from ..engine.step import Task
 from ..settings import Reading
 from ..storage.store import Store
 from ..storage.table import MISSING_LEVEL, NO_LABEL, load_levels, load_table

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..engine.executor import Task
+from ..engine.step import Task
 from ..errors import InputError
 from ..settings import Reading
 from . import groups, values, vectors

@@ -6,13 +6,15 @@ treated like one that changes early.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from .. import limits
-from ..engine.executor import Executor, Task, groups
+from ..engine.executor import Executor, groups
+from ..engine.step import Task
 from ..engine.run import Run
 from ..errors import InputError, Notice, counted
 from ..storage.store import Store
@@ -32,14 +34,12 @@ def ingest(
 ) -> dict[str, int]:
     """Returns the number of missing values in each column that has any. The store is taken once the input is sound."""
     missing = executor.once(run.store, "ingest", lambda: _ingest(executor, run, selection, chunking, take_store))
-    for step in run.store.work.files.names():
-        if step.startswith("ingest."):
-            run.store.work.files.remove(step)
+    executor.discard(run.store, *(f"ingest.source.{chunking}.{axis}" for axis in "xy"))
     return missing
 
 
 def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, take_store: Callable[[], None]) -> Any:
-    store, step = run.store, f"ingest.source.{chunking}"
+    store, step = replace(run.store, taken=False), f"ingest.source.{chunking}"
     written = [write_pieces(executor, store, f"{step}.{axis}", *one) for axis, one in zip("xy", inputs(selection))]
     pieces, label_pieces = written[0], written[-1]
     require_same_length(pieces.rows, label_pieces.rows)
@@ -85,6 +85,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
         group=selection.group,
     )
     take_store()
+    store = run.store
     table.save(store, levels)
     store.work.write_json(SPELLINGS, dict(zip(labels, codes.tolist())))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]

@@ -14,10 +14,9 @@ from ..storage.store import Store
 from . import values
 from .conversion import Wanted, write_part
 from .evidence import Evidence, add_evidence
-from .readers.source import Part, Source, fingerprint_files
+from .readers.source import Source
 from .selection import Selection
 
-_ODD = 0x9E3779B97F4A7C15
 
 
 class Pieces(NamedTuple):
@@ -56,32 +55,6 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
         (source, own),
         *([(labels, Wanted([], set(), [], selection.label, labels.untyped, reading))] if labels else []),
     ]
-
-
-def fingerprint(executor: Executor, selection: Selection) -> tuple[str, str]:
-    """A digest of the input, whatever its chunking, and a digest of that chunking."""
-    contents, chunking = [], []
-    for source, wanted in inputs(selection):
-        if source.files:
-            contents.append(fingerprint_files(source.files))
-            continue
-        total, rows = 0, 0
-        for part_hash, part_rows in executor.run("fingerprint", [(_hash_part, wanted, part) for part in source.parts]):
-            total, rows = (total + part_hash * pow(_ODD, rows, 2**64)) % 2**64, rows + part_rows
-            chunking.append(part_rows)
-        contents.append(f"{wanted.columns} {rows} {total}")
-    return digest(contents), digest(chunking)[:8]
-
-
-def _hash_part(wanted: Wanted, part: Part) -> tuple[int, int]:
-    total, rows = 0, 0
-    for batch in part(wanted.columns):
-        for name in wanted.features:
-            values.kind_of(batch[name], name)
-        hashes = pd.util.hash_pandas_object(batch.to_pandas(ignore_metadata=True), index=False).to_numpy()
-        weighted = int((hashes * np.cumprod(np.full(len(hashes), _ODD, np.uint64))).sum())
-        total, rows = total + weighted * pow(_ODD, rows, 2**64), rows + len(hashes)
-    return total % 2**64, rows
 
 
 def write_pieces(executor: Executor, store: Store, step: str, source: Source, wanted: Wanted) -> Pieces:

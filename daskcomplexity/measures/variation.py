@@ -1,10 +1,24 @@
-"""Class variation and cohesiveness (Vilalta and Drissi). Counts are rows × shells."""
+"""Class variation and cohesiveness (Vilalta and Drissi). Counts are (rows, shells)."""
 
 import numpy as np
 
+from .. import limits
+from ..engine.executor import Executor
+from ..engine.run import Run
+from ..engine.step import Task
+from ..errors import InputError, Notice
+from ..search.count import Counts
+from ..search.geometry import EDGE_TOLERANCE, Search, Shells
+from ..spaces.ranges import fit_ranges
+from ..spaces.space import LinearSpace, Space
+from ..spaces.survey import load_survey
+from ..storage.table import load_table
+from .base import Findings, Measure, RowArray, Summary, Total
+from .neighbors import CountsIn, Delivery, Neighbors, apply_formula
+
 
 def variation(neighbors: np.ndarray, rivals: np.ndarray, alpha: float, normalize: bool) -> np.ndarray:
-    """Eq. 6, over the non-empty shells. Every row needs one."""
+    """Eq. 6, over the shells that are not empty, of which each row must have at least one. Returns (rows,)."""
     filled = neighbors > 0
     shell = np.arange(neighbors.shape[1])
     falling = np.exp2(-alpha * shell)
@@ -16,16 +30,64 @@ def variation(neighbors: np.ndarray, rivals: np.ndarray, alpha: float, normalize
 
 
 def cohesiveness(neighbors: np.ndarray, alpha: float) -> np.ndarray:
-    """Eq. 9."""
+    """Eq. 9. Returns (rows,)."""
     return neighbors @ np.exp2(-alpha * np.arange(1, neighbors.shape[1] + 1))
 
 
-def boolean_bounds(present: np.ndarray, differing: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """Eq. 11: the variation if all absent Hamming-1 neighbours agree with the row, and if none does."""
-    return differing / columns, (differing + columns - present) / columns
+def _choose_shells(run: Run, space: Space, sample: np.ndarray) -> Shells:
+    """As many shells as hold every pair. The paper's width of 1 suits only columns of two values."""
+    assert isinstance(space, LinearSpace)
+    moments, encoding = load_survey(run).moments, space.encoding
+    step = run.settings.shell_width or (1.0 if moments.two_valued.all() else 0.1)
+    extents = (moments.high - moments.low)[encoding.numeric_columns] / encoding.scale
+    farthest = np.sqrt((extents**2).sum() + len(space.nominal))
+    shells = int(farthest / (step * (1 + EDGE_TOLERANCE / 2))) + 1
+    if shells > limits.SHELLS:
+        raise InputError(
+            f"shell_width {step:g} needs {shells:,} shells to reach the farthest row, and the limit is "
+            f"{limits.SHELLS:,}. Give at least {1.01 * farthest / limits.SHELLS:.3g}."
+        )
+    return Shells(step, shells, [])
 
 
-def shell_totals(neighbors: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-    """Per shell, summed over rows: neighbours, the share of rivals, and rows for which it is not empty."""
-    ones = np.ones(len(neighbors))
-    return np.stack([ones @ neighbors, ones @ (rivals / np.maximum(neighbors, 1)), ones @ (neighbors > 0)])
+def _scores(run: Run, counts: Counts) -> dict[str, np.ndarray]:
+    neighbors, rivals, settings = counts.neighbors, counts.rivals, run.settings
+    scores = {"cohesiveness": cohesiveness(neighbors, settings.alpha)}
+    if run.scoring:
+        # A new row beyond the last shell of every stored row sees them all as one far shell.
+        lost, stored = np.flatnonzero(~neighbors.any(axis=1)), load_table(run.reference)
+        neighbors[lost, -1], rivals[lost, -1] = stored.labelled, stored.labelled - stored.rows_of(counts.label[lost])
+    return scores | {"variation": variation(neighbors, rivals, settings.alpha, settings.normalize_shells)}
+
+
+def _compute(executor: Executor, run: Run, neighbors: Neighbors) -> Findings:
+    fields = np.dtype([("variation", "f8"), ("cohesiveness", "f8")])
+    bias = "variation is biased high (cohesiveness is not)"
+    deliveries, findings = apply_formula(executor, run, neighbors, _scores, fields, bias)
+    with executor.stage("measures", "variation"):
+        executor.step(run.store, "measures.variation", _write_chunk, list(enumerate(deliveries)))
+    return findings
+
+
+def _write_chunk(task: Task, chunk: int, delivery: Delivery) -> None:
+    span = load_table(task.store).span(chunk)
+    task.store.write_chunk(span.start, delivery.receive(task.store, span))
+
+
+def _conclude(run: Run, summary: Summary) -> list[Notice]:
+    others, mean = summary["reference_rows"] - (not run.scoring), summary["cohesiveness"]
+    summary["cohesiveness_per_row"] = None if mean is None else mean / others
+    return []
+
+
+SEARCH = Search("shell", fit_ranges, _choose_shells, reaches_all=True)
+
+MEASURE = Measure(
+    needs=(CountsIn(SEARCH),),
+    compute=_compute,
+    arrays=(RowArray("variation", "f8", Total.MEAN), RowArray("cohesiveness", "f8", Total.MEAN)),
+    members=("shells",),
+    ranks_by="variation",
+    null_when_absent=True,
+    conclude=_conclude,
+)

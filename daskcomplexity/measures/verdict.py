@@ -1,5 +1,11 @@
 """Words for MRI ÷ chance: 0 is cleanly separated, 1 is noise, and above 1 is rows among the wrong class."""
 
+from typing import NamedTuple
+
+from ..engine.run import Run
+from ..errors import Notice
+from .base import Summary
+
 _BANDS = (
     (0.15, "easy", "The classes are cleanly separated."),
     (0.5, "moderate", "The classes are mostly separated, and overlap in places."),
@@ -9,11 +15,23 @@ _BANDS = (
 )
 
 
-def against_chance(mri: float, chance: float) -> float:
-    """1 where there is no neighbour to go by: no evidence is not evidence of ease."""
-    return mri / chance if chance > 0 else 1.0
+class Verdict(NamedTuple):
+    word: str
+    sentence: str
 
 
-def verdict(ratio: float) -> tuple[str, str]:
-    """A word and a sentence."""
-    return next((word, sentence) for limit, word, sentence in _BANDS if ratio < limit)
+def verdict(ratio: float) -> Verdict:
+    return next(Verdict(word, sentence) for limit, word, sentence in _BANDS if ratio < limit)
+
+
+def judge(run: Run, summary: Summary, notices: list[Notice]) -> Verdict | None:
+    if summary["mri"] is None:
+        return None
+    found, loss = verdict(summary["mri_ratio"]), summary["probe_loss"]
+    if loss is None or found.word == "easy":
+        return found
+    return Verdict(
+        "undecided",
+        f"These scores overstate the difficulty: a model on all columns is {loss['accuracy_all']:.0%} right, "
+        "using columns that the probe space has lost. Follow the warning, and run again.",
+    )

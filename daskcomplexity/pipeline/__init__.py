@@ -1,1 +1,1 @@
-"""One file per stage of the pipeline. Each reads the store and writes to it, through Dask tasks."""
+"""A run from start to finish. `stages.py` has the order of its stages, and `running.py` what surrounds them."""

@@ -8,19 +8,19 @@ import dask
 import numpy as np
 import pyarrow as pa
 
-from ..analysis import pipeline
 from ..clusters.checks import WORKER_BYTES
 from ..engine.executor import Executor
 from ..engine.progress import log
-from ..engine.run import PROBE
+from ..engine.run import Run
 from ..errors import InputError
 from ..ingest.readers import memory
 from ..ingest.selection import Selection
+from ..measures.mrca.probe import SEARCH
 from ..search import ladder
 from ..settings import Settings
-from ..spaces.space import load_space
+from ..search.geometry import load_geometry
 from ..storage.layout import CHUNK_BYTES, Layout
-from .running import carry_out
+from .running import Output, run_table
 from .sizing import memory_per_thread
 
 _SAMPLED_ROWS, _EXACT_ROWS, _WARM_UP_ROWS = 160_000, 30_000, 2_000
@@ -53,14 +53,14 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
         executor.seconds[stage] for stage in _PER_ROW_STAGES
     )
     spaces, disk = {}, 2 * (8 * columns + 8) + 16 * columns * source.untyped
-    for name, cost in executor.costs.items():
-        space = tried[name]
-        pairs = ladder.rung_costs(rows, rates, cost["pilot"][: len(rates)])
+    for name, (cost, pilot) in executor.costs.items():
+        geometry = tried[name]
+        pairs = ladder.rung_costs(rows, rates, pilot[: len(rates)])
         used = ladder.affordable(pairs, settings.max_rung_pairs)
-        seconds += cost["seconds"] * (scale * sum(pairs[:used]) / sum(cost["pilot"]) - 1)
-        blocks = 2 ** Layout.configured().depth(rows, space.transform.columns, space.shells)
+        seconds += cost.seconds * (scale * sum(pairs[:used]) / sum(pilot) - 1)
+        blocks = 2 ** Layout.configured().depth(rows, geometry.space.columns, geometry.shells)
         spaces[name] = {"blocks": blocks, "rungs": used, "reference_share": rates[used - 1]}
-        disk += 5 * (4 * space.transform.columns + 12) + (20 * space.shells + 64 if name == PROBE else 64)
+        disk += 5 * (4 * geometry.space.columns + 12) + (20 * geometry.shells + 64 if name == SEARCH.name else 64)
     return {
         "rows": rows,
         "rows_exact": exact_rows,
@@ -98,7 +98,7 @@ def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[
     log.setLevel(logging.WARNING)
     try:
         with dask.config.set(num_workers=1):
-            result = carry_out(pipeline, executor, settings, trial, None, False)
+            finished = run_table(executor, settings, (), trial, Output(None, False))
     finally:
         log.setLevel(level)
-    return executor, {name: load_space(result._store, name) for name in executor.costs}
+    return executor, {name: load_geometry(finished.stored.store, name) for name in executor.costs}

@@ -1,118 +1,182 @@
-"""What surrounds a pipeline: the store that it writes, the checks before any work, and recovery from faults."""
+"""What surrounds the stages: the store that they write, the checks before any work, and recovery from faults."""
 
 import os
 import uuid
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from pickle import PicklingError
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
-import joblib
-from dask.base import tokenize
+from distributed import KilledWorker
 
 from ..clusters.checks import check_memory, check_output, check_workers
-from ..engine.executor import Executor, faults_explained, thread_pools
+from ..engine.executor import Executor
 from ..engine.progress import log
 from ..engine.run import Run
-from ..errors import InputError
-from ..ingest.pieces import fingerprint
+from ..errors import InputError, Notice, RunError
+from ..ingest.fingerprint import Fingerprint, fingerprint
 from ..ingest.selection import Selection
-from ..result import Result
-from ..settings import SETTING_NAMES, Settings
+from ..ingest.spooling import is_lazy, spool
+from ..measures import measures_named
+from ..measures.base import Summary
+from ..settings import Settings
+from ..storage.faults import faults_explained
 from ..storage.files import locate
-from ..storage.layout import Layout
-from ..storage.lifecycle import Claim, TemporaryFolder, claim_store, digest
+from ..storage.lifecycle import Claim, occupant, reserved
 from ..storage.store import Store
-from ..storage.work import LostWork
+from ..storage.temporary import TemporaryFolder
+from ..storage.view import StoredRun
+from ..storage.work import LAYOUT, LostWork, WorkArea
+from .request import Request, misreading_notices
 from .sizing import memory_per_thread
+from .stages import run_stages
 
+Path = str | os.PathLike[str]
+Stages = Callable[[Executor, Run, Selection, str, Callable[[], None]], Summary]
 _MOST_REBUILDS = 10
+_COMMON_MEMBERS = ("table", "spaces", "learner", StoredRun.SOURCE)
+_KEPT_FOR_SCORING = "index.pages"
+_SPOOL = "input-"
 
 
-@dataclass
-class Job:
-    executor: Executor
-    run: Run
-    chunking: str
-    take_store: Callable[[], None]
+class Finished(NamedTuple):
+    """A finished store, its folder if that is temporary, and any warnings beside those that it holds."""
+
+    stored: StoredRun
+    folder: TemporaryFolder | None
+    notices: Sequence[Notice] = ()
 
 
-def carry_out(
-    pipeline: Callable[[Job, Any], dict[str, Any]],
+class Output:
+    """Where a run is to be stored, and the header of the run that is there now."""
+
+    def __init__(self, path: Path | None, overwrite: bool) -> None:
+        self.folder = TemporaryFolder() if path is None else None
+        self.url, self.overwrite = self.folder.store_url if self.folder else locate(path), overwrite  # type: ignore[arg-type]
+        with faults_explained(self.url):
+            self.found = occupant(self.url)
+
+    @property
+    def kept(self) -> dict[str, Any] | None:
+        """The header of a run that must be returned or resumed, or else refused."""
+        return None if self.overwrite else self.found
+
+    def require_apart_from(self, inputs: Sequence[str]) -> None:
+        if any(f"{path}/".startswith(f"{self.url}/") for path in inputs):
+            raise InputError(f"The output {self.url} holds the input. Choose another output.")
+
+    def claim(self, request: Request) -> Claim:
+        self.found = occupant(self.url)
+        if kept := self.kept:
+            store = Store.visiting(self.url, kept["run"])
+            request.require_same(store, kept)
+            if "summary" in kept or kept["layout"]["version"] == LAYOUT:
+                return Claim(store, kept, resumed=True)
+        measures = measures_named(request.settings.measures)
+        own = [name for measure in measures for name in (*measure.members, *(array.name for array in measure.arrays))]
+        return Claim.new(self.url, request.header(), sorted({*_COMMON_MEMBERS, *own}), replaces=self.found is not None)
+
+
+def run_table(
     executor: Executor,
     settings: Settings,
-    source: Selection | Store,
-    output: str | os.PathLike[str] | None,
-    overwrite: bool,
-    reference: Store | None = None,
-) -> Result:
-    """Run a pipeline from a table, or from another store, to a finished store."""
-    folder = TemporaryFolder() if output is None else None
-    url = locate(f"{folder.path}/run.zarr" if folder else output)  # type: ignore[arg-type]
-    inputs = [source.url] if isinstance(source, Store) else source.source.files[:1]
-    inputs += [reference.url] if reference else []
-    if any(f"{path}/".startswith(f"{url}/") for path in inputs):
-        raise InputError(f"The output {url} holds the input. Choose another output.")
+    chosen: Collection[str],
+    selection: Selection,
+    output: Output,
+    reference: StoredRun | None = None,
+    stages: Stages = run_stages,
+) -> Finished:
+    """Take a table to a finished store. `chosen` names the settings that the caller gave."""
+    inputs = [*selection.source.files[:1], *([reference.url] if reference else [])]
+    output.require_apart_from(inputs)
+    kept, lazy = output.kept or {}, is_lazy(selection.source) or is_lazy(selection.labels)
+    with explained(output.url), ExitStack() as stack:
+        # A finished store is only read. Otherwise a Dask input is computed now, once, and kept until the run ends.
+        if lazy and "summary" not in kept:
+            area = WorkArea(output.url, _SPOOL + uuid.uuid4().hex)
+            stack.enter_context(reserved(output.url))
+            stack.callback(area.files.remove, "")
+            _check_cluster(executor, output, area, inputs)
+            selection = spool(executor, area, selection)
+        elif not output.folder and not selection.source.files and executor.client is not None:
+            check_workers(executor.client)
+        identity = Fingerprint(uuid.uuid4().hex, "all")
+        if not output.folder:
+            identity = fingerprint(executor, selection, format_1=kept.get("format") == 1)
+        claim = output.claim(Request.for_table(settings, chosen, selection, identity, reference))
 
-    # Tasks on local threads set the thread pools to 1, and this gives the caller's settings back.
-    with faults_explained(url), thread_pools().limit(limits=1):
-        request, chunking = _request(executor, settings, source, reference, temporary=folder is not None)
-        claim = claim_store(url, request, Layout.configured()._asdict(), overwrite)
-        if claim.resumed and claim.finished:
-            log.info("%s is already finished", url)
-            return Result(claim.store, executor, folder)
-        with claim.dropped_on_bad_input():
-            if executor.client is not None:
-                check_workers(executor.client)
-                check_output(executor.client, claim.store, inputs, temporary=folder is not None)
-                if isinstance(source, Selection):
-                    check_memory(executor.client, memory_per_thread(source.rows, len(source.features), settings))
-            layout = Layout(**{name: claim.header["layout"][name] for name in Layout._fields})
-            job = Job(executor, Run(claim.store, reference or claim.store, settings, layout), chunking, claim.take)
-            _run_to_the_end(claim, lambda: pipeline(job, source))
-    return Result(claim.store, executor, folder)
+        def attempt(run: Run) -> Summary:
+            return stages(executor, run, selection, identity.chunking, claim.take)
+
+        memory = memory_per_thread(selection.rows, selection.width, settings)
+        finished = complete(executor, output, claim, settings, reference, inputs, memory, attempt)
+    return finished._replace(notices=misreading_notices(selection)) if claim.header["format"] == 1 else finished
 
 
-def _run_to_the_end(claim: Claim, attempt: Callable[[], dict[str, Any]]) -> None:
+def complete(
+    executor: Executor,
+    output: Output,
+    claim: Claim,
+    settings: Settings,
+    reference: StoredRun | None,
+    inputs: Sequence[str],
+    memory: int,
+    attempt: Callable[[Run], Summary],
+) -> Finished:
+    """Finish the claimed store, unless it is finished. A task needs `memory` bytes, and must see the `inputs`."""
+    if "summary" in claim.header:
+        log.info("%s is already finished", output.url)
+        return Finished(StoredRun(claim.store), output.folder)
+    run = Run(claim.store, reference.store if reference else claim.store, settings, claim.layout)
+    with claim.dropped_on_bad_input():
+        _check_cluster(executor, output, claim.store.work, inputs)
+        if executor.client is not None:
+            check_memory(executor.client, memory)
+        executor.resuming = claim.resumed
+        _attempt_until_finished(executor, claim, lambda: attempt(run))
+    _tidy(executor, claim.store)
+    return Finished(StoredRun(claim.store), output.folder)
+
+
+def _check_cluster(executor: Executor, output: Output, area: WorkArea, inputs: Sequence[str]) -> None:
+    if executor.client is not None:
+        check_workers(executor.client)
+        check_output(executor.client, area, inputs, temporary=output.folder is not None)
+
+
+def _attempt_until_finished(executor: Executor, claim: Claim, attempt: Callable[[], Summary]) -> None:
     for rebuilds_left in reversed(range(_MOST_REBUILDS)):
         try:
-            return claim.finish(attempt())
+            with executor.working():
+                summary = attempt()
+            return claim.finish(summary)
         except Exception as error:
             # A twin of this run may have finished first, and cleared the working files.
-            if claim.resumed and claim.finished:
-                return claim.tidy()
+            if claim.taken and claim.finished:
+                return
             if not isinstance(error, LostWork) or not rebuilds_left:
                 raise
-            log.warning("%s Rebuilding it now.", str(error).rpartition(" Run ")[0])
+            log.warning("%s Rebuilding it now.", error.fault)
 
 
-def _request(
-    executor: Executor, settings: Settings, source: Selection | Store, reference: Store | None, temporary: bool
-) -> tuple[dict[str, Any], str]:
-    """Everything that decides the numbers, and a digest of how the input is cut into parts."""
-    stored = {name: getattr(settings, name) for name in SETTING_NAMES}
-    if settings.projection is not None:
-        stored["projection"] = f"{type(settings.projection).__name__} {_digest_of(settings.projection)}"
-    if isinstance(source, Store):
-        header = source.header()
-        inherited = {**header["settings"], "n_regions": settings.n_regions}
-        return {"input": header["input"], "reading": header["reading"], "settings": inherited}, ""
-    if reference is not None:
-        stored = reference.header()["settings"]
-    if not temporary and not source.source.files and executor.client is not None:
-        check_workers(executor.client)
-    content, chunking = (uuid.uuid4().hex, "all") if temporary else fingerprint(executor, source)
-    request = {
-        "input": digest([content, reference.run]) if reference else content,
-        "reading": asdict(replace(source.reading, format=None)),
-        "settings": stored,
-    }
-    return {**request, "scored": True} if reference else request, chunking
+def _tidy(executor: Executor, store: Store) -> None:
+    """Have the workers delete the working files, but for the reference blocks, which speed up `score`."""
+    steps = [step for step in store.work.files.names() if not step.startswith(_KEPT_FOR_SCORING)]
+    # A killed run leaves its copy of a Dask input behind.
+    spools = [WorkArea(store.url, name) for name in store.files.names("work") if name.startswith(_SPOOL)]
+    executor.run("tidy", [(_remove, store.work, step) for step in steps] + [(_remove, area, "") for area in spools])
 
 
-def _digest_of(projection: Any) -> str:
-    # joblib's hash is stable between processes, but cannot pickle a lambda. Dask's can.
+def _remove(area: WorkArea, step: str) -> None:
+    area.files.remove(step)
+
+
+@contextmanager
+def explained(url: str) -> Iterator[None]:
     try:
-        return str(joblib.hash(projection))[:12]
-    except PicklingError:
-        return str(tokenize(projection))[:12]
+        with faults_explained(url):
+            yield
+    except KilledWorker as error:
+        raise RunError(
+            f"Workers kept dying in {error.task}, most likely for lack of memory. Run again with more memory per "
+            f"thread: {url} keeps the finished work."
+        ) from None

@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from ..engine.progress import STAGES
 from ..errors import InputError
 from ..storage.files import locate
 from ..storage.store import read_header
 from ..storage.work import WorkArea
+
+STAGES = ("ingest", "spaces", "radii", "index", "count", "measures", "regions", "summary")
+"""Those of the two papers' measures. Other measures add their own."""
+_STAGES_OF = {"mrca": STAGES, "variation": tuple(name for name in STAGES if name != "regions")}
 
 
 def store_status(path: str) -> dict[str, Any]:
@@ -14,25 +17,20 @@ def store_status(path: str) -> dict[str, Any]:
     header = read_header(url)
     if header is None:
         raise InputError(f"There is no daskcomplexity store at {url}. Give the --output of a run.")
-    finished = "summary" in header
-    steps = {} if finished else WorkArea(url, header["run"]).progress()
-    names = [
-        name for name in STAGES if name != "regions" or "mrca" in header.get("settings", {}).get("measures", "mrca")
-    ]
-    counts = [[count for step, count in steps.items() if step.partition(".")[0] == name] for name in names]
-    current = max((position for position, own in enumerate(counts) if own), default=0)
-    stages = [
-        {
-            "name": name,
-            "state": "done" if finished or position < current else "begun" if position == current else "waiting",
-            "done": sum(done for done, _ in own),
-            "tasks": sum(total for _, total in own),
-        }
-        for position, (name, own) in enumerate(zip(names, counts))
-    ]
-    return {
-        "store": url,
-        "finished": finished,
-        "rows": header["summary"]["rows"] if finished else None,
-        "stages": stages,
-    }
+    finished, measures = "summary" in header, header.get("settings", {}).get("measures", ["mrca"])
+    steps: dict[str, list[tuple[int, int]]] = {}
+    for step, progress in ({} if finished else WorkArea(url, header["run"]).progress()).items():
+        steps.setdefault(step.partition(".")[0], []).append(progress)
+    expected = {"ingest", "summary", *(name for measure in measures for name in _STAGES_OF.get(measure, ()))}
+    names = [name for name in STAGES if name in expected or name in steps]
+    latest = max((position for position, name in enumerate(names) if name in steps), default=0)
+
+    def stage(name: str, passed: bool) -> dict[str, Any]:
+        done, tasks = (sum(own[k] for own in steps.get(name, ())) for k in (0, 1))
+        begun = name in steps or name == names[0]
+        state = "done" if finished or (passed and done == tasks) else "begun" if begun else "waiting"
+        return {"name": name, "state": state, "done": done, "tasks": tasks}
+
+    stages = [stage(name, position < latest) for position, name in enumerate(names)]
+    stages[-1:-1] = [stage(name, "summary" in steps) for name in steps if name not in (*STAGES, "tidy")]
+    return {"store": url, "finished": finished, "rows": header["summary"]["rows"] if finished else None, "stages": stages}

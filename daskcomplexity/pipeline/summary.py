@@ -1,129 +1,139 @@
-"""Sum the rows' scores by class and by region, and put the run into a JSON-ready summary."""
+"""Total the rows' scores by class and by region, and put the run into a summary that is ready for JSON."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..engine.executor import Executor, Task, groups
-from ..engine.run import PROBE, SHELL, Run
-from ..measures import mrca
-from ..measures.verdict import against_chance, verdict
-from ..search.count import Counted
-from ..spaces.space import load_space
+from ..engine.executor import Executor
+from ..engine.folding import Arrays, Fold, added, fold_now
+from ..engine.run import Run
+from ..errors import Notice, counted, quoted
+from ..measures import measures_named
+from ..measures.base import Findings, RowArray, Summary, Total
+from ..measures.verdict import judge
+from ..settings import MEASURES
 from ..storage.table import NO_LABEL, load_table
-from .advice import class_warnings, ladder_warning
+from ..storage.view import StoredRun
 
-_SCORES = {PROBE: ("mri", "mri_chance", "hardness", "isolated", "mri_error"), SHELL: ("variation", "cohesiveness")}
-_MEANS = ("mri", "mri_chance", "hardness", "variation", "cohesiveness")
 _NOT_MEASURED = "This measure was not among `measures`."
+_NO_LABELS = "No row has a label."
 
 
-@dataclass
-class Facts:
-    """What the earlier stages learned, beyond the arrays."""
-
-    reading: dict[str, Any]
-    warnings: list[str] = field(default_factory=list)
-    sampling: dict[str, Any] = field(default_factory=dict)
-    probe_loss: dict[str, Any] | None = None
-
-
-def describe_counting(run: Run, name: str, counted: Counted, rung_pairs: list[float] | None, facts: Facts) -> None:
-    """Store the space's shell statistics, and note how it was sampled."""
-    space, rows = load_space(run.store, name), load_table(run.store).labelled
-    neighbors, rival_shares, filled = counted.shell_totals
-    last = space.shells if name == PROBE else int(np.flatnonzero(filled).max(initial=0)) + 1
-    statistics = {
-        "radius": space.step * np.arange(1, space.shells + 1),
-        "neighbors": neighbors / rows,
-        "rival_share": np.where(filled > 0, rival_shares / np.maximum(filled, 1), np.nan),
-        "empty_share": 1 - filled / rows,
-    }
-    run.store.write_attributes("shells", {})
-    run.store.put(f"shells/{name}", np.column_stack(list(statistics.values()))[:last], f"{name}_shell", "statistic")
-    share = counted.references / load_table(run.reference).labelled
-    facts.sampling[name] = {
-        "method": "exact" if space.rates == [1.0] else "sampled",
-        "rungs": len(space.rates),
-        "reference_share": share,
-        "dimensions": space.transform.columns,
-        "shell_width": space.step,
-    }
-    if share < 1:
-        facts.warnings.append(ladder_warning(name, share, max(rung_pairs) if rung_pairs else None))
-
-
-def summarize(executor: Executor, run: Run, facts: Facts) -> dict[str, Any]:
-    table = load_table(run.store)
-    names = [score for space in run.spaces for score in _SCORES[space]]
-    regions = len(run.store.read("centroids")) if PROBE in run.spaces else 0
-    jobs = [(names, regions, group) for group in groups(len(table.chunks))]
-    executor.step(run.store, "summary", _totals, jobs)
-    parts = (arrays["totals"] for arrays in run.store.work.read_step("summary", len(jobs)))
-    totals = sum(parts, np.zeros(1))
-    by_class, by_region = totals[: len(table.classes)], totals[len(table.classes) :]
-
-    overall = _means(by_class.sum(axis=0), names)
-    classes = [{"label": label, **_means(sums, names)} for label, sums in zip(table.classes, by_class) if sums[0]]
-    summary = {
+def summarize(executor: Executor, run: Run, findings: Sequence[Findings]) -> Summary:
+    table, regions = load_table(run.store), [name for own in findings for name in own.regions]
+    overall, classes, by_region = _totals(executor, run, regions)
+    means = [array.name for array in _totalled(run.settings.measures) if array.total is Total.MEAN]
+    absent = [name for name, own in zip(MEASURES, measures_named(MEASURES)) if own.null_when_absent]
+    absent = [name for name in absent if name not in run.settings.measures]
+    nulls = {array.name: _NOT_MEASURED for array in _totalled(absent) if array.total is Total.MEAN}
+    nulls |= {name: _NO_LABELS for name in means if overall[name] is None}
+    overall.pop("reason", None)
+    summary: Summary = {
         **overall,
         "rows": table.rows,
         "labelled_rows": table.labelled,
         "unlabelled_rows": table.rows - table.labelled,
+        "reference_rows": load_table(run.reference).labelled,
+        "balanced": {name: _mean_of_known([own[name] for own in classes]) for name in means},
+        "null_reasons": nulls,
+        **dict.fromkeys(nulls),
+        "classes": classes,
+        "regions": by_region,
+        "sampling": {},
+        "probe_loss": None,
     }
-    summary["reference_rows"] = load_table(run.reference).labelled
-    summary["balanced"] = {name: float(np.mean([own[name] for own in classes])) for name in _MEANS if name in names}
-    summary["null_reasons"] = {name: _NOT_MEASURED for name in _MEANS if name not in names}
-    summary |= dict.fromkeys(summary["null_reasons"])
-    if SHELL in run.spaces:
-        summary["cohesiveness_per_row"] = overall["cohesiveness"] / (summary["reference_rows"] - (not run.scoring))
-    if PROBE in run.spaces:
-        summary["verdict"] = _verdict(overall, facts.probe_loss)
-    summary["method"] = "exact" if all(own["method"] == "exact" for own in facts.sampling.values()) else "sampled"
-    summary["classes"] = classes
-    summary["regions"] = [
-        {"region": number, "name": name, **_means(sums, names)}
-        for number, (name, sums) in enumerate(zip(mrca.region_names(regions), by_region))
-    ]
-    summary |= {"sampling": facts.sampling, "reading": facts.reading, "probe_loss": facts.probe_loss}
-    summary["warnings"] = facts.warnings + class_warnings(run, summary)
-    return summary
+    for own in findings:
+        summary |= own.summary | {"sampling": summary["sampling"] | own.summary.get("sampling", {})}
+    summary["method"] = "exact" if all(own["method"] == "exact" for own in summary["sampling"].values()) else "sampled"
+    notices = [notice for own in findings for notice in own.notices]
+    if verdict := judge(run, summary, notices):
+        summary["verdict"] = verdict._asdict()
+    return _with_notices(summary, notices + _conclusions(run, summary))
 
 
-def _means(sums: np.ndarray, names: list[str]) -> dict[str, Any]:
-    rows = int(sums[0])
-    if not rows:
-        return {"rows": 0, **dict.fromkeys(name for name in _MEANS if name in names), "reason": "No row is here."}
-    means: dict[str, Any] = {"rows": rows, **{name: float(total / rows) for name, total in zip(names, sums[1:])}}
-    if "mri" in names:
-        means["isolated"] = int(sums[1 + names.index("isolated")])
-        means["mri_error"] **= 0.5
-        means["mri_ratio"] = against_chance(means["mri"], means["mri_chance"])
-    return means
+def with_other_regions(executor: Executor, run: Run, stored: StoredRun, regions: list[str]) -> Summary:
+    """A stored run's summary, for a copy of it that has other regions."""
+    summary = deepcopy(stored.summary)
+    drawn_anew = {notice.code for notice in _conclusions(replace(run, settings=stored.settings), summary)}
+    summary["regions"] = _totals(executor, run, regions)[2]
+    kept = [notice for notice in stored.notices if notice.code not in drawn_anew]
+    return _with_notices(summary, kept + _conclusions(run, summary))
 
 
-def _verdict(overall: dict[str, Any], loss: dict[str, Any] | None) -> dict[str, str]:
-    word, sentence = verdict(overall["mri_ratio"])
-    if loss is not None and word != "easy":
-        word = "undecided"
-        sentence = (
-            f"These scores overstate the difficulty: a model on all columns is {loss['accuracy_all']:.0%} right, "
-            "using columns that the probe space has lost. Follow the warning, and run again."
+def _with_notices(summary: Summary, notices: Sequence[Notice]) -> Summary:
+    return summary | {"warnings": [own.text for own in notices], "warning_codes": [own.code for own in notices]}
+
+
+def _conclusions(run: Run, summary: Summary) -> list[Notice]:
+    notices = []
+    if (unlabelled := summary["unlabelled_rows"]) and summary["labelled_rows"]:
+        text = (
+            f"{counted(unlabelled, 'row')} without a label: they are no one's neighbours, and have NaN scores and "
+            "region -1. If a class is spelled like a missing value (NA, ?), set --na-values."
         )
-    return {"word": word, "sentence": sentence}
+        notices.append(Notice("unlabelled_rows", text))
+    if unseen := load_table(run.store).classes[len(load_table(run.reference).classes) :]:
+        text = f"The stored rows lack the labels {quoted(unseen)}, so all neighbours of those rows are rivals."
+        notices.append(Notice("unseen_labels", text))
+    for measure in measures_named(run.settings.measures):
+        notices += measure.conclude(run, summary) if measure.conclude else []
+    return notices
 
 
-def _totals(task: Task, names: list[str], regions: int, chunks: range) -> None:
-    """A row per class, then per region: its rows, and the sum of each score (of the squares, for the error)."""
-    table = load_table(task.store)
-    totals = np.zeros((len(table.classes) + regions, 1 + len(names)))
-    for span in map(table.span, chunks):
-        labels = task.store.read("table/label", span)
-        keep = labels != NO_LABEL
-        keys = [labels[keep], *([len(table.classes) + task.store.read("region", span)[keep]] if regions else [])]
-        scores = (task.store.read(name, span)[keep] ** (2.0 if name == "mri_error" else 1.0) for name in names)
-        for column, weights in enumerate([None, *scores]):
-            for key in keys:
-                totals[:, column] += np.bincount(key, weights, len(totals))
-    task.store.work.write_arrays(task.name, {"totals": totals})
+def _totalled(measures: Sequence[str]) -> list[RowArray]:
+    return [array for measure in measures_named(measures) for array in measure.arrays if array.total]
+
+
+def _totals(executor: Executor, run: Run, regions: list[str]) -> tuple[dict[str, Any], list[Any], list[Any]]:
+    """The figures of all labelled rows, of each class that has rows, and of each region."""
+    table, arrays = load_table(run.store), _totalled(run.settings.measures)
+    squared = {array.name: array.total is Total.ROOT_MEAN_SQUARE for array in arrays}
+    what = Fold(partial(_chunk_totals, run, squared, len(regions)), added)
+    totals = fold_now(executor, run.store, "summary", len(table.chunks), what)["totals"]
+    by_class, by_region = totals[: len(table.classes)], totals[len(table.classes) :]
+    figures = partial(_figures, run, arrays)
+    return (
+        figures(by_class.sum(axis=0)),
+        [{"label": label, **figures(sums)} for label, sums in zip(table.classes, by_class) if sums[0]],
+        [{"region": k, "name": name, **figures(sums)} for k, (name, sums) in enumerate(zip(regions, by_region))],
+    )
+
+
+def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) -> Iterator[Arrays]:
+    """(classes + regions, 1 + 2 · scores): the rows, and then each score's sum and the rows that lack it."""
+    table = load_table(run.store)
+    span, totals = table.span(chunk), np.zeros((len(table.classes) + regions, 1 + 2 * len(squared)))
+    labels = run.store.read("table/label", span)
+    keep = labels != NO_LABEL
+    keys = [labels[keep], *([len(table.classes) + run.store.read("region", span)[keep]] if regions else [])]
+    columns: list[Any] = [None]
+    for name, square in squared.items():
+        scores = run.store.read(name, span)[keep].astype(np.float64) ** (2.0 if square else 1.0)
+        columns += [np.nan_to_num(scores), np.isnan(scores)]
+    for column, weights in enumerate(columns):
+        for key in keys:
+            totals[:, column] += np.bincount(key, weights, len(totals))
+    yield {"totals": totals}
+
+
+def _figures(run: Run, arrays: list[RowArray], sums: np.ndarray) -> dict[str, Any]:
+    if not (rows := int(sums[0])):
+        return {"rows": 0, **{own.name: None for own in arrays if own.total is Total.MEAN}, "reason": "No row is here."}
+    figures: dict[str, Any] = {"rows": rows}
+    for array, total, lacking in zip(arrays, sums[1::2], sums[2::2]):
+        mean = float(total / (rows - lacking)) if lacking < rows else None
+        root = mean**0.5 if mean and array.total is Total.ROOT_MEAN_SQUARE else mean
+        figures[array.name] = int(total) if array.total is Total.COUNT else root
+    for measure in measures_named(run.settings.measures):
+        if measure.derive_figures:
+            measure.derive_figures(figures)
+    return figures
+
+
+def _mean_of_known(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None

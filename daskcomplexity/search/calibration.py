@@ -1,91 +1,124 @@
-"""Fix each space's shells and rungs, from the seeded sample."""
+"""Fix a space's shells and rungs from a seeded sample, or take them over from the stored run."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import limits
-from ..engine.executor import Executor, Task
-from ..engine.run import PROBE, Run
-from ..errors import InputError
-from ..pipeline.traps import find_traps
-from ..spaces.space import EDGE_TOLERANCE, Space, Transform, load_transform
-from ..spaces.survey import join_rows, load_sample, sample_rate
-from ..storage.table import Rows, load_table, read_rows
+from ..engine.executor import Executor
+from ..engine.folding import Arrays, Fold, fold, folded, joined
+from ..engine.run import Run
+from ..engine.step import Task
+from ..errors import Notice
+from ..spaces.loading import load_space
+from ..spaces.space import Space
+from ..spaces.survey import load_sample, rate_that_fits, rows_below, sample_rate
+from ..storage import ranks
+from ..storage.table import load_table, read_rows
 from . import ladder
-from .pilot import draw_for_pilot, pilot_costs
-from .radius import largest_radius
+from .geometry import Geometry, Search, load_geometry
+from .pilot import pilot_costs
 
-_CHECK_ROWS = 8
-_ROWS_FOR_RADII = 2**16
-
-
-def choose_radii(executor: Executor, run: Run, two_valued: bool) -> list[dict[str, Any]]:
-    """Each outcome has `warnings`. That of a space also has the `pairs` a row that each rung should cost."""
-    if PROBE in run.spaces:
-        draw_for_pilot(executor, run)
-    jobs = [(_calibrate, run, name, two_valued) for name in run.spaces]
-    return executor.step(run.store, "radii", lambda task, job, *rest: job(task, *rest), [*jobs, (find_traps, run)])
+_ROWS_FOR_SHELLS = 2**16
 
 
-def _calibrate(task: Task, run: Run, name: str, two_valued: bool) -> dict[str, Any]:
-    table, settings, transform = load_table(task.store), run.settings, load_transform(task.store, name)
-    sample = load_sample(run, sample_rate(table, transform.columns, _ROWS_FOR_RADII))
-    coordinates, warnings = transform(run, sample), []
-    if name == PROBE:
-        radius, duplicates = largest_radius(coordinates, settings.coverage, settings.random_state)
-        if radius == 0:
-            radius = _radius_of_rare_rows(run, transform, coordinates[0])
-        if duplicates:
-            warnings.append(
-                f"At least {settings.coverage:.0%} of all pairs of rows coincide in the probe space, so the radii come "
-                "from the distances between distinct rows, and spheres hold more than `coverage` asks for."
-            )
-        step, shells = radius / settings.n_radii, settings.n_radii
-        task.store.put("radii", step * np.arange(1, shells + 1), "radius")
+class Calibration(NamedTuple):
+    pairs: list[float]
+    """The pairs a row that each rung of the full ladder should cost."""
+    notices: list[Notice]
+
+
+def calibrate(executor: Executor, run: Run, search: Search, space: Space) -> Calibration:
+    """Saves the space's geometry."""
+    rates, drawn = _piloted_rates(run, search, space)
+    before = []
+    if drawn:
+        rate = rate_that_fits(load_table(run.store), space.columns) if space.by_chunk else rates[-1]
+        what = Fold(partial(_draw, run, search.name, rate), joined)
+        before = [fold(executor, run.store, _drawing(search), len(load_table(run.store).chunks), what)]
+    return executor.step(run.store, f"radii.{search.name}", _calibrate, [(run, search)], before)[0]
+
+
+def inherit(executor: Executor, run: Run, search: Search) -> Calibration:
+    """For `score`: saves the stored run's space and geometry as the new store's."""
+    geometry, stored_rows = load_geometry(run.reference, search.name), load_table(run.reference).labelled
+    geometry.space.save(run.store)
+    geometry.space.prepare(executor, run)
+    if search.reaches_all:
+        # New rows may lie outside the stored ranges, and so beyond the stored shells.
+        jobs = [(run, search.name, chunk) for chunk in load_table(run.store).chunks]
+        farthest = max(executor.step(run.store, f"spaces.extent.{search.name}", _farthest, jobs))
+        geometry = replace(geometry, shells=int(np.clip(farthest / geometry.step + 1, geometry.shells, limits.SHELLS)))
+    geometry.save(run.store)
+    most = stored_rows if geometry.rates == [1.0] else run.settings.max_rung_pairs / 4
+    return Calibration([min(cost, most) for cost in ladder.rung_costs(stored_rows, geometry.rates, [])], [])
+
+
+def _farthest(task: Task, run: Run, name: str, chunk: int) -> float:
+    space = load_space(run.reference, name)
+    # Stored rows lie within 1 of the mean in every numeric column.
+    gaps = np.minimum(np.abs(space.coordinates(run, task.store, read_rows(task.store, chunk))), limits.SHELLS) + 1
+    return float(np.sqrt((gaps**2).sum(axis=1).max() + len(space.nominal)))
+
+
+def _piloted_rates(run: Run, search: Search, space: Space) -> tuple[list[float], bool]:
+    """The rungs that the pilot can hold, and whether they need a sample of their own.
+
+    Of a wide table, the common sample holds too few rows to show a trend. A narrow space can hold more.
+    """
+    table = load_table(run.store)
+    rates = ladder.full_ladder(table.labelled, run.settings.method)
+    common = [rate for rate in rates if rate <= sample_rate(table, space.columns)]
+    own = [rate for rate in rates if rate <= rate_that_fits(table, space.columns)]
+    gains = not search.reaches_all and len(own) > max(len(common), 1)
+    return (own, True) if gains or space.by_chunk else (common, False)
+
+
+def _drawing(search: Search) -> str:
+    return f"radii.sample.{search.name}"
+
+
+def _draw(run: Run, name: str, rate: float, chunk: int) -> Iterator[Arrays]:
+    rows = rows_below(run.store, chunk, rate, run.settings.random_state)
+    yield {"row": rows.row, "coordinates": load_space(run.store, name).coordinates(run, run.store, rows)}
+
+
+def _drawn(run: Run, search: Search, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    arrays = folded(run.store, _drawing(search))
+    below = ranks.rank(arrays["row"], run.settings.random_state) < rate
+    return arrays["row"][below], arrays["coordinates"][below]
+
+
+def _calibrate(task: Task, run: Run, search: Search) -> Calibration:
+    table, space = load_table(task.store), load_space(task.store, search.name)
+    if space.by_chunk:
+        coordinates = _drawn(run, search, rate_that_fits(table, space.columns, _ROWS_FOR_SHELLS))[1]
     else:
-        step = settings.shell_width or (1.0 if two_valued else 0.1)
-        shells = shells_to_farthest(transform, step)
-
+        sample = load_sample(run, sample_rate(table, space.columns, _ROWS_FOR_SHELLS))
+        coordinates = space.coordinates(run, task.store, sample)
+    step, shells, notices = search.choose_shells(run, space, coordinates)
     origin = np.median(coordinates, axis=0)
-    space = Space(transform, origin, step, shells, ladder.full_ladder(table.labelled, settings.method))
-    if np.mean(np.abs(coordinates - origin).max(axis=1) * space.per_unit > 2**18) > 0.05:
-        warnings.append(
-            f"Groups of rows lie so far apart in the {name} space that float32 blurs the shells within them. "
+    geometry = Geometry(space, origin, step, shells, ladder.full_ladder(table.labelled, run.settings.method))
+    if np.mean(np.abs(coordinates - origin).max(axis=1) * geometry.per_unit > 2**18) > 0.05:
+        text = (
+            f"Groups of rows lie so far apart in the {search.name} space that float32 blurs the shells within them. "
             "Analyse each group on its own, or put the column that separates them on a log scale."
         )
-    costs = pilot_costs(run, space)
-    used = ladder.affordable(costs, settings.max_rung_pairs)
-    space = replace(space, rates=space.rates[:used])
-    space.save(task.store)
-    if transform.external:
-        task.store.put(f"spaces/{name}/check", transform(run, check_rows(run)))
-    return {"warnings": warnings, "pairs": costs}
+        notices = [*notices, Notice("far_apart", text)]
+    costs = ladder.rung_costs(table.labelled, geometry.rates, _measured_costs(run, search, geometry))
+    replace(geometry, rates=geometry.rates[: ladder.affordable(costs, run.settings.max_rung_pairs)]).save(task.store)
+    return Calibration(costs, notices)
 
 
-def shells_to_farthest(transform: Transform, step: float) -> int:
-    """No column adds more than 1 to a squared distance, so these shells hold every pair."""
-    farthest = np.sqrt(len(transform.encoding.numeric_columns) + len(transform.encoding.nominal_columns))
-    shells = int(farthest / (step * (1 + EDGE_TOLERANCE / 2))) + 1
-    if shells > limits.SHELLS:
-        raise InputError(
-            f"shell_width {step:g} needs {shells:,} shells to reach the farthest row, and the limit is "
-            f"{limits.SHELLS:,}. Give at least {1.01 * farthest / limits.SHELLS:.3g}."
-        )
-    return shells
-
-
-def check_rows(run: Run) -> Rows:
-    """A few stored rows, on which `score` checks that it was given the same projection."""
-    return read_rows(run.reference, 0).take(slice(_CHECK_ROWS))
-
-
-def _radius_of_rare_rows(run: Run, transform: Transform, common: np.ndarray) -> float:
-    """The whole sample is one point, so nearly every distinct pair is that point and a row outside the sample."""
-    rare: list[Rows] = []
-    for chunk in load_table(run.store).chunks:
-        rows = read_rows(run.store, chunk).labelled()
-        rare.append(rows.take(np.linalg.norm(transform(run, rows) - common, axis=1) > 1e-9))
-    distances = np.linalg.norm(transform(run, join_rows(rare)) - common, axis=1)
-    return float(np.quantile(distances, run.settings.coverage, method="inverted_cdf"))
+def _measured_costs(run: Run, search: Search, geometry: Geometry) -> list[float]:
+    rates, drawn = _piloted_rates(run, search, geometry.space)
+    if len(rates) < 2:
+        return []
+    if drawn:
+        row, coordinates = _drawn(run, search, rates[-1])
+        return pilot_costs(run.settings, geometry, len(rates), row, geometry.in_shells(coordinates))
+    sample = load_sample(run, rates[-1])
+    return pilot_costs(run.settings, geometry, len(rates), sample.row, geometry.points(run, run.store, sample))

@@ -1,19 +1,25 @@
-"""Count each query block's neighbours and rivals, rung by rung, and send the results towards input order."""
+"""Count each query block's neighbours and rivals, rung by rung.
 
+A block's distinct rows are put in kd order once, and cut into slices by their cost. Each slice is a task. Counts are
+whole numbers, so the cut changes no result.
+"""
+
+import math
 import time
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.executor import Executor, Task
-from ..engine.run import PROBE, SHELL, Run
-from ..engine.shuffle import Parcel, Route, receive, send
-from ..measures import mrca, variation
-from ..spaces.space import Space, load_space
+from ..engine.executor import Executor
+from ..engine.run import Run
+from ..engine.shuffle import Parcel, Route, pack, receive, unpack
+from ..engine.step import Part, Step, Task
 from ..storage import ranks
 from ..storage.layout import slabs
 from ..storage.table import load_table
 from . import ladder
+from .geometry import Geometry, Search, load_geometry
 from .index import Index
 from .kernels.boxes import boxes_in_reach
 from .kernels.counting import count_shells, empty_counts
@@ -22,106 +28,150 @@ from .kernels.ordering import kd_order
 from .kernels.settling import scale_up, settle
 from .pages import Catalogue, References, load_references
 
-
-class Counted(NamedTuple):
-    """A space's results on their way back, and the totals that the summary needs."""
-
-    step: str
-    route: Route
-    pieces: list[Any]
-    shell_totals: np.ndarray
-    references: int
-    cost: dict[str, float]
+# Work is measured in pairs of rows of five columns, each of which takes about a nanosecond.
+_LEAST_WORK, _MOST_WORK = 2e8, 3e10
+_SLICES_WANTED = 128
+_ROW = np.dtype([("row", "i4"), ("label", "i4"), ("twin", "i4")])
 
 
-def count_space(executor: Executor, run: Run, name: str, index: Index) -> Counted:
-    step, back = f"count.{name}", return_route(run, name, len(load_table(run.store).chunks))
-    jobs = [(run, name, index.route, parcel, index.catalogue, back) for parcel in index.queries]
-    outcomes = executor.step(run.store, step, _count_block, jobs)
-    return Counted(
-        step,
-        back,
-        [outcome["piece"] for outcome in outcomes],
-        sum((np.array(outcome["shells"]) for outcome in outcomes), np.zeros(1)),
-        outcomes[0]["references"],
-        {key: sum(outcome["cost"][key] for outcome in outcomes) for key in outcomes[0]["cost"]},
-    )
+class Cost(NamedTuple):
+    pairs: int = 0
+    bytes_read: int = 0
+    kernel_seconds: float = 0
+    reading_seconds: float = 0
+    seconds: float = 0
 
 
-def return_route(run: Run, name: str, chunks: int) -> Route:
-    radii = (run.settings.n_radii,)
-    fields: dict[str, list[Any]] = {
-        PROBE: [("mri_error", "f8"), ("neighbors", "i4", radii), ("rivals", "i4", radii)],
-        SHELL: [("variation", "f8"), ("cohesiveness", "f8")],
-    }
-    record = np.dtype([("to", "i4"), ("row", "i4"), *fields[name]])
-    return Route(record, chunks, run.layout.fan_out, run.layout.block_rows(1, radii[0] if name == PROBE else 1))
+class Ordered(NamedTuple):
+    """A block's object: a segment for each slice of its distinct rows, and then one that lists all its rows."""
+
+    task: str
+    edges: list[int]
+    rows: int
 
 
-def _count_block(
-    task: Task, run: Run, name: str, route: Route, parcel: Parcel, catalogue: Catalogue, back: Route
-) -> dict[str, Any]:
-    began = time.perf_counter()
-    space, references, settings = load_space(run.store, name), load_references(catalogue), run.settings
-    queries = receive(task.store, route, parcel)
-    own_rung = ladder.rung_of(ranks.rank(queries["row"], settings.random_state), space.rates)
+class CountedSlice(NamedTuple):
+    task: str
+    rung_rows: list[int]
+    """The references up to each rung."""
+    cost: Cost
+
+
+class Counting(NamedTuple):
+    """The step that counts, and for each block the tasks whose outcomes `block_counts` needs."""
+
+    slices: Step[CountedSlice]
+    blocks: list[tuple[Part[Ordered], Part[CountedSlice]]]
+
+
+class Counts(NamedTuple):
+    """Some rows' neighbours, estimated where they were sampled. Each is (rows, shells) float64, but for the first two."""
+
+    row: np.ndarray
+    label: np.ndarray
+    neighbors: np.ndarray
+    rivals: np.ndarray
+    scales: np.ndarray
+    """How many rows each sampled one stands for."""
+
+
+def start_counting(executor: Executor, run: Run, search: Search, index: Index, pairs_per_row: float) -> Counting:
+    name, columns = search.name, load_geometry(run.store, search.name).space.columns
+    work = np.array([parcel.rows for parcel in index.queries]) * pairs_per_row * (columns + 10) / 15
+    per_slice = np.clip(work.sum() / _SLICES_WANTED, _LEAST_WORK, _MOST_WORK)
+    slices = [max(1, min(math.ceil(own / per_slice), parcel.rows // 64)) for own, parcel in zip(work, index.queries)]
+
+    jobs = [(run, name, index.route, parcel, count) for parcel, count in zip(index.queries, slices)]
+    ordered = executor.submit(run.store, f"index.order.{name}", _order_block, jobs)
+    cuts = [(block, number) for block, count in enumerate(slices) for number in range(count)]
+    tasks = [(run, search, index.catalogue, ordered.part([block]), number) for block, number in cuts]
+    # Nothing but the summary waits for a search that reaches all rows, while regions wait for the other.
+    counted = executor.submit(run.store, f"count.{name}", _count_slice, tasks, index.pages, filler=search.reaches_all)
+    starts = np.cumsum([0, *slices]).tolist()
+    blocks = [(ordered.part([k]), counted.part(range(starts[k], starts[k + 1]))) for k in range(len(slices))]
+    return Counting(counted, blocks)
+
+
+def block_counts(run: Run, name: str, ordered: Ordered, slices: list[CountedSlice]) -> Iterator[Counts]:
+    """The counts of a block's rows, a few rows at a time."""
+    geometry, work = load_geometry(run.store, name), run.store.work
+    rows = unpack(work.read_segments([(ordered.task, *ordered.edges[-2:])])[0], _ROW)
+    record = _counts_record(geometry)
+    found = np.concatenate([unpack(work.read(own.task), record) for own in slices])
+    own_rung, others = _own_rung(run, geometry, rows["row"]), load_table(run.reference).labelled - (not run.scoring)
+    for slab in slabs(len(rows), geometry.shells):
+        own = np.take(found, rows["twin"][slab])
+        counts, settled_at = np.ascontiguousarray(own["counts"]), own["settled_at"][:, : geometry.shells].copy()
+        estimates = scale_up(counts, own_rung[slab], settled_at, np.array(slices[0].rung_rows), others)
+        yield Counts(rows["row"][slab], rows["label"][slab], *estimates)
+
+
+def _own_rung(run: Run, geometry: Geometry, row: np.ndarray) -> np.ndarray:
+    """The rung from which each row is among its own references. A scored row never is."""
     if run.scoring:
-        own_rung[:] = len(space.rates)
-    distinct, twin = _distinct(queries, own_rung, space)
-    counts, settled_at, cost = _climb(run, space, references, np.take(queries, distinct), own_rung[distinct])
-
-    sizes = np.cumsum([rung.rows for rung in references.rungs])
-    stored = load_table(run.reference)
-    others = stored.labelled - (not run.scoring)
-    results, totals = np.zeros(len(queries), back.dtype), np.zeros((3, space.shells))
-    results["row"], results["to"] = queries["row"], queries["row"] // load_table(task.store).chunk_rows
-    for slab in slabs(len(queries), space.shells):
-        neighbors, rivals, scales = scale_up(counts[twin[slab]], own_rung[slab], settled_at[twin[slab]], sizes, others)
-        totals += variation.shell_totals(neighbors, rivals)
-        if name == PROBE:
-            results["neighbors"][slab], results["rivals"][slab] = neighbors, rivals
-            if space.rates != [1.0]:
-                results["mri_error"][slab] = mrca.mri_error(neighbors, rivals, scales, settings.probe)
-        else:
-            results["cohesiveness"][slab] = variation.cohesiveness(neighbors, settings.alpha)
-            if run.scoring:
-                _add_rows_beyond_reach(neighbors, rivals, queries["label"][slab], stored.class_rows)
-            results["variation"][slab] = variation.variation(
-                neighbors, rivals, settings.alpha, settings.normalize_shells
-            )
-    del counts
-    piece = send(task, back, results)
-    cost["seconds"] = time.perf_counter() - began
-    return {"piece": piece, "shells": totals.tolist(), "references": int(sizes[-1]), "cost": cost}
+        return np.full(len(row), len(geometry.rates), np.int32)
+    return ladder.rung_of(ranks.rank(row, run.settings.random_state), geometry.rates)
 
 
-def _distinct(queries: np.ndarray, own_rung: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
+def _counts_record(geometry: Geometry) -> np.dtype:
+    whole_words = -(-geometry.shells // 4) * 4
+    return np.dtype([("counts", "u4", (2, geometry.shells)), ("settled_at", "u1", (whole_words,))])
+
+
+def _order_block(task: Task, run: Run, name: str, route: Route, parcel: Parcel, slices: int) -> Ordered:
+    geometry, queries = load_geometry(run.store, name), receive(task.store, route, parcel)
+    distinct, twin = _distinct(queries, _own_rung(run, geometry, queries["row"]), geometry)
+    rows = np.empty(len(queries), _ROW)
+    rows["row"], rows["label"], rows["twin"] = queries["row"], queries["label"], twin
+    tiles = -(-len(distinct) // LANES)
+    parts = np.split(distinct, [tiles * number // slices * LANES for number in range(1, slices)])
+    sizes = task.store.work.write(task.name, [*(pack(np.take(queries, part)) for part in parts), pack(rows)])
+    return Ordered(task.name, np.cumsum([0, *sizes]).tolist(), len(rows))
+
+
+def _distinct(queries: np.ndarray, own_rung: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     """One of each set of rows that must get the same counts, in kd order, and each row's place among those."""
     keys = np.column_stack([queries["point"].view(np.int32), queries["label"], own_rung.astype(np.int32)])
     keys = keys.view(f"V{keys[0].nbytes}").ravel()
     ranked = np.argsort(keys, kind="stable")
     keys = keys[ranked]
     starts = np.append(True, keys[1:] != keys[:-1])
-    order = kd_order(queries["point"][ranked[starts]], *space.metric, LANES)
+    order = kd_order(queries["point"][ranked[starts]], *geometry.metric, LANES)
     twin = np.empty(len(queries), np.intp)
     twin[ranked] = np.argsort(order)[np.cumsum(starts) - 1]
     return ranked[starts][order], twin
 
 
+def _count_slice(
+    task: Task, run: Run, search: Search, catalogue: Catalogue, block: list[Ordered], number: int
+) -> CountedSlice:
+    began = time.perf_counter()
+    geometry, references = load_geometry(run.store, search.name), load_references(catalogue)
+    (stored,) = task.store.work.read_segments([(block[0].task, *block[0].edges[number : number + 2])])
+    queries = unpack(stored, Index.record(geometry))
+    counts, settled_at, cost = _climb(run, search, geometry, references, queries)
+    found = np.zeros(len(queries), _counts_record(geometry))
+    found["counts"], found["settled_at"][:, : geometry.shells] = counts[:, :, : geometry.shells], settled_at
+    task.store.work.write(task.name, [pack(found)])
+    rung_rows = np.cumsum([rung.rows for rung in references.rungs]).tolist()
+    return CountedSlice(task.name, rung_rows, cost._replace(seconds=time.perf_counter() - began))
+
+
 def _climb(
-    run: Run, space: Space, references: References, queries: np.ndarray, own_rung: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
+    run: Run, search: Search, geometry: Geometry, references: References, queries: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Cost]:
     """Sampled counts per shell, and the rung at which each shell was settled. Unsettled ones end at the last."""
-    points, labels = np.ascontiguousarray(queries["point"]), np.ascontiguousarray(queries["label"])
-    reach, counts = np.full(len(points), space.shells, np.int32), empty_counts(len(points), space.shells)
-    settled_at = np.full((len(points), space.shells), len(references.rungs) - 1, np.uint8)
+    points, labels = queries["point"].copy(), queries["label"].copy()
+    own_rung, shells = _own_rung(run, geometry, queries["row"]), geometry.shells
+    reach, counts = np.full(len(points), shells, np.int32), empty_counts(len(points), shells)
+    settled_at = np.full((len(points), shells), len(references.rungs) - 1, np.uint8)
     traffic: list[int] = []
     pairs, in_kernel, began = 0, 0.0, time.perf_counter()
 
     def near(tree: np.ndarray) -> np.ndarray:
         nonlocal in_kernel
         start = time.perf_counter()
-        flags = boxes_in_reach(points, reach, rows, tree, *space.metric)
+        flags = boxes_in_reach(points, reach, rows, tree, *geometry.metric)
         in_kernel += time.perf_counter() - start
         return flags
 
@@ -129,22 +179,11 @@ def _climb(
         rows = np.flatnonzero(reach)
         if not len(rows):
             break
-        # The shell space starts out reaching every row, so there is nothing to prune.
-        prune = space.name == PROBE or number > 0
+        # Shells that reach every row leave nothing to prune until some are settled.
+        prune = number > 0 or not search.reaches_all
         for leaves, tree in references.batches(rung, near, traffic):
             start = time.perf_counter()
-            pairs += count_shells(points, labels, reach, rows, leaves, tree, *space.metric, prune, counts)
+            pairs += count_shells(points, labels, reach, rows, leaves, tree, *geometry.metric, prune, counts)
             in_kernel += time.perf_counter() - start
         settle(counts, own_rung, number, run.settings.min_neighbors, reach, settled_at)
-    reading = time.perf_counter() - began - in_kernel
-    cost = {"pairs": pairs, "bytes_read": sum(traffic), "kernel_seconds": in_kernel, "reading_seconds": reading}
-    return counts, settled_at, cost
-
-
-def _add_rows_beyond_reach(
-    neighbors: np.ndarray, rivals: np.ndarray, labels: np.ndarray, class_rows: list[int]
-) -> None:
-    """A new row beyond the last shell of every stored row sees them all as one far shell."""
-    lost = np.flatnonzero(~neighbors.any(axis=1))
-    own = np.append(class_rows, 0)[np.minimum(labels[lost], len(class_rows))]
-    neighbors[lost, -1], rivals[lost, -1] = sum(class_rows), sum(class_rows) - own
+    return counts, settled_at, Cost(pairs, sum(traffic), in_kernel, time.perf_counter() - began - in_kernel)

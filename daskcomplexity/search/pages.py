@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.executor import Task
+from ..engine.step import Task
 from ..storage.store import Store
 from ..storage.work import CHECKSUM_BYTES, LAYOUT
 from .kernels.boxes import box_tree, leaf_boxes, to_leaves
@@ -38,10 +38,15 @@ class Catalogue(NamedTuple):
     @classmethod
     def kept_in(cls, store: Store, space: str) -> "Catalogue | None":
         catalogue = cls(store, space)
-        if store.header()["layout"]["version"] != LAYOUT or not (listed := store.work.outcomes(catalogue.step)):
+        if store.header()["layout"]["version"] != LAYOUT or not (listed := store.work.marker(f"{catalogue.step}/0")):
             return None
-        complete = sum(name.endswith(".done") for name in store.work.files.names(catalogue.blocks_step)) == listed[0]
-        return catalogue if complete else None
+        return catalogue if store.work.tasks_done(catalogue.blocks_step) == listed[0] else None
+
+
+class PagedBlock(NamedTuple):
+    rows: int
+    box: list[list[float]] | None
+    """The lower and upper corner around its rows."""
 
 
 class Rung(NamedTuple):
@@ -51,28 +56,29 @@ class Rung(NamedTuple):
     tree: np.ndarray
 
 
-def write_pages(task: Task, points: np.ndarray, labels: np.ndarray, metric: Any, page_rows: int) -> dict[str, Any]:
+def write_pages(task: Task, points: np.ndarray, labels: np.ndarray, metric: Any, page_rows: int) -> PagedBlock:
     if not len(points):
-        return {"rows": 0}
+        return PagedBlock(0, None)
     order = kd_order(points, *metric, LANES)
     leaves = to_leaves(points[order], labels[order], page_rows)
     pages = leaves.reshape(-1, page_rows // LANES * leaves[0].size)
     boxes = leaf_boxes(leaves).reshape(len(pages), -1, 2, points.shape[1])
     boxes = np.stack([boxes[:, :, 0].min(axis=1), boxes[:, :, 1].max(axis=1)], axis=1)
     task.store.work.write(task.name, [boxes.tobytes(), *(page.tobytes() for page in pages)])
-    return {"rows": len(points), "box": [boxes[:, 0].min(axis=0).tolist(), boxes[:, 1].max(axis=0).tolist()]}
+    return PagedBlock(len(points), [boxes[:, 0].min(axis=0).tolist(), boxes[:, 1].max(axis=0).tolist()])
 
 
-def write_catalogue(catalogue: Catalogue, blocks: Sequence[Any], rung_starts: np.ndarray, page_rows: int) -> int:
-    columns = next(len(block["box"][0]) for block in blocks if block["rows"])
+def write_catalogue(task: Task, rung_starts: np.ndarray, page_rows: int, blocks: Sequence[PagedBlock]) -> int:
+    """Returns the number of blocks."""
+    columns = next(len(block.box[0]) for block in blocks if block.box)
     nowhere = [[np.inf] * columns, [-np.inf] * columns]
     arrays = {
-        "rows": np.array([block["rows"] for block in blocks]),
-        "boxes": np.array([block.get("box", nowhere) for block in blocks], np.float32),
+        "rows": np.array([block.rows for block in blocks]),
+        "boxes": np.array([block.box or nowhere for block in blocks], np.float32),
         "rung_starts": rung_starts,
         "page_rows": page_rows,
     }
-    catalogue.store.work.write_arrays(f"{catalogue.step}/0", arrays)
+    task.store.work.write_arrays(task.name, arrays)
     return len(blocks)
 
 
@@ -147,6 +153,6 @@ class References:
         return leaves, box_tree(leaf_boxes(leaves))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def load_references(catalogue: Catalogue) -> References:
     return References(catalogue)

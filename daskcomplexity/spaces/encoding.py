@@ -50,18 +50,29 @@ class Encoding(NamedTuple):
         return encoded
 
 
-def shell_encoding(moments: Moments, level_rows: list[np.ndarray]) -> Encoding:
-    """Vilalta and Drissi's eq. 5: numeric columns in units of their range."""
+def shell_encoding(moments: Moments, level_rows: list[np.ndarray], vectors: list[slice]) -> Encoding:
+    """Vilalta and Drissi's eq. 5: numeric columns in units of their range.
+
+    A vector column keeps its shape, and is in units of the typical distance between two of its rows.
+    """
     numeric = np.flatnonzero(moments.high > moments.low)
     nominal = np.array([k for k, rows in enumerate(level_rows) if np.count_nonzero(rows) > 1], np.int64)
-    ranges, none = (moments.high - moments.low)[numeric], np.empty(0, np.int64)
-    return Encoding(numeric, moments.mean[numeric], ranges, nominal, none, none, np.empty(0))
+    scale, none = moments.high - moments.low, np.empty(0, np.int64)
+    for span in vectors:
+        scale[span] = np.sqrt(2 * np.sum(moments.spread[span] ** 2))
+    return Encoding(numeric, moments.mean[numeric], scale[numeric], nominal, none, none, np.empty(0))
 
 
-def probe_encoding(moments: Moments, level_rows: list[np.ndarray], rows: int, standardize: bool) -> Encoding:
-    varying = shell_encoding(moments, level_rows)
+def probe_encoding(
+    moments: Moments, level_rows: list[np.ndarray], vectors: list[slice], rows: int, standardize: bool
+) -> Encoding:
+    """Numeric columns in standard deviations, and nominal ones one-hot. A vector's coordinates share one scale."""
+    varying = shell_encoding(moments, level_rows, vectors)
     # Missing values become the mean, and so add nothing to the sum of squares.
-    scale = (moments.spread * np.sqrt(moments.present / rows))[varying.numeric_columns]
+    scale = moments.spread * np.sqrt(moments.present / rows)
+    for span in vectors:
+        scale[span] = np.sqrt(np.mean(scale[span] ** 2))
+    scale = scale[varying.numeric_columns]
     slots: list[np.ndarray] = [np.empty(0, np.int64)]
     shares: list[float] = []
     for column in varying.nominal_columns:

@@ -5,14 +5,15 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import InputError
+from .faults import NO_ROOM, patiently
 
 PARTIAL = ".partial"
 
@@ -41,33 +42,49 @@ def filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 
 class Files:
+    """The objects below one root, by key. Each request is made again after a fault that may pass."""
+
     def __init__(self, url: str) -> None:
+        self.url = url
         self.fs, self.root = filesystem(url)
         self.local = isinstance(self.fs, LocalFileSystem)
 
     def path(self, key: str) -> str:
         return f"{self.root}/{key}" if key else self.root
 
+    def exists(self, key: str = "") -> bool:
+        return self._kind(key) is not None
+
+    def is_file(self, key: str = "") -> bool:
+        return self._kind(key) == "file"
+
+    def _kind(self, key: str) -> str | None:
+        try:
+            return patiently(lambda: self.fs.info(self.path(key)))["type"]
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
     def read(self, key: str) -> bytes:
-        return self.fs.cat_file(self.path(key))
+        return self._read(key, 0, None)
 
     def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
         """Read (key, start, stop) ranges; an object store serves them side by side."""
-        if self.local:
-            return [self._read_local(*wanted) for wanted in ranges]
-        if not ranges:
-            return []
+        if self.local or not ranges:
+            return [self._read(*wanted) for wanted in ranges]
         keys, starts, stops = zip(*ranges)
-        parts = self.fs.cat_ranges([self.path(key) for key in keys], list(starts), list(stops), on_error="return")
-        for part in parts:
-            if isinstance(part, Exception):
-                raise part
-        return parts
+        paths = [self.path(key) for key in keys]
+        parts = patiently(lambda: self.fs.cat_ranges(paths, list(starts), list(stops), on_error="return"))
+        return [self._read(*wanted) if isinstance(part, Exception) else part for part, wanted in zip(parts, ranges)]
 
-    def _read_local(self, key: str, start: int, stop: int) -> bytes:
-        with open(self.path(key), "rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
+    def _read(self, key: str, start: int, stop: int | None) -> bytes:
+        def request() -> bytes:
+            if not self.local:
+                return self.fs.cat_file(self.path(key), start=None if stop is None else start, end=stop)
+            with open(self.path(key), "rb") as file:
+                file.seek(start)
+                return file.read(-1 if stop is None else stop - start)
+
+        return patiently(request)
 
     def read_json(self, key: str) -> Any:
         """None where there is no such object."""
@@ -78,37 +95,68 @@ class Files:
 
     def write(self, key: str, *parts: bytes) -> None:
         """Readers see the whole object or none of it."""
-        path = self.path(key)
-        if not self.local:
-            self.fs.pipe_file(path, b"".join(parts))
-            return
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
-        try:
-            with open(partial, "wb") as file:
-                file.writelines(parts)
-            os.replace(partial, path)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(partial)
 
-    def write_json(self, key: str, value: Any) -> None:
-        self.write(key, json.dumps(value, allow_nan=False).encode())
+        def request() -> None:
+            if not self.local:
+                return self.fs.pipe_file(self.path(key), b"".join(parts))
+            with replacing(self.path(key)) as file:
+                file.writelines(parts)
+
+        with naming(f"{self.url}/{key}"):
+            patiently(request)
+
+    def write_all(self, objects: Mapping[str, bytes]) -> None:
+        """Write several objects, in no certain order; an object store takes them side by side."""
+        if self.fs.async_impl and objects:
+            with naming(self.url):
+                return patiently(lambda: self.fs.pipe({self.path(key): value for key, value in objects.items()}))
+        for key, value in objects.items():
+            self.write(key, value)
 
     def names(self, key: str = "") -> list[str]:
         try:
-            paths = self.fs.ls(self.path(key), detail=False)
-        except FileNotFoundError:
+            paths = patiently(lambda: self.fs.ls(self.path(key), detail=False))
+        except (FileNotFoundError, NotADirectoryError):
             return []
         names = (path.rstrip("/") for path in paths)
         return sorted(os.path.basename(path) for path in names if path != self.path(key) and not path.endswith(PARTIAL))
 
+    def keys_below(self, key: str) -> list[str]:
+        return sorted(path[len(self.root) + 1 :] for path in patiently(lambda: self.fs.find(self.path(key))))
+
     def remove(self, key: str) -> None:
+        """Remove an object or a folder, if the storage allows it. Nothing that we compute depends on that."""
         try:
-            self.fs.rm(self.path(key), recursive=True)
-        except FileNotFoundError:
+            patiently(lambda: self.fs.rm(self.path(key), recursive=True))
+        except (FileNotFoundError, PermissionError):
             pass
         except OSError as error:
             # Another run is writing below this folder. Whichever ends last clears it.
             if error.errno != errno.ENOTEMPTY:
                 raise
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """A local file that appears whole or not at all."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
+    try:
+        with open(partial, "wb") as file:
+            yield file
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            os.remove(partial)
+        raise
+
+
+@contextmanager
+def naming(url: str) -> Iterator[None]:
+    """A full disk's error names no file. Give it one, so that the right disk is blamed."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise OSError(error.errno, error.strerror, url) from None
+        raise

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import dask
 
-from ..search.kernels.lanes import LANES
-
 CHUNK_BYTES = 32 * 2**20
 BLOCK_BYTES = 128 * 2**20
 _PAGE_BYTES = 64 * 2**10
+_LEAF_ROWS = 16  # A page holds whole leaves of the kernel's.
 _FEWEST_BLOCKS = 8
 _SMALLEST_SPLIT = 4096
 
@@ -37,7 +36,7 @@ class Layout(NamedTuple):
         return halvings(rows, wanted)
 
     def page_rows(self, columns: int) -> int:
-        return max(LANES, min(512, _power_below(self.most_rows // 8), _power_below(_PAGE_BYTES // (4 * columns))))
+        return max(_LEAF_ROWS, min(512, _power_below(self.most_rows // 8), _power_below(_PAGE_BYTES // (4 * columns))))
 
 
 def bytes_per_query(columns: int, shells: int) -> int:

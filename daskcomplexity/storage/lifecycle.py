@@ -6,26 +6,53 @@ overlap. Any other run checks the header around each write, and stops when the s
 
 import hashlib
 import json
-import shutil
-import tempfile
-import weakref
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import __version__
 from ..errors import InputError
+from . import format_1
 from .files import Files
-from .store import ATTRIBUTE, FORMAT, MEMBERS, Store, read_header, write_group
+from .layout import Layout
+from .store import ATTRIBUTE, FORMAT, Store, read_header, write_group
+from .temporary import _folder_if_ours  # noqa: F401  Results pickled by 0.1.0 name it here.
 from .work import LAYOUT
 
 _NOBODY = "none"
-_KEPT_FOR_SCORING = "index.pages"
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def members_of(header: dict[str, Any]) -> Sequence[str]:
+    """The arrays and groups at a store's top that are ours. Anything else there is left alone."""
+    return header.get("members", format_1.MEMBERS)
+
+
+def occupant(url: str) -> dict[str, Any] | None:
+    """The header of the run that is at an output, or None if there is none. Anything else there is refused."""
+    found, files = read_header(url), Files(url)
+    # A twin of this run may write its header between the two looks.
+    if found is None and (files.is_file() or files.names()) and (found := read_header(url)) is None:
+        raise InputError(f"{url} exists and is not a daskcomplexity store, so it is left alone. Choose another output.")
+    return None if found is None or found["run"] == _NOBODY else found
+
+
+@contextmanager
+def reserved(url: str) -> Iterator[None]:
+    """Mark an empty output as ours while a run prepares in it, and leave nothing there if its input is refused."""
+    if empty := read_header(url) is None:
+        write_group(url, "", {ATTRIBUTE: {"format": FORMAT, "run": _NOBODY, "members": []}})
+    try:
+        yield
+    except InputError:
+        if empty and occupant(url) is None:
+            _vacate(url)
+        raise
 
 
 @dataclass
@@ -35,10 +62,27 @@ class Claim:
     store: Store
     header: dict[str, Any]
     resumed: bool
-    existed: bool
+    replaces: bool = False
+    taken: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.fresh = not self.resumed
+        self.taken = self.resumed
+
+    @classmethod
+    def new(cls, url: str, request: dict[str, Any], members: Sequence[str], replaces: bool) -> "Claim":
+        """`request` holds everything that decides the numbers. `replaces` says that another run is in the store."""
+        layout = {"version": LAYOUT, **Layout.configured()._asdict()}
+        header = {"format": FORMAT, "version": __version__, **request, "layout": layout, "members": list(members)}
+        # Twins must agree on the name. A run that replaces another must differ from it, whatever its request.
+        header["run"] = digest([request, layout, uuid.uuid4().hex if replaces else ""])
+        claim = cls(Store.visiting(url, header["run"]), header, resumed=False, replaces=replaces)
+        if not replaces:
+            claim.take()
+        return claim
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(**{name: self.header["layout"][name] for name in Layout._fields})
 
     @property
     def finished(self) -> bool:
@@ -46,26 +90,17 @@ class Claim:
         return found is not None and found["run"] == self.store.run and "summary" in found
 
     def take(self) -> None:
-        if self.resumed:
+        if self.taken:
             return
-        url, files = self.store.url, Files(self.store.url)
-        if self.existed:
-            _clear(url)
-            for run in set(files.names("work")) - {self.store.run, "zarr.json"}:
-                files.remove(f"work/{run}")
-        write_group(url, "", {ATTRIBUTE: self.header})
-        write_group(url, "work", {})
-        self.resumed = True
+        found = read_header(self.store.url)
+        if found is not None and found["run"] != self.store.run:
+            _clear(self.store.url, found)
+        write_group(self.store.url, "", {ATTRIBUTE: self.header})
+        write_group(self.store.url, "work", {})
+        self.taken = True
 
     def finish(self, summary: dict[str, Any]) -> None:
         self.store.write_attributes("", {ATTRIBUTE: {**self.header, "summary": summary}})
-        self.tidy()
-
-    def tidy(self) -> None:
-        files = self.store.work.files
-        for step in files.names():
-            if not step.startswith(_KEPT_FOR_SCORING):
-                files.remove(step)
 
     @contextmanager
     def dropped_on_bad_input(self) -> Iterator[None]:
@@ -74,68 +109,27 @@ class Claim:
             yield
         except InputError:
             found = read_header(self.store.url)
-            if self.fresh and found is not None:
+            if not self.resumed and found is not None:
                 self.store.work.files.remove("")
                 if found["run"] == self.store.run and "summary" not in found:
-                    _clear(self.store.url)
-                    if not self.existed:
-                        Files(self.store.url).remove("work")
-                        Files(self.store.url).remove("zarr.json")
+                    _clear(self.store.url, found)
+                    if not self.replaces:
+                        _vacate(self.store.url)
             raise
 
 
-def claim_store(url: str, request: dict[str, Any], layout: dict[str, int], overwrite: bool) -> Claim:
-    """`request` holds everything that decides the numbers: `input`, `reading` and `settings`."""
-    request = json.loads(json.dumps(request))
-    found, files = read_header(url), Files(url)
-    if found is None and (files.fs.isfile(files.root) or files.names()) and (found := read_header(url)) is None:
-        raise InputError(f"{url} exists and is not a daskcomplexity store, so it is left alone. Choose another output.")
-    if found is not None and found["run"] != _NOBODY and not overwrite:
-        if differences := _differences(found, request):
-            raise InputError(
-                f"{url} holds a run that differs: {'; '.join(differences)}. "
-                "Choose another output, or replace it with --overwrite (overwrite=True)."
-            )
-        if "summary" in found or found["layout"]["version"] == LAYOUT:
-            return Claim(Store(url, found["run"]), found, resumed=True, existed=True)
-    header = {"format": FORMAT, "version": __version__, **request, "layout": {"version": LAYOUT, **layout}}
-    header["run"] = digest([request, header["layout"]])
-    claim = Claim(Store(url, header["run"]), header, resumed=False, existed=found is not None)
-    if claim.existed:
-        claim.store.work.files.remove("")
-    else:
-        claim.take()
-    return claim
+def _vacate(url: str) -> None:
+    Files(url).remove("work")
+    Files(url).remove("zarr.json")
 
 
-def _clear(url: str) -> None:
-    write_group(url, "", {ATTRIBUTE: {"format": FORMAT, "run": _NOBODY}})
-    for member in MEMBERS:
-        Files(url).remove(member)
-
-
-def _differences(found: dict[str, Any], request: dict[str, Any]) -> list[str]:
-    differences = [] if found["input"] == request["input"] else ["the input has changed"]
-    for part in ("reading", "settings"):
-        for name, value in request[part].items():
-            if found[part].get(name) != value:
-                differences.append(f"{name} was {found[part].get(name)!r} and is now {value!r}")
-    return differences
-
-
-class TemporaryFolder:
-    """A folder that lasts as long as something in this process refers to it."""
-
-    _alive: "weakref.WeakValueDictionary[str, TemporaryFolder]" = weakref.WeakValueDictionary()
-
-    def __init__(self) -> None:
-        self.path = tempfile.mkdtemp(prefix="daskcomplexity-")
-        self._alive[self.path] = self
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _folder_if_ours, (self.path,)
-
-
-def _folder_if_ours(path: str) -> TemporaryFolder | None:
-    return TemporaryFolder._alive.get(path)
+def _clear(url: str, found: dict[str, Any]) -> None:
+    files, members = Files(url), members_of(found)
+    if found["run"] != _NOBODY:
+        write_group(url, "", {ATTRIBUTE: {"format": FORMAT, "run": _NOBODY, "members": members}})
+        files.remove(f"work/{found['run']}")
+    for member in members:
+        files.remove(member)
+    # Where deletes are denied, an empty group takes the place of what could not be removed.
+    for member in set(members).intersection(files.names() if members else ()):
+        write_group(url, member, {})

@@ -1,27 +1,21 @@
 """The lasting format, which docs/store.md describes: Zarr arrays, and JSON in the attributes of groups."""
 
 import json
+import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.errors import ContainsArrayError
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from ..errors import InputError, RunError
+from .chunks import ArrayFormat
 from .files import Files
 from .work import WorkArea
 
-FORMAT = 1
+FORMAT = 2
 ATTRIBUTE = "daskcomplexity"
-MRCA_ARRAYS = ("mri", "mri_error", "mri_chance", "hardness", "isolated", "neighbors", "rivals")
-VARIATION_ARRAYS = ("variation", "cohesiveness")
-MEMBERS = ("table", "spaces", "shells", "radii", "centroids", "region", *MRCA_ARRAYS, *VARIATION_ARRAYS)
 
 
 def read_header(url: str) -> dict[str, Any] | None:
@@ -35,30 +29,52 @@ def read_header(url: str) -> dict[str, Any] | None:
     return header
 
 
+def group_metadata(attributes: Mapping[str, Any]) -> bytes:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, allow_nan=False).encode()
+
+
 def write_group(url: str, path: str, attributes: Mapping[str, Any]) -> None:
-    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    Files(url).write_json(f"{path}/zarr.json".lstrip("/"), group)
+    Files(url).write(f"{path}/zarr.json".lstrip("/"), group_metadata(attributes))
 
 
 @dataclass(frozen=True)
 class Store:
-    """A store as one run sees it. `run` digests the input and the settings, so it is safe to cache on."""
+    """A store as one run sees it.
+
+    `run` names the run that owns the store. `visit` is new each time that a store is opened, so what a worker has
+    cached for a Store can never be served after the store was replaced.
+    """
 
     url: str
     run: str
+    visit: str = ""
+    taken: bool = True
+    """False while a run only reads its input into the working area, and the store may still hold another run."""
+
+    @classmethod
+    def visiting(cls, url: str, run: str) -> "Store":
+        return cls(url, run, uuid.uuid4().hex)
 
     @property
     def work(self) -> WorkArea:
         return WorkArea(self.url, self.run)
 
+    @cached_property
+    def files(self) -> Files:
+        return Files(self.url)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "files"}
+
     def header(self) -> dict[str, Any]:
+        """The root attribute. It also serves as the check that the store is still this run's."""
         header = read_header(self.url)
         if header is None or header["run"] != self.run:
             raise RunError(f"{self.url} was removed or taken over by a run with other input or settings.")
         return header
 
     def attributes(self, group: str) -> dict[str, Any]:
-        found = Files(self.url).read_json(f"{group}/zarr.json")
+        found = self.files.read_json(f"{group}/zarr.json")
         if found is None:
             raise self._damaged(group, "it is missing")
         return found["attributes"]
@@ -69,54 +85,65 @@ class Store:
 
     def create(self, path: str, shape: Sequence[int], dtype: Any, dimensions: Sequence[str], chunk_rows: int) -> None:
         """Declare an array that is chunked by rows. Chunks that are already there stay."""
-        self.header()
-        kind = "T" if dtype is str else np.dtype(dtype).kind
-        with suppress(ContainsArrayError):
-            zarr.create_array(
-                _zarr_store(self.url),
-                name=path,
-                shape=tuple(shape),
-                chunks=tuple(max(1, size) for size in (min(chunk_rows, shape[0]), *shape[1:])),
-                dtype=dtype,
-                fill_value={"f": np.nan, "i": -1, "b": False, "T": ""}[kind],
-                compressors=[BloscCodec(cname="lz4", clevel=3, shuffle="shuffle"), Crc32cCodec()],
-                dimension_names=tuple(dimensions),
-            )
+        self.create_all({path: (ArrayFormat.of(shape, dtype, chunk_rows), dimensions)})
 
-    def array(self, path: str) -> zarr.Array:
+    def create_all(self, arrays: Mapping[str, tuple[ArrayFormat, Sequence[str]]]) -> None:
+        """Declare several arrays, each with the names of its dimensions."""
+        self.header()
+        self.files.write_all({f"{path}/zarr.json": _array_metadata(*array) for path, array in arrays.items()})
+
+    def array(self, path: str) -> ArrayFormat:
         try:
-            return _open_array(self, path)
-        except (FileNotFoundError, json.JSONDecodeError) as error:
+            return _array_format(self, path)
+        except (FileNotFoundError, KeyError, json.JSONDecodeError) as error:
+            self.header()
             raise self._damaged(path, str(error)) from None
 
-    def read(self, path: str, rows: Any = slice(None)) -> np.ndarray:
+    def read(self, path: str, rows: slice = slice(None)) -> np.ndarray:
+        """A run of an array's rows. We write every chunk, so a missing one is a fault."""
         array = self.array(path)
+        start, stop, _ = rows.indices(array.shape[0])
+        if start >= stop or 0 in array.shape:
+            return np.empty((max(stop - start, 0), *array.shape[1:]), array.dtype)
+        chunks = range(start // array.chunk_rows, -(-stop // array.chunk_rows))
         try:
-            return np.asarray(array[rows])
+            parts = [array.decode(self.files.read(f"{path}/{array.key(chunk)}")) for chunk in chunks]
         except (ValueError, FileNotFoundError) as error:
             self.header()
-            raise self._damaged(path, str(error)) from None
+            raise self._damaged(path, str(error) if isinstance(error, ValueError) else "a chunk is missing") from None
+        first = chunks[0] * array.chunk_rows
+        return (np.concatenate(parts) if parts[1:] else parts[0])[start - first : stop - first]
 
     def write_chunk(self, start: int, arrays: Mapping[str, np.ndarray]) -> None:
-        """Write one whole chunk of each array. A run that has lost the store leaves nothing of its own in it."""
-        self.header()
-        targets = {path: self.array(path) for path, values in arrays.items() if values.size}
-        for path, target in targets.items():
-            target[start : start + len(arrays[path])] = arrays[path]
-        try:
-            self.header()
-        except RunError:
-            for path, target in targets.items():
-                position = (start // target.chunks[0],) + (0,) * (target.ndim - 1)
-                Files(self.url).remove(f"{path}/{target.metadata.encode_chunk_key(position)}")
-            raise
+        """Write the whole chunk of each array that begins at row `start`."""
+        formats = {path: self.array(path) for path, values in arrays.items() if values.size}
+        self._write(
+            {f"{path}/{own.key(start // own.chunk_rows)}": own.encode(arrays[path]) for path, own in formats.items()}
+        )
 
     def put(self, path: str, values: np.ndarray, *dimensions: str) -> None:
         """Write a small array whole."""
-        name = path.rpartition("/")[2]
-        dimensions = dimensions or tuple(f"{name}_{axis}" for axis in range(values.ndim))
-        self.create(path, values.shape, str if values.dtype.kind in "OT" else values.dtype, dimensions, len(values))
-        self.write_chunk(0, {path: values})
+        self._write(_whole_array(path, values, dimensions))
+
+    def put_group(self, group: str, attributes: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        """Write a group with its small arrays, and any groups above it that have no attributes."""
+        objects = {f"{group}/zarr.json": group_metadata(attributes)}
+        if "/" in group:
+            objects[f"{group.partition('/')[0]}/zarr.json"] = group_metadata({})
+        for name, values in arrays.items():
+            objects |= _whole_array(f"{group}/{name}", values, ())
+        self._write(objects)
+
+    def _write(self, objects: Mapping[str, bytes]) -> None:
+        """A run that has lost the store leaves nothing of its own in it."""
+        self.header()
+        self.files.write_all(objects)
+        try:
+            self.header()
+        except RunError:
+            for key in objects:
+                self.files.remove(key)
+            raise
 
     def _damaged(self, path: str, detail: str) -> RunError:
         return RunError(
@@ -124,23 +151,17 @@ class Store:
         )
 
 
-class _EveryChunk(WrapperStore[Any]):
-    """Zarr reads a missing chunk as fill values. We write every chunk, so a missing one is a fault."""
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        value = await super().get(key, prototype, byte_range)
-        if value is None and "/c/" in key:
-            raise FileNotFoundError(f"chunk {key} is missing")
-        return value
+def _array_metadata(array: ArrayFormat, dimensions: Sequence[str]) -> bytes:
+    return json.dumps(array.metadata(dimensions)).encode()
 
 
-def _zarr_store(url: str) -> Any:
-    if "://" in url:
-        return FsspecStore.from_url(url, storage_options={"use_listings_cache": False})
-    return LocalStore(url)
+def _whole_array(path: str, values: np.ndarray, dimensions: Sequence[str]) -> dict[str, bytes]:
+    array = ArrayFormat.of(values.shape, str if values.dtype.kind in "OT" else values.dtype, len(values))
+    dimensions = dimensions or [f"{path.rpartition('/')[2]}_{axis}" for axis in range(values.ndim)]
+    objects = {f"{path}/zarr.json": _array_metadata(array, dimensions)}
+    return objects | ({f"{path}/{array.key(0)}": array.encode(values)} if values.size else {})
 
 
 @lru_cache(maxsize=256)
-def _open_array(store: Store, path: str) -> zarr.Array:
-    array = zarr.open_array(_EveryChunk(_zarr_store(store.url)), path=path, mode="r+", zarr_format=3)
-    return array.with_config({"write_empty_chunks": True})
+def _array_format(store: Store, path: str) -> ArrayFormat:
+    return ArrayFormat.from_metadata(json.loads(store.files.read(f"{path}/zarr.json")))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import Notice
+from .chunks import ArrayFormat
 from .store import Store
 
 NO_LABEL = -1
@@ -28,6 +29,11 @@ class Rows(NamedTuple):
     """(rows, coordinates) float32: the vector columns side by side, NaN where missing."""
     label: np.ndarray
     """(rows,) int32 positions in the table's classes, NO_LABEL where missing."""
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """(rows, numeric columns + coordinates) float64."""
+        return np.hstack([self.numeric, self.vectors]) if self.vectors.shape[1] else self.numeric
 
     def take(self, which: Any) -> "Rows":
         return Rows(*(values[which] for values in self))
@@ -93,6 +99,10 @@ class Table:
     def labelled(self) -> int:
         return sum(self.class_rows)
 
+    def rows_of(self, labels: np.ndarray) -> np.ndarray:
+        """The size of each label's class here: 0 for a label that only scored rows have, and for NO_LABEL."""
+        return np.append(self.class_rows, 0)[np.minimum(labels, len(self.class_rows))]
+
     @property
     def chunks(self) -> range:
         return range(-(-self.rows // self.chunk_rows))
@@ -103,20 +113,27 @@ class Table:
     def save(self, store: Store, levels: list[list[str]]) -> None:
         store.write_attributes("table", asdict(self))
         store.put("table/levels", np.array([level for column in levels for level in column], object), "level")
-        for name, dtype, width in (("numeric", "f8", len(self.numeric)), ("nominal", "i4", len(self.nominal))):
-            store.create(f"table/{name}", (self.rows, width), dtype, ("row", f"{name}_column"), self.chunk_rows)
+        arrays = {
+            "table/numeric": self.array_of("f8", ("numeric_column", len(self.numeric))),
+            "table/nominal": self.array_of("i4", ("nominal_column", len(self.nominal))),
+            "table/label": self.array_of("i4"),
+        }
         if self.vectors:
-            shape = self.rows, self.vector_spans[-1].stop
-            store.create("table/vectors", shape, "f4", ("row", "coordinate"), self.chunk_rows)
-        self.declare(store, "table/label", "i4")
+            arrays["table/vectors"] = self.array_of("f4", ("coordinate", self.vector_spans[-1].stop))
         if self.group is not None:
-            self.declare(store, "table/group", "i8")
+            arrays["table/group"] = self.array_of("i8")
         for column in self.carried:
-            self.declare(store, column["array"], {"text": str, "float": "f8"}.get(column["type"], "i8"))
+            arrays[column["array"]] = self.array_of({"text": str, "float": "f8"}.get(column["type"], "i8"))
+        store.create_all(arrays)
+
+    def array_of(self, dtype: Any, second_axis: tuple[str, int] | None = None) -> tuple[ArrayFormat, tuple[str, ...]]:
+        """An array with a value for each row, or several along a named axis, as `Store.create_all` takes it."""
+        dimensions, shape = zip(("row", self.rows), *filter(None, [second_axis]))
+        return ArrayFormat.of(shape, dtype, self.chunk_rows), dimensions
 
     def declare(self, store: Store, path: str, dtype: Any) -> None:
         """Declare an array with a value for each row."""
-        store.create(path, (self.rows,), dtype, ("row",), self.chunk_rows)
+        store.create_all({path: self.array_of(dtype)})
 
 
 @lru_cache(maxsize=4)

@@ -12,14 +12,22 @@ import numpy as np
 from ..errors import RunError
 from .files import Files
 
-LAYOUT = 1
+LAYOUT = 2
 CHECKSUM_BYTES = 4
+_DISCARDED = "discarded"
 
 Span = tuple[str, int, int]
 
 
 class LostWork(RunError):
     """A working file is unusable. Its task's marker has been removed, so the task runs again."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"{self.fault} Run the same command again to rebuild it."
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,7 @@ class WorkArea:
         try:
             return self.files.read_ranges(spans)
         except FileNotFoundError:
-            files = self.files
-            missing = next((task for task, _, _ in spans if not files.fs.exists(files.path(task))), spans[0][0])
+            missing = next((task for task, _, _ in spans if not self.files.exists(task)), spans[0][0])
             raise self._lost(missing, "is missing") from None
 
     def read_segments(self, spans: Sequence[Span]) -> list[bytes]:
@@ -65,12 +72,10 @@ class WorkArea:
         return segment
 
     def write_arrays(self, task: str, arrays: Mapping[str, Any]) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, **arrays)
-        self.write(task, [buffer.getvalue()])
+        self.write(task, [pack_arrays(arrays)])
 
     def read_arrays(self, task: str) -> dict[str, np.ndarray]:
-        return dict(np.load(io.BytesIO(self.read(task)), allow_pickle=False))
+        return unpack_arrays(self.read(task))
 
     def read_step(self, step: str, tasks: int) -> Iterator[dict[str, np.ndarray]]:
         """Each task's arrays, one task at a time."""
@@ -88,29 +93,51 @@ class WorkArea:
     def mark_done(self, task: str, outcome: Any) -> None:
         self.write_json(f"{task}.done", outcome)
 
-    def outcomes(self, step: str) -> dict[int, Any]:
-        """What each finished task of a step returned. A damaged marker counts as none."""
-        markers = [name for name in self.files.names(step) if name.endswith(".done")]
-        found = {}
-        # A twin run may clear a step between the listing and the reading, which is then lost work like any other.
-        for name, stored in zip(markers, self.read_raw([(f"{step}/{name}", 0, 2**26) for name in markers])):
-            if _checksum(stored[:-CHECKSUM_BYTES]) == stored[-CHECKSUM_BYTES:]:
-                found[int(name.removesuffix(".done"))] = json.loads(stored[:-CHECKSUM_BYTES])
-        return found
+    def marker(self, task: str) -> list[Any]:
+        """What a finished task returned, in a list. It is empty where the marker is missing or damaged."""
+        try:
+            stored = self.files.read(f"{task}.done")
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        whole = _checksum(stored[:-CHECKSUM_BYTES]) == stored[-CHECKSUM_BYTES:]
+        return [json.loads(stored[:-CHECKSUM_BYTES])] if whole else []
+
+    def tasks_done(self, step: str) -> int:
+        return sum(name.endswith(".done") for name in self.files.names(step))
+
+    def discard(self, step: str) -> None:
+        """Free the objects of a step that later steps have used up. Its markers stay, so it does not run again."""
+        files = self.files
+        files.write(f"{step}/{_DISCARDED}", b"")
+        for name in files.names(step):
+            if name[0].isdigit() and not name.endswith(".done"):
+                files.remove(f"{step}/{name}")
 
     def progress(self) -> dict[str, tuple[int, int]]:
         """Finished and total tasks of each step that has begun."""
         files, steps = self.files, {}
         for step in files.names():
             names = files.names(step)
-            for total in (name for name in names if name.startswith("of-")):
-                steps[step] = sum(name.endswith(".done") for name in names), int(total.removeprefix("of-"))
+            done = sum(name.endswith(".done") for name in names)
+            if total := max([done, *(int(name.removeprefix("of-")) for name in names if name.startswith("of-"))]):
+                steps[step] = done, total
         return steps
 
     def _lost(self, task: str, fault: str) -> RunError:
         step, _, number = task.partition("/")
-        self.files.remove(f"{step}/{number.partition('-')[0]}.done")
-        return LostWork(f"The working file {task} in {self.url} {fault}. Run the same command again to rebuild it.")
+        discarded = self.files.exists(f"{step}/{_DISCARDED}")
+        self.files.remove(step if discarded else f"{step}/{number.partition('-')[0]}.done")
+        return LostWork(f"The working file {task} in {self.url} {fault}.")
+
+
+def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def unpack_arrays(segment: bytes) -> dict[str, np.ndarray]:
+    return dict(np.load(io.BytesIO(segment), allow_pickle=False))
 
 
 def _checksum(segment: bytes) -> bytes:

@@ -8,10 +8,11 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...engine.run import PROBE, SHELL
 from ...errors import InputError, suggestion
-from ...result import Result
-from ...spaces.space import load_transform
+from ...engine.executor import Executor
+from ...storage.view import StoredRun
+from ...spaces.loading import load_space
+from ...spaces.projection import ProjectedSpace
 from .. import sampling
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
@@ -19,34 +20,31 @@ CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00
 _MARKERS = "o^sDvP*X"
 _LINES = ("-", "--", ":", "-.")
 _POINTS = 5000
+PROBE, SHELL = "probe", "shell"
 _STYLE = {"font.size": 10, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
-
-
-def plot(result: Result, name: str) -> Figure:
-    return Plots(result).draw(name)
 
 
 class Plots:
     """A result's figures, which share one sample and one pass over the rows."""
 
-    def __init__(self, result: Result) -> None:
-        self.result = result
-        self.class_position, self.class_names = sampling.shown_classes(result)
-        self.region_names = [region["name"] for region in result.summary["regions"]]
+    def __init__(self, executor: Executor, stored: StoredRun) -> None:
+        self.executor, self.stored = executor, stored
+        self.class_position, self.class_names = sampling.shown_classes(stored)
+        self.region_names = [region["name"] for region in stored.summary["regions"]]
         self.painters: dict[str, Callable[[Any], None]] = {"class_map": self._class_map}
-        if "mrca" in result.settings.measures:
+        if "mrca" in stored.settings.measures:
             self.painters |= {"profiles": self._profiles, "region_map": self._region_map, "hardness": self._hardness}
             self.painters["probe_shells"] = lambda axes: self._shells(axes, PROBE)
-        if "variation" in result.settings.measures:
+        if "variation" in stored.settings.measures:
             self.painters |= {"variation": self._variation, "variation_shells": lambda axes: self._shells(axes, SHELL)}
 
     @cached_property
     def sample(self) -> sampling.Sample:
-        return sampling.draw_sample(self.result)
+        return sampling.draw_sample(self.executor, self.stored)
 
     @cached_property
     def totals(self) -> sampling.Totals:
-        return sampling.totals(self.result)
+        return sampling.totals(self.executor, self.stored)
 
     @property
     def region_colours(self) -> Any:
@@ -63,7 +61,7 @@ class Plots:
         return figure
 
     def _profiles(self, axes: Any) -> None:
-        radii, handles = self.result.radii, {}
+        radii, handles = self.stored.read("radii"), {}
         for k, (name, colour) in enumerate(zip(self.region_names, self.region_colours)):
             mean, spread = self.totals.profile_mean[k], self.totals.profile_spread[k]
             if self.totals.mix[k].any():
@@ -75,13 +73,13 @@ class Plots:
         _legend(axes, list(handles.values()), list(handles))
 
     def _shells(self, axes: Any, space: str) -> None:
-        shells = self.result.shells.query("space == @space")
+        shells = dict(zip(("radius", "neighbors", "rival_share", "empty_share"), self.stored.read(f"shells/{space}").T))
         shares = [
             axes.plot(shells["radius"], shells[column], line, color=colour, marker=".")[0]
             for column, line, colour in (("rival_share", "-", CLASS_COLOURS[5]), ("empty_share", ":", CLASS_COLOURS[0]))
         ]
         counts = axes.twinx()
-        bars = counts.bar(shells["radius"], shells["neighbors"], 0.85 * shells["radius"].iloc[0], color="#D5D5D5")
+        bars = counts.bar(shells["radius"], shells["neighbors"], 0.85 * shells["radius"][0], color="#D5D5D5")
         counts.set_ylabel("Mean neighbours")
         counts.spines.right.set_visible(True)
         axes.set(xlabel="Outer radius of the shell", ylabel="Share", ylim=(-0.03, 1.03), zorder=1, facecolor="none")
@@ -90,12 +88,12 @@ class Plots:
     @cached_property
     def _map(self) -> tuple[np.ndarray, list[str]]:
         rows = self.sample.rows.take(slice(_POINTS))
-        transform = load_transform(self.result._store, PROBE if self.region_names else SHELL)
-        points = transform.encoding.one_hot(rows.numeric, rows.nominal)
+        transform: Any = load_space(self.stored.store, PROBE if self.region_names else SHELL)
+        points = transform.encoding.one_hot(rows.numbers, rows.nominal)
         if not self.region_names:  # The shell space keeps codes, so its commonest levels are made into columns here.
             levels = [codes == code for codes in rows.nominal.T for code in np.argsort(-np.bincount(codes))[:8]]
             points = np.column_stack([points, *levels])
-        if transform.components.size and not transform.external:
+        if transform.components.size and not isinstance(transform, ProjectedSpace):
             points, title = points @ transform.components - transform.offset, "Probe-space axis"
         else:
             from sklearn.utils.extmath import randomized_svd

@@ -11,36 +11,37 @@ import pandas as pd
 
 from ... import __version__
 from ...measures.verdict import verdict
-from ...result import Path, Result
+from ...engine.executor import Executor
+from ...storage.view import StoredRun
 from ...storage.table import load_table
 from ..evaluation import evaluate
-from ..export import check_target, writing
-from ..rows import frame_of, own_name
+from ..targets import Path, check_target, writing
+from ..rows import frame_of, hardest_rows, own_name
 from ..rules import find_rules
 from .figures import CLASS_COLOURS, Plots
 
 _ROWS_LISTED, _CLASSES_LISTED, _FEATURES_LISTED = 15, 12, 30
 
 
-def write_report(result: Result, path: Path, predictions: Any) -> None:
-    check_target(path, predictions if isinstance(predictions, str) else None)
-    evaluation = None if predictions is None else evaluate(result, predictions)
-    plots, summary = Plots(result), result.summary
+def write_report(executor: Executor, stored: StoredRun, path: Path, predictions: Any) -> None:
+    check_target(path, [predictions] if isinstance(predictions, str) else [], stored)
+    evaluation = None if predictions is None else evaluate(executor, stored, predictions)
+    plots, summary = Plots(executor, stored), stored.summary
     mistaken = None
     if evaluation and evaluation["easy_errors"]["rows"]:
         rows = np.array(evaluation["easy_errors"]["rows"][:_ROWS_LISTED])
-        mistaken = _listing(result, frame_of(result._executor, result._store, rows, features=True))
+        mistaken = _listing(stored, frame_of(executor, stored, rows, features=True))
     page = _template("page.html").render(
         summary=summary,
-        settings=result._header["settings"],
+        settings=stored.header["settings"],
         version=__version__,
         images={name: _image(plots, name) for name in plots.painters},
         mixes=[_mix(plots.class_names, rows) for rows in plots.totals.mix] if summary["regions"] else [],
         classes=sorted(summary["classes"], key=lambda own: -own.get("hardness", own.get("variation")))[
             :_CLASSES_LISTED
         ],
-        rules=find_rules(result, plots.sample),
-        hardest=_listing(result, result.hardest(_ROWS_LISTED)),
+        rules=find_rules(executor, stored, plots.sample),
+        hardest=_listing(stored, frame_of(executor, stored, hardest_rows(executor, stored, _ROWS_LISTED))),
         evaluation=evaluation,
         mistaken=mistaken,
         verdict=verdict,
@@ -49,8 +50,8 @@ def write_report(result: Result, path: Path, predictions: Any) -> None:
         file.write(page.encode())
 
 
-def notebook_summary(result: Result) -> str:
-    return _template("notebook.html").render(summary=result.summary)
+def notebook_summary(stored: StoredRun) -> str:
+    return _template("notebook.html").render(summary=stored.summary)
 
 
 def _template(name: str) -> jinja2.Template:
@@ -80,12 +81,12 @@ def _mix(names: list[str], rows: np.ndarray) -> list[dict[str, Any]]:
     return sorted(parts, key=lambda part: -part["share"])
 
 
-def _listing(result: Result, frame: pd.DataFrame) -> dict[str, Any]:
+def _listing(stored: StoredRun, frame: pd.DataFrame) -> dict[str, Any]:
     """Rows as text: their ids, labels and scores, then their first features."""
-    table = load_table(result._store)
+    table = stored.table
     ids = [own_name(column["name"]) for column in table.carried if column["role"] == "id"]
     scores = ["hardness", "mri"] if "hardness" in frame else ["variation"]
-    features = [own_name(column["name"]) for column in table.features[:_FEATURES_LISTED]]
+    features = [own_name(column["name"]) for column in table.features[:_FEATURES_LISTED] if column["kind"] != "vector"]
     columns = [("row", list(frame["row"]))]
     if len(table.carried) > len(ids):
         columns.append((frame.index.name or "index", list(frame.index)))

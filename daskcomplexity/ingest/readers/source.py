@@ -13,7 +13,6 @@ from ...storage.files import filesystem
 
 BATCH_BYTES = 16 * 2**20
 _BATCH_ROWS = 131_072
-_HASHED_BYTES = 256 * 2**20
 
 Part = Callable[[Sequence[str]], Iterator[pa.Table]]
 
@@ -77,20 +76,3 @@ def open_binary(url: str) -> Any:
 def file_size(url: str) -> int:
     fs, path = filesystem(url)
     return int(fs.size(path))
-
-
-def fingerprint_files(urls: Sequence[str]) -> str:
-    """Small local inputs are known by their bytes. Others go by size and ETag or time, which costs no reading."""
-    details = [fs.info(path) for fs, path in map(filesystem, urls)]
-    by_content = "://" not in urls[0] and sum(detail["size"] for detail in details) <= _HASHED_BYTES
-    total = hashlib.sha256()
-    for url, detail in zip(urls, details):
-        if by_content:
-            with open(url, "rb") as file:
-                total.update(hashlib.file_digest(file, "sha256").digest())
-        else:
-            stamp = next((detail[key] for key in ("ETag", "etag", "mtime", "LastModified") if key in detail), None)
-            total.update(f"{detail['size']} {stamp}\n".encode())
-        # Folder names such as year=2024 are data.
-        total.update(" ".join(part for part in url.split("/")[:-1] if "=" in part).encode())
-    return total.hexdigest()[:24]

@@ -18,6 +18,6 @@ columns add their squared difference. Each later one is nominal, and adds `misma
     bit planes, read out into the rows' counts when the tile is done
 
 More than 32 shells take more words ("windows") over the same distances. The numbers of columns and shells are run-time
-values, so each function compiles once per CPU. Identical rows are counted once (stages/count.py). Everything is serial
+values, so each function compiles once per CPU. Identical rows are counted once (search/count.py). Everything is serial
 and releases the GIL.
 """

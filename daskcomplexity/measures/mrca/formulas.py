@@ -1,4 +1,4 @@
-"""Multi-Resolution Complexity Analysis (Armano and Tamponi). Counts are rows × shells."""
+"""MRCA's formulas, and hardness. Counts and profiles are (rows, shells), and each score is (rows,)."""
 
 from functools import lru_cache
 
@@ -7,6 +7,7 @@ import numpy as np
 # A sphere in which no rival was sampled may still hold some: as many as the row's MRI suggests, within these bounds on
 # sampled rows. They are calibrated against exact runs by benchmarks/accuracy.py.
 _UNSEEN_RIVALS = 0.01, 0.5
+_HALF_WEIGHT_RANK = 10
 
 
 @lru_cache(maxsize=8)
@@ -58,6 +59,19 @@ def mri_error(neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, pro
     unseen = neighbors * np.clip(terms.sum(axis=1, keepdims=True), *(bound * one_sampled for bound in _UNSEEN_RIVALS))
     spread = (rivals + unseen) * (per_rival - per_neighbor) ** 2 + (neighbors - rivals) * per_neighbor**2
     return np.sqrt(np.einsum("ij,ij->i", spread, np.maximum(scales - 1, 0)))
+
+
+def hardness(neighbors: np.ndarray, rivals: np.ndarray, agreement: np.ndarray) -> np.ndarray:
+    """The share of rivals, weighted by their rank. The weight that the neighbours leave goes to 1 − `agreement`."""
+    left = _HALF_WEIGHT_RANK / (_HALF_WEIGHT_RANK + spheres(neighbors, "sharp"))
+    taken = -np.diff(left, axis=1, prepend=1.0)
+    shares = np.divide(rivals, neighbors, out=np.zeros_like(rivals), where=neighbors > 0)
+    return np.einsum("ij,ij->i", taken, shares) + left[:, -1] * (1 - agreement)
+
+
+def against_chance(mri: float, chance: float) -> float:
+    """MRI ÷ chance. It is 1 where there is no neighbour to go by: no evidence is not evidence of ease."""
+    return mri / chance if chance > 0 else 1.0
 
 
 def region_names(count: int) -> list[str]:

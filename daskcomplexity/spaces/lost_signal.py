@@ -1,22 +1,62 @@
 """Has the probe space lost what predicts the label? A small forest is fitted with and without it."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.run import Run
+from ..engine.step import Task
+from ..storage import ranks
+from ..storage.table import load_table
+from .loading import load_space
+from .projection import ProjectedSpace
+from .space import LinearSpace
+from .survey import load_sample, sample_rate
+
+_ROWS = 4000
 _TREES = 30
 _MOST_COLUMNS = 100
 _MOST_CLASSES = 20
 _FEWEST_ROWS = 100
 
 
-class Loss(NamedTuple):
+class _Loss(NamedTuple):
     accuracy_all: float
     accuracy_probe: float
     importance: np.ndarray
 
 
-def lost_signal(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray, seed: int) -> Loss | None:
+class LostSignal(NamedTuple):
+    columns: list[str]
+    """Those that matter most."""
+    accuracy_all: float
+    accuracy_probe: float
+
+
+def check_for_lost_signal(task: Task, run: Run, name: str) -> LostSignal | None:
+    space, table, seed = load_space(task.store, name), load_table(task.store), run.settings.random_state
+    assert isinstance(space, LinearSpace)
+    encoding = space.encoding
+    if space.numeric >= encoding.width and not isinstance(space, ProjectedSpace):
+        return None
+    sample = load_sample(run, sample_rate(table, encoding.width, _ROWS))
+    sample = sample.take(np.argsort(ranks.rank(sample.row, seed)))
+    encoded, coordinates = encoding.one_hot(sample.numbers, sample.nominal), space.coordinates(run, task.store, sample)
+    if (loss := _compare_forests(encoded, coordinates, sample.label, seed)) is None:
+        return None
+    owners = [own["name"] for own in (*table.numeric, *table.vectors) for _ in range(own.get("width", 1))]
+    weights: Counter[str] = Counter()
+    for number, weight in zip(encoding.numeric_columns, loss.importance):
+        weights[owners[number]] += weight
+    for k, start, stop in zip(encoding.nominal_columns, encoding.starts, encoding.starts[1:]):
+        slots = np.unique(encoding.slots[start:stop])
+        weights[table.nominal[k]["name"]] = loss.importance[len(encoding.numeric_columns) + slots[slots >= 0]].sum()
+    ranked = weights.most_common(3)
+    return LostSignal([own for own, weight in ranked if weight > ranked[0][1] / 3], *loss[:2])
+
+
+def _compare_forests(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray, seed: int) -> _Loss | None:
     """None unless all columns predict clearly better on held-out rows. Rows come in random order."""
     from sklearn.ensemble import RandomForestClassifier
 
@@ -39,7 +79,7 @@ def lost_signal(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray, seed
         return None
     importance = np.zeros(encoded.shape[1])
     importance[kept] = forest.feature_importances_
-    return Loss(float(right_all.mean()), float(right_probe.mean()), importance)
+    return _Loss(float(right_all.mean()), float(right_probe.mean()), importance)
 
 
 def _telling_columns(encoded: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,90 @@
+"""A pass over a table's chunks that merges their arrays in a tree, always in the same order, and so to the same bits."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+
+from ..storage.store import Store
+from ..storage.work import pack_arrays, unpack_arrays
+from .executor import Executor, groups
+from .step import Step, Task
+
+Arrays = dict[str, np.ndarray]
+_BYTES_AT_ONCE = 32 * 2**20
+
+
+def added(first: Arrays, second: Arrays) -> Arrays:
+    return {name: first[name] + second[name] for name in first}
+
+
+def joined(first: Arrays, second: Arrays) -> Arrays:
+    return {name: np.concatenate([first[name], second[name]]) for name in first}
+
+
+class Fold(NamedTuple):
+    """What a pass computes: `parts(chunk)` yields one or more sets of arrays, and `merge` makes one set of two.
+
+    Each run of chunks begins from `start`, if given. `bulky` says that a chunk's parts are too large to be written
+    unmerged: a task then takes a whole run of chunks.
+    """
+
+    parts: Callable[[int], Iterable[Arrays]]
+    merge: Callable[[Arrays, Arrays], Arrays]
+    start: Arrays | None = None
+    bulky: bool = False
+
+
+class _Written(NamedTuple):
+    task: str
+    sizes: list[int]
+
+
+def fold(executor: Executor, store: Store, name: str, chunks: int, what: Fold) -> Step[_Written]:
+    """Start the pass, with a task for each chunk. Once the step is done, `folded(store, name)` gives the result."""
+    runs = groups(chunks)
+    if len(runs) == 1:
+        return executor.submit(store, name, _fold_chunks, [(what, runs[0])])
+    if len(runs) == chunks or what.bulky:
+        merged = executor.submit(store, f"{name}.runs", _fold_chunks, [(what, run) for run in runs])
+    else:
+        parts = executor.submit(store, f"{name}.chunks", _write_parts, [(what, chunk) for chunk in range(chunks)])
+        merged = executor.submit(store, f"{name}.runs", _fold_written, [(what, parts.part(run)) for run in runs])
+    return executor.submit(store, name, _fold_written, [(what._replace(start=None), merged.part(range(len(runs))))])
+
+
+def folded(store: Store, name: str) -> Arrays:
+    return store.work.read_arrays(f"{name}/0")
+
+
+def fold_now(executor: Executor, store: Store, name: str, chunks: int, what: Fold) -> Arrays:
+    """Make the pass, and bring its result, which must be small, to the client."""
+    with executor.working():
+        executor.outcomes(fold(executor, store, name, chunks, what))
+    return folded(store, name)
+
+
+def _write_parts(task: Task, what: Fold, chunk: int) -> _Written:
+    return _Written(task.name, task.store.work.write(task.name, map(pack_arrays, what.parts(chunk))))
+
+
+def _fold_chunks(task: Task, what: Fold, chunks: range) -> _Written:
+    return _write_merged(task, what, chain.from_iterable(map(what.parts, chunks)))
+
+
+def _fold_written(task: Task, what: Fold, written: list[_Written]) -> _Written:
+    return _write_merged(task, what, _read_parts(task.store, written))
+
+
+def _write_merged(task: Task, what: Fold, parts: Iterable[Arrays]) -> _Written:
+    merged = reduce(what.merge, parts if what.start is None else chain([what.start], parts))
+    return _Written(task.name, task.store.work.write(task.name, [pack_arrays(merged)]))
+
+
+def _read_parts(store: Store, written: Sequence[_Written]) -> Iterator[Arrays]:
+    spans = [(task, end - size, end) for task, sizes in written for size, end in zip(sizes, accumulate(sizes))]
+    at_once = max(1, _BYTES_AT_ONCE // max(stop - start for _, start, stop in spans))
+    for first in range(0, len(spans), at_once):
+        yield from map(unpack_arrays, store.work.read_segments(spans[first : first + at_once]))

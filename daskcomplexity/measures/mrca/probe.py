@@ -1,0 +1,64 @@
+"""MRCA's probe space: its radii, and what the summary says about it."""
+
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.run import Run
+from ...errors import Notice, quoted
+from ...search.geometry import Search, Shells, load_geometry
+from ...spaces.choice import fit_probe_space
+from ...spaces.lost_signal import check_for_lost_signal
+from ...spaces.radius import largest_radius
+from ...spaces.space import Space
+from ...storage.table import join_rows, load_table, read_rows
+from ...storage.view import StoredRun
+from ..base import Findings
+from ..neighbors import Neighbors
+
+
+def _choose_radii(run: Run, space: Space, sample: np.ndarray) -> Shells:
+    settings, notices = run.settings, []
+    radius, duplicates = largest_radius(sample, settings.coverage, settings.random_state)
+    if radius == 0:
+        radius = _radius_of_rare_rows(run, space, sample[0])
+    if duplicates:
+        text = (
+            f"At least {settings.coverage:.0%} of all pairs of rows coincide in the probe space, so the radii come "
+            "from the distances between distinct rows, and spheres hold more than `coverage` asks for."
+        )
+        notices.append(Notice("coinciding_rows", text))
+    return Shells(radius / settings.n_radii, settings.n_radii, notices)
+
+
+def _radius_of_rare_rows(run: Run, space: Space, common: np.ndarray) -> float:
+    """The whole sample is one point, so nearly every distinct pair is that point and a row outside the sample."""
+    rare = []
+    for chunk in load_table(run.store).chunks:
+        rows = read_rows(run.store, chunk).labelled()
+        rare.append(rows.take(np.linalg.norm(space.coordinates(run, run.store, rows) - common, axis=1) > 1e-9))
+    distances = np.linalg.norm(space.coordinates(run, run.store, join_rows(rare)) - common, axis=1)
+    return float(np.quantile(distances, run.settings.coverage, method="inverted_cdf"))
+
+
+SEARCH = Search("probe", fit_probe_space, _choose_radii, reaches_all=False)
+
+
+def describe_space(executor: Executor, run: Run, neighbors: Neighbors) -> Findings:
+    """Store the radii, and say which space was used, why, and whether it has lost what predicts the label."""
+    geometry = load_geometry(run.store, SEARCH.name)
+    run.store.put("radii", geometry.step * np.arange(1, geometry.shells + 1), "radius")
+    if neighbors.fitted is None:
+        stored = StoredRun(run.reference)
+        return Findings({"space": stored.space, "probe_loss": stored.summary["probe_loss"]})
+    findings = Findings({"space": neighbors.fitted.kind, "space_reason": neighbors.fitted.reason, "probe_loss": None})
+    (loss,) = executor.step(run.store, "radii.lost_signal", check_for_lost_signal, [(run, SEARCH.name)])
+    if loss is not None:
+        findings.summary["probe_loss"] = loss._asdict()
+        text = (
+            f"{'PCA' if run.settings.projection is None else 'The projection'} has thrown away what predicts the label "
+            f"(most of all {quoted(loss.columns)}): on a sample, a model is {loss.accuracy_all:.0%} right with all "
+            f"columns and {loss.accuracy_probe:.0%} in the probe space, so MRI and hardness are too high. Use "
+            '--space learned (space="learned"), or keep the telling columns with --features.'
+        )
+        findings.notices.append(Notice("lost_signal", text))
+    return findings

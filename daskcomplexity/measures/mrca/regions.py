@@ -1,0 +1,122 @@
+"""Cluster the profiles into regions (MRCA eq. 3-6), numbered from the easiest."""
+
+import uuid
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.run import Run
+from ...engine.step import Task
+from ...storage.layout import slabs
+from ...storage.table import NO_LABEL, load_table
+from .formulas import region_names
+from .profiles import ALL, SAMPLE, VARIED, ChunkProfiles, distinct, read_profiles
+
+_RESTART_ROWS = 8_000
+_RESTARTS = 10
+_MOST_ITERATIONS = 300
+_MOST_JOINED = 4  # With its float64 copy, such a part still fits the memory that `sizing` allows a task.
+# The tolerance on the squared shift of all centres. This one moves about 0.1% of rows.
+_SHIFT = 1e-5
+
+
+def load_k_means() -> Callable[..., Any]:
+    """Importing dask-ml takes seconds."""
+    from dask_ml.cluster.k_means import k_means
+
+    return k_means
+
+
+def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) -> list[str]:
+    """Writes `centroids` and `region`, and returns the regions' names."""
+    store, jobs = run.store, [(run, *job) for job in enumerate(profiles)]
+    if run.scoring:
+        centroids = run.reference.read("centroids")
+    else:
+        chunks = [own for own in profiles if own.rows]
+        (start,) = executor.step(store, "regions.start", _starting_centres, [(run, chunks)])
+        fitted = _fit_all_rows(executor, run, chunks, start)
+        totals = executor.step(store, "regions.rank", _cluster_totals, [(*job, fitted) for job in jobs])
+        rows, mri = np.sum(totals, axis=0)
+        filled = np.flatnonzero(rows)
+        centroids = fitted[filled[np.argsort(mri[filled] / rows[filled], kind="stable")]]
+    assigning = executor.submit(store, "regions.assign", _assign, [(*job, centroids) for job in jobs])
+    store.put("centroids", centroids, "centroid", "radius")
+    executor.outcomes(assigning)
+    return region_names(len(centroids))
+
+
+def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles]) -> np.ndarray:
+    """dask-ml's own start depends on the chunking and never restarts, so scikit-learn finds one on the sample."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    settings = run.settings
+    sample = read_profiles(task.store, settings.n_radii, chunks, SAMPLE).astype(np.float64)
+    if len(distinct(sample)) < settings.n_regions:
+        sample = np.concatenate([sample, read_profiles(task.store, settings.n_radii, chunks, VARIED)])
+    if len(different := distinct(sample)) <= settings.n_regions:
+        return sample[different]
+    few = sample[np.sort(np.random.default_rng(settings.random_state).permutation(len(sample))[:_RESTART_ROWS])]
+    if len(distinct(few)) < settings.n_regions:
+        few = sample
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        best = KMeans(settings.n_regions, n_init=_RESTARTS, random_state=settings.random_state).fit(few)
+        return KMeans(settings.n_regions, init=best.cluster_centers_, tol=1e-7).fit(sample).cluster_centers_
+
+
+def _fit_all_rows(executor: Executor, run: Run, chunks: list[ChunkProfiles], centres: np.ndarray) -> np.ndarray:
+    """dask-ml's k-means, an iteration at a time, so that a stopped run goes on from its last centres."""
+    if len(centres) == 1:
+        return centres
+    profiles = profile_array(run, chunks)
+
+    def iterate() -> np.ndarray:
+        with executor.computing("regions"):
+            return load_k_means()(profiles, len(centres), init=centres, max_iter=1, tol=0)[1]
+
+    for iteration in range(_MOST_ITERATIONS):
+        moved = executor.once(run.store, f"regions.kmeans.{iteration}", iterate)
+        if ((moved - centres) ** 2).sum() < _SHIFT:
+            break
+        centres = moved
+    return centres.astype(np.float32).astype(np.float64)
+
+
+def profile_array(run: Run, chunks: list[ChunkProfiles]) -> da.Array:
+    """(labelled rows, radii) float64, since dask-ml rounds its centres to the type of the rows."""
+    name, radii = f"profiles-{uuid.uuid4().hex}", run.settings.n_radii
+    # dask-ml makes six tasks a part in each iteration, so on huge tables a part joins several chunks.
+    joined = min(_MOST_JOINED, -(-len(chunks) // (16 * run.layout.fan_out)))
+    parts = [chunks[first : first + joined] for first in range(0, len(chunks), joined)]
+    graph = {(name, at, 0): (partial(read_profiles, run.store, radii, part, ALL),) for at, part in enumerate(parts)}
+    shape = tuple(sum(own.rows for own in part) for part in parts), (radii,)
+    return da.Array(graph, name, shape, meta=np.empty((0, 0), np.float32)).astype(np.float64)
+
+
+def _nearest(profiles: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    nearest, lengths = np.empty(len(profiles), np.int32), (centroids**2).sum(axis=1)
+    for slab in slabs(len(profiles), max(centroids.shape)):
+        nearest[slab] = (lengths - 2 * (profiles[slab] @ centroids.T)).argmin(axis=1)
+    return nearest
+
+
+def _cluster_totals(task: Task, run: Run, chunk: int, profiles: ChunkProfiles, centroids: np.ndarray) -> np.ndarray:
+    """(2, clusters): the rows in each cluster, and the sum of their MRI."""
+    nearest = _nearest(read_profiles(task.store, run.settings.n_radii, [profiles]), centroids)
+    mri = task.store.read("mri", load_table(task.store).span(chunk))
+    return np.array([np.bincount(nearest, weights, len(centroids)) for weights in (None, mri[~np.isnan(mri)])])
+
+
+def _assign(task: Task, run: Run, chunk: int, profiles: ChunkProfiles, centroids: np.ndarray) -> None:
+    span = load_table(task.store).span(chunk)
+    region = np.full(span.stop - span.start, -1, np.int32)
+    values = read_profiles(task.store, run.settings.n_radii, [profiles])
+    region[task.store.read("table/label", span) != NO_LABEL] = _nearest(values, centroids)
+    task.store.write_chunk(span.start, {"region": region})

@@ -1,0 +1,46 @@
+"""Is the label a quantity, such as age, and not a set of classes?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..errors import Notice
+from ..storage.table import Rows, Table
+
+_FEWEST_CLASSES = 13
+_MOST_COLUMNS = 200
+
+
+def quantity_notices(table: Table, sample: Rows) -> Iterator[Notice]:
+    classes = table.classes
+    if len(classes) < _FEWEST_CLASSES or any(type(label) is not int for label in classes):
+        return
+    # Codes count from 0 or 1, or are scattered. A quantity fills a range that may start anywhere.
+    fills_a_range = classes[0] not in (0, 1) and classes[-1] - classes[0] < 1.2 * len(classes)
+    if fills_a_range or _sizes_form_a_hill(np.array(table.class_rows)) or _follows_a_column(sample):
+        yield Notice(
+            "label_is_quantity",
+            f'The label "{table.label}" looks like a quantity, with {len(classes):,} values from {classes[0]} to '
+            f"{classes[-1]}. Each is taken as a class, so a near miss counts as wholly wrong. If it is one, bin it "
+            "into a few classes.",
+        )
+
+
+def _sizes_form_a_hill(sizes: np.ndarray) -> bool:
+    """Neighbouring values are about as frequent, and the tail is thin. Codes by frequency only ever fall."""
+    roots, steps = np.sqrt(sizes), np.diff(np.sqrt(sizes))
+    smooth = np.mean(steps**2) < 0.5 * np.var(roots)
+    return bool(smooth and sizes[-1] < 0.2 * sizes.max() and (steps > 0).any())
+
+
+def _follows_a_column(sample: Rows) -> bool:
+    """Some column rises or falls with the label, and yet neighbouring values overlap in it."""
+    numeric = sample.numeric[:, :_MOST_COLUMNS]
+    known = ~np.isnan(numeric).any(axis=0) & (np.ptp(numeric, axis=0) > 0)
+    order = sample.label - sample.label.mean()
+    centred = numeric[:, known] - numeric[:, known].mean(axis=0)
+    centred /= np.maximum(np.abs(centred).max(axis=0), 1e-300)
+    correlation = np.abs(order @ centred) / np.maximum(np.linalg.norm(centred, axis=0) * np.linalg.norm(order), 1e-300)
+    # What the line leaves unexplained, in steps from one label to the next.
+    scatter = order.std() * np.sqrt(np.maximum(1 - correlation**2, 0))
+    return bool(((correlation > max(0.4, 5 / np.sqrt(len(order)))) & (scatter > 1)).any() and scatter.min() > 1)

@@ -1,0 +1,14 @@
+"""Read a space back from a store."""
+
+from functools import lru_cache
+
+from ..storage.store import Store
+from .projection import ProjectedSpace
+from .space import LinearSpace, Space
+
+
+@lru_cache(maxsize=4)
+def load_space(store: Store, name: str) -> Space:
+    attributes = store.attributes(f"spaces/{name}")
+    arrays = {array: store.read(f"spaces/{name}/{array}") for array in attributes["arrays"]}
+    return (ProjectedSpace if attributes["external"] else LinearSpace).from_arrays(name, arrays)

@@ -1,0 +1,72 @@
+"""MRCA's own space: the whitened principal components of the encoded columns."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from .. import limits
+from ..engine.executor import Executor
+from ..engine.folding import Arrays, Fold, added, fold_now
+from ..engine.run import Run
+from ..errors import InputError, Notice, quoted
+from ..storage.layout import CHUNK_BYTES
+from ..storage.table import Rows, Table, load_table, read_rows
+from .components import whitening
+from .encoding import MOST_LEVELS, Encoding, probe_encoding
+from .space import NO_COMPONENTS, LinearSpace
+from .survey import Survey, vector_coordinates
+
+
+def encoding_for(run: Run, found: Survey) -> Encoding:
+    table = load_table(run.store)
+    vectors = vector_coordinates(table)
+    encoding = probe_encoding(found.moments, found.level_rows, vectors, table.labelled, run.settings.standardize)
+    if encoding.width > limits.ENCODED_COLUMNS:
+        raise InputError(
+            f"One-hot encoding gives {encoding.width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,}. "
+            "Leave nominal columns out with --drop or --features."
+        )
+    return encoding
+
+
+def pooling_notices(table: Table, found: Survey) -> list[Notice]:
+    pooled = [own["name"] for own, rows in zip(table.nominal, found.level_rows) if np.count_nonzero(rows) > MOST_LEVELS]
+    text = (
+        f"MRCA pooled the levels beyond the {MOST_LEVELS} most frequent in {quoted(pooled)}. "
+        "Group the levels yourself if the rare ones matter, or leave the column out with --drop."
+    )
+    return [Notice("pooled_levels", text)] if pooled else []
+
+
+def fit_principal(executor: Executor, run: Run, name: str, encoding: Encoding) -> LinearSpace:
+    table, passes = load_table(run.store), count()
+    if run.settings.n_components is None:
+        return LinearSpace(name, encoding, *NO_COMPONENTS)
+
+    def covariance_times(block: np.ndarray | None) -> np.ndarray:
+        product_bytes = 8 * encoding.width * (encoding.width if block is None else block.shape[1])
+        bulky = product_bytes * table.chunk_rows > CHUNK_BYTES * _part_rows(encoding)
+        what = Fold(partial(_products, run, encoding, block), added, bulky=bulky)
+        sums = fold_now(executor, run.store, f"spaces.products{next(passes)}", len(table.chunks), what)
+        return sums["product"] / (table.labelled - 1)
+
+    components = whitening(covariance_times, encoding.width, run.settings.n_components)
+    return LinearSpace(name, encoding, components, np.zeros(components.shape[1]))
+
+
+def parts_to_encode(run: Run, encoding: Encoding, chunk: int) -> Iterator[Rows]:
+    """A chunk's labelled rows, so few at a time that they fit a task when encoded. There is always one part."""
+    rows, size = read_rows(run.store, chunk).labelled(), _part_rows(encoding)
+    return (rows.take(slice(start, start + size)) for start in range(0, max(len(rows.row), 1), size))
+
+
+def _part_rows(encoding: Encoding) -> int:
+    return max(16, CHUNK_BYTES // (16 * encoding.width))
+
+
+def _products(run: Run, encoding: Encoding, block: np.ndarray | None, chunk: int) -> Iterator[Arrays]:
+    for rows in parts_to_encode(run, encoding, chunk):
+        encoded = encoding.one_hot(rows.numbers, rows.nominal)
+        yield {"product": encoded.T @ (encoded if block is None else encoded @ block)}
