@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from .result import compare, open_result
 
 __version__ = "0.1.0"
-__all__ = ["ComplexityAnalyzer", "ComplexityWarning", "InputError", "Settings", "analyze", "boolean_variation", "compare", "open_result"]
+__all__ = [
+    "ComplexityAnalyzer",
+    "ComplexityWarning",
+    "InputError",
+    "Settings",
+    "analyze",
+    "boolean_variation",
+    "compare",
+    "open_result",
+]
 
 # Imported on first use, so that `--help` does not wait for Dask and scikit-learn.
 _MODULES = {

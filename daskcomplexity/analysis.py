@@ -41,7 +41,9 @@ def _taking(arguments: Callable[P, Any]) -> Callable[[Callable[..., Result]], Ca
         plain = [own.replace(annotation=inspect.Parameter.empty) for own in signature.parameters.values()]
         function.__signature__ = signature.replace(parameters=plain, return_annotation=Result)
         options = [own for own in fields(arguments) if own.kw_only]  # type: ignore[arg-type]
-        function.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:\n{textwrap.indent(describe_options(options), '    ')}"
+        function.__doc__ = (
+            f"{inspect.getdoc(function)}\n\nOptions:\n{textwrap.indent(describe_options(options), '    ')}"
+        )
         return function
 
     return decorate

@@ -206,7 +206,11 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         """A temporary store ends with this process, so a pickle takes it along."""
-        return {"_store": self._stored.store, "_packed": self._folder and self._folder.pack(), "_notices": self._notices}
+        return {
+            "_store": self._stored.store,
+            "_packed": self._folder and self._folder.pack(),
+            "_notices": self._notices,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         store, folder = state["_store"], None

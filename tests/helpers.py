@@ -16,6 +16,7 @@ import daskcomplexity as dc
 
 DATA = Path(os.environ.get("DASKCOMPLEXITY_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "daskcomplexity"]
+PAPERS = {"measures": ("mrca", "variation"), "space": "pca"}
 FIELDS = ("mri", "mri_error", "hardness", "region", "isolated", "variation", "cohesiveness", "neighbors", "rivals")
 
 
@@ -42,7 +43,11 @@ def small_blocks(rows=128, fan_out=4):
 
 
 def analyze(*arguments, **options):
-    """`analyze`, with its warnings left in the summary."""
+    """`analyze` as the two papers have it, with its warnings left in the summary."""
+    return analyze_by_default(*arguments, **{**PAPERS, **options})
+
+
+def analyze_by_default(*arguments, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         return dc.analyze(*arguments, **options)

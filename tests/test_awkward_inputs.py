@@ -11,7 +11,6 @@ from helpers import analyze, arrays, small_blocks, warned, wavy, wavy_frame
 from ingest.stored import stored
 
 from daskcomplexity import InputError, limits
-from daskcomplexity.spaces.space import load_transform
 
 SCORES = ("mri", "hardness", "variation", "cohesiveness")
 X, Y = wavy(200, 3)
@@ -96,7 +95,7 @@ def test_identical_rows_with_both_labels():
 @pytest.mark.parametrize("rows, columns, components", [(3, 8, 2), (40, 5000, 5)])
 def test_very_few_rows(rows, columns, components):
     result = analyze(wavy(rows, columns)[0], np.arange(rows) % 2)
-    assert load_transform(result._store, "probe").numeric == components
+    assert result.summary["sampling"]["probe"]["dimensions"] == components
     assert_finite(result)
 
 

@@ -51,7 +51,7 @@ def test_score_agrees_with_the_oracle(stored):
 
 
 def test_score_needs_only_the_lasting_part(stored, tmp_path):
-    shutil.copytree(stored._store.url, tmp_path / "copy", ignore=shutil.ignore_patterns("work"))
+    shutil.copytree(stored._stored.url, tmp_path / "copy", ignore=shutil.ignore_patterns("work"))
     assert_identical(stored.score(NEW), dc.open_result(tmp_path / "copy").score(NEW))
 
 

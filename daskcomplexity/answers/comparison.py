@@ -2,13 +2,21 @@
 
 from typing import Any
 
-from ..errors import InputError, quoted
-from ..engine.executor import Executor
+from ..errors import quoted
 from ..storage.view import StoredRun
 
 _FIGURES = ("rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness_per_row")
 # The kind of space that was used is compared, and not the setting.
-_HARMLESS_SETTINGS = ("measures", "space", "n_nearest", "metric", "random_state", "method", "min_neighbors", "max_rung_pairs")
+_HARMLESS_SETTINGS = (
+    "measures",
+    "space",
+    "n_nearest",
+    "metric",
+    "random_state",
+    "method",
+    "min_neighbors",
+    "max_rung_pairs",
+)
 _SIMILAR_ROWS = 1.25
 
 
@@ -28,7 +36,9 @@ def _figures(stored: StoredRun) -> dict[str, Any]:
     return {
         "store": stored.url,
         **{name: summary.get(name) for name in _FIGURES},
-        "region_shares": {region["name"]: region["rows"] / max(summary["labelled_rows"], 1) for region in summary["regions"]},
+        "region_shares": {
+            region["name"]: region["rows"] / max(summary["labelled_rows"], 1) for region in summary["regions"]
+        },
         "class_hardness": {str(own["label"]): own["hardness"] for own in summary["classes"] if "hardness" in own},
         "null_reasons": {
             name: "This run did not compute that measure." for name in _FIGURES if summary.get(name) is None

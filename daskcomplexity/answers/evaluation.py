@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from .. import limits
+from ..engine.executor import Executor
 from ..errors import InputError, quoted
 from ..ingest import kinds, values
 from ..ingest.readers import open_source
 from ..ingest.readers.source import Source
-from ..engine.executor import Executor
-from ..storage.view import StoredRun
 from ..settings import Reading
-from ..storage.table import NO_LABEL, Table, load_table
+from ..storage.table import NO_LABEL, Table
+from ..storage.view import StoredRun
 from .rows import top
 
 METRICS = ("accuracy", "f_score", "matthews")

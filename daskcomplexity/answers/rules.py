@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..engine.executor import Executor
+from ..storage.table import Rows, load_levels
 from ..storage.view import StoredRun
-from ..storage.table import Rows, load_levels, load_table
 from .sampling import Sample, draw_sample
 
 COLUMNS = ["rule", "rows", "precision", "recall", "lift"]

@@ -4,15 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.executor import groups
+from ..engine.executor import Executor, groups
 from ..measures.mrca.profiles import stored_profiles
 from ..settings import Settings
-from ..engine.executor import Executor
-from ..storage.view import StoredRun
 from ..spaces.survey import sample_rate
 from ..storage import ranks
 from ..storage.store import Store
 from ..storage.table import NO_LABEL, Rows, join_rows, load_table, read_rows
+from ..storage.view import StoredRun
 
 SAMPLE_ROWS = 20_000
 CLASSES_SHOWN = 7
@@ -84,7 +83,9 @@ def totals(executor: Executor, stored: StoredRun) -> Totals:
     return Totals(mix, hardness, sums / rows, np.sqrt(np.maximum(squares / rows - (sums / rows) ** 2, 0)))
 
 
-def _totals_of(store: Store, settings: Settings, position: np.ndarray, shape: tuple[int, int], chunks: range) -> list[Any]:
+def _totals_of(
+    store: Store, settings: Settings, position: np.ndarray, shape: tuple[int, int], chunks: range
+) -> list[Any]:
     found: list[Any] = [0, 0, 0, 0]
     for span in map(load_table(store).span, chunks):
         label = store.read("table/label", span)

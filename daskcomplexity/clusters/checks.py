@@ -57,9 +57,7 @@ def check_output(client: Client, area: WorkArea, inputs: Sequence[str], temporar
     token = f"check/{uuid.uuid4().hex}"
     area.files.write(token, b"")
     try:
-        faults = {
-            worker: fault for worker, fault in _on_each(client, _try_paths, area, token, inputs).items() if fault
-        }
+        faults = {worker: fault for worker, fault in _on_each(client, _try_paths, area, token, inputs).items() if fault}
     finally:
         area.files.remove(token)
     for worker, (fault, path) in faults.items():

@@ -31,7 +31,9 @@ class OnClient:
         self._client, self._stopped, self._lock = client, False, threading.Lock()
         self._pending: set[Future] = set()
 
-    def start(self, name: str, calls: Sequence[Any], inputs: Sequence[Any], priority: int, advance: Advance) -> list[Any]:
+    def start(
+        self, name: str, calls: Sequence[Any], inputs: Sequence[Any], priority: int, advance: Advance
+    ) -> list[Any]:
         """A future for each call(input). Inputs may hold earlier futures, or Dask values."""
         # The dashboard groups tasks by the first part of their key.
         token = uuid.uuid4().hex
@@ -75,7 +77,9 @@ class OnThreads:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
 
-    def start(self, name: str, calls: Sequence[Any], inputs: Sequence[Any], priority: int, advance: Advance) -> list[Any]:
+    def start(
+        self, name: str, calls: Sequence[Any], inputs: Sequence[Any], priority: int, advance: Advance
+    ) -> list[Any]:
         token = uuid.uuid4().hex
         keys = dict.fromkeys((f"{name}-{token}", number) for number in range(len(calls)))
         callback = Callback(posttask=lambda key, *_: advance() if key in keys else None)

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from .. import limits
 from ..engine.executor import Executor, groups
-from ..engine.step import Task
 from ..engine.run import Run
+from ..engine.step import Task
 from ..errors import InputError, Notice, counted
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table

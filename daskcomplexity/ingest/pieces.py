@@ -5,18 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from ..engine.executor import Executor
-from ..storage.lifecycle import digest
 from ..storage.store import Store
-from . import values
 from .conversion import Wanted, write_part
 from .evidence import Evidence, add_evidence
 from .readers.source import Source
 from .selection import Selection
-
 
 
 class Pieces(NamedTuple):

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask
+
 from ..errors import InputError, quoted, suggestion
 from ..settings import Column, Reading
 from ..storage.table import Table
@@ -45,7 +47,7 @@ class Selection:
 
 
 def select(data: Any, y: Any, reading: Reading) -> Selection:
-    source = open_source(data, reading)
+    source = _open_features(data, y, reading)
     if y is None and reading.label is None and source.label is None:
         raise InputError(
             "No label was given. Name its column with --label (label=), or pass y. "
@@ -59,7 +61,7 @@ def select_like(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
 
     The stored label, id and group serve where the new rows have those columns and `reading` names none.
     """
-    source, wanted = open_source(data, reading), [column["name"] for column in table.features]
+    source, wanted = _open_features(data, y, reading), [column["name"] for column in table.features]
     if source.widened is not None:
         source = source.widened(wanted)
     if table.label in source.names and table.label not in wanted:
@@ -85,6 +87,11 @@ def select_like(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
         name for name, column in zip(selection.features, table.features) if column["kind"] == "nominal"
     }
     return selection
+
+
+def _open_features(data: Any, y: Any, reading: Reading) -> Source:
+    alone = dask.is_dask_collection(data) and hasattr(data, "optimize") and not dask.is_dask_collection(y)
+    return open_source(data.optimize() if alone else data, reading)
 
 
 def _select(source: Source, y: Any, reading: Reading) -> Selection:

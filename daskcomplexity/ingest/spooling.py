@@ -60,7 +60,8 @@ def spool(executor: Executor, area: WorkArea, selection: Selection) -> Selection
 
 
 def _write(area: WorkArea, name: str, wanted: Wanted, part: Part) -> tuple[list[str], int]:
-    names, rows = [], 0
+    names: list[str] = []
+    rows = 0
     for batch in part(wanted.columns):
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:

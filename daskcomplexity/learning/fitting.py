@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.executor import Executor, Task
+from ..engine.executor import Executor
 from ..engine.run import Run
+from ..engine.step import Task
 from ..storage.store import Store
 from ..storage.table import load_table
 from . import evidence

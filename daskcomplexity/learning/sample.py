@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.executor import Executor, Task, groups
+from ..engine.executor import Executor
 from ..engine.run import Run
+from ..engine.step import Task, groups
 from ..storage import ranks
 from ..storage.store import Store
 from ..storage.table import NO_LABEL, Rows, Table, join_rows, load_table, read_rows

@@ -46,7 +46,9 @@ class CountsIn:
             if run.scoring:
                 calibration = inherit(executor, run, search)
             else:
-                fitted = executor.once(run.store, f"spaces.{name}", lambda: search.fit_space(executor, run, name), Fitted)
+                fitted = executor.once(
+                    run.store, f"spaces.{name}", lambda: search.fit_space(executor, run, name), Fitted
+                )
         if not run.scoring:
             with executor.stage("radii", f"{name} space"):
                 calibration = calibrate(executor, run, search, load_space(run.store, name))

@@ -33,7 +33,9 @@ def _check(task: Task, run: Run) -> list[Notice]:
     present = [*found.moments.present[: len(table.numeric)]]
     present += [found.moments.present[len(table.numeric) + span.start] for span in table.vector_spans]
     present += [table.labelled - rows[MISSING_LEVEL] for rows in found.level_rows]
-    shares = {own["name"]: rows / table.labelled for own, rows in zip(table.numeric + table.vectors + table.nominal, present)}
+    shares = {
+        own["name"]: rows / table.labelled for own, rows in zip(table.numeric + table.vectors + table.nominal, present)
+    }
     return [
         *_unsuited_columns(run, table, sample),
         *range_notices(run, found.moments),
@@ -44,7 +46,9 @@ def _check(task: Task, run: Run) -> list[Notice]:
 
 def _unsuited_columns(run: Run, table: Table, sample: Rows) -> Iterator[Notice]:
     nominal = list(zip(table.nominal, sample.nominal.T))
-    texts = [own["name"] for (own, codes), levels in zip(nominal, load_levels(run.store)) if _is_free_text(codes, levels)]
+    texts = [
+        own["name"] for (own, codes), levels in zip(nominal, load_levels(run.store)) if _is_free_text(codes, levels)
+    ]
     columns = [*zip(table.numeric, sample.numeric.T), *(pair for pair in nominal if pair[0]["name"] not in texts)]
     if texts:
         yield Notice(
@@ -54,7 +58,8 @@ def _unsuited_columns(run: Run, table: Table, sample: Rows) -> Iterator[Notice]:
         )
     if ids := [column["name"] for column, values in columns if _is_row_id(table, column, values)]:
         yield Notice(
-            "row_id", f"Column {quoted(ids)} looks like a row id, yet is used as a feature. Give it as --id, or --drop it."
+            "row_id",
+            f"Column {quoted(ids)} looks like a row id, yet is used as a feature. Give it as --id, or --drop it.",
         )
     if copies := [column["name"] for column, values in columns if _copies(values, sample.label)]:
         yield Notice(
@@ -69,7 +74,9 @@ def _is_free_text(codes: np.ndarray, levels: np.ndarray) -> bool:
     if len(present) < _FEWEST_ROWS or 2 * len(np.unique(present)) <= len(present):
         return False
     # Chinese and Japanese put no spaces between words, which are about two characters long.
-    words = [len(text.split()) + sum("\u3040" <= sign <= "\u9fff" for sign in text) / 2 for text in levels[present[:200] - 1]]
+    words = [
+        len(text.split()) + sum("\u3040" <= sign <= "\u9fff" for sign in text) / 2 for text in levels[present[:200] - 1]
+    ]
     return bool(np.mean(words) >= _WORDS_OF_FREE_TEXT - 1)
 
 

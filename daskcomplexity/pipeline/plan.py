@@ -11,14 +11,13 @@ import pyarrow as pa
 from ..clusters.checks import WORKER_BYTES
 from ..engine.executor import Executor
 from ..engine.progress import log
-from ..engine.run import Run
 from ..errors import InputError
 from ..ingest.readers import memory
 from ..ingest.selection import Selection
 from ..measures.mrca.probe import SEARCH
 from ..search import ladder
-from ..settings import Settings
 from ..search.geometry import load_geometry
+from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout
 from .running import Output, run_table
 from .sizing import memory_per_thread

@@ -33,4 +33,9 @@ def store_status(path: str) -> dict[str, Any]:
 
     stages = [stage(name, position < latest) for position, name in enumerate(names)]
     stages[-1:-1] = [stage(name, "summary" in steps) for name in steps if name not in (*STAGES, "tidy")]
-    return {"store": url, "finished": finished, "rows": header["summary"]["rows"] if finished else None, "stages": stages}
+    return {
+        "store": url,
+        "finished": finished,
+        "rows": header["summary"]["rows"] if finished else None,
+        "stages": stages,
+    }

@@ -17,6 +17,7 @@ from ..engine.shuffle import Parcel, Route, pack, receive, unpack
 from ..engine.step import Part, Step, Task
 from ..storage import ranks
 from ..storage.layout import slabs
+from ..storage.store import Store
 from ..storage.table import load_table
 from . import ladder
 from .geometry import Geometry, Search, load_geometry
@@ -48,6 +49,9 @@ class Ordered(NamedTuple):
     task: str
     edges: list[int]
     rows: int
+
+    def read(self, store: Store, segment: int) -> bytes:
+        return store.work.read_segments([(self.task, self.edges[segment], self.edges[segment + 1])])[0]
 
 
 class CountedSlice(NamedTuple):
@@ -95,7 +99,7 @@ def start_counting(executor: Executor, run: Run, search: Search, index: Index, p
 def block_counts(run: Run, name: str, ordered: Ordered, slices: list[CountedSlice]) -> Iterator[Counts]:
     """The counts of a block's rows, a few rows at a time."""
     geometry, work = load_geometry(run.store, name), run.store.work
-    rows = unpack(work.read_segments([(ordered.task, *ordered.edges[-2:])])[0], _ROW)
+    rows = unpack(ordered.read(run.store, len(slices)), _ROW)
     record = _counts_record(geometry)
     found = np.concatenate([unpack(work.read(own.task), record) for own in slices])
     own_rung, others = _own_rung(run, geometry, rows["row"]), load_table(run.reference).labelled - (not run.scoring)
@@ -147,8 +151,7 @@ def _count_slice(
 ) -> CountedSlice:
     began = time.perf_counter()
     geometry, references = load_geometry(run.store, search.name), load_references(catalogue)
-    (stored,) = task.store.work.read_segments([(block[0].task, *block[0].edges[number : number + 2])])
-    queries = unpack(stored, Index.record(geometry))
+    queries = unpack(block[0].read(task.store, number), Index.record(geometry))
     counts, settled_at, cost = _climb(run, search, geometry, references, queries)
     found = np.zeros(len(queries), _counts_record(geometry))
     found["counts"], found["settled_at"][:, : geometry.shells] = counts[:, :, : geometry.shells], settled_at

@@ -55,7 +55,8 @@ class _Move(NamedTuple):
 def build_index(executor: Executor, run: Run, name: str) -> Index:
     if not run.scoring:
         return _move(executor, run, run.store, name, queries=True, references=True)
-    catalogue, pages = Catalogue.kept_in(run.reference, name), []
+    catalogue = Catalogue.kept_in(run.reference, name)
+    pages: list[Step[int]] = []
     if catalogue is None:
         *_, catalogue, pages = _move(executor, run, run.reference, name, queries=False, references=True)
     new = _move(executor, run, run.store, name, queries=True, references=False)
@@ -67,8 +68,10 @@ def _move(executor: Executor, run: Run, source: Store, name: str, queries: bool,
     shape = geometry.space.columns, geometry.shells
     depth, block_rows = run.layout.depth(table.labelled, *shape), run.layout.block_rows(*shape)
     # A coarse rung fits one block, which every task needs and each worker keeps.
-    shares = np.diff([0.0, *geometry.rates]) if references else []
-    move = _Move(name, source, depth, 2**depth * queries, [halvings(table.labelled * own, block_rows) for own in shares])
+    shares = np.diff([0.0, *(geometry.rates if references else [])])
+    move = _Move(
+        name, source, depth, 2**depth * queries, [halvings(table.labelled * own, block_rows) for own in shares]
+    )
     route = Route(Index.record(geometry), int(move.rung_starts[-1]), run.layout.fan_out, block_rows)
 
     splits = []

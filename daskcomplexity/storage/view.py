@@ -72,7 +72,9 @@ class StoredRun:
         """The kind of MRCA's space: pca, learned, projection or columns. None without MRCA."""
         if "space" in self.summary or "mrca" not in self.settings.measures:
             return self.summary.get("space")
-        return "projection" if self.stored_settings["projection"] else "pca" if self.settings.n_components else "columns"
+        return (
+            "projection" if self.stored_settings["projection"] else "pca" if self.settings.n_components else "columns"
+        )
 
     @property
     def scored(self) -> bool:

@@ -14,7 +14,7 @@ import pytest
 from helpers import COMMAND, analyze, wavy_frame
 
 from daskcomplexity.cli import main
-from daskcomplexity.engine.progress import STAGES
+from daskcomplexity.pipeline.status import STAGES
 
 JOB = """
 input = "table.parquet"

@@ -121,7 +121,7 @@ def test_a_cluster_that_cannot_do_the_job(where, fault, message, secured, admin,
 
 def test_kernels_compile_with_nowhere_to_cache_and_apart_for_each_cpu(tmp_path):
     (tmp_path / "kernel.py").write_text(
-        "from daskcomplexity.kernels.jit import jit\n@jit\ndef double(x):\n    return 2 * x\nprint(double(21))\n"
+        "from daskcomplexity.jit import jit\n@jit\ndef double(x):\n    return 2 * x\nprint(double(21))\n"
     )
     # Root can write anywhere, but nobody can make a folder where a file is.
     (tmp_path / "__pycache__").touch()

@@ -6,7 +6,7 @@ import pandas as pd
 from daskcomplexity.engine.executor import executor_for
 from daskcomplexity.ingest.copying import ingest
 from daskcomplexity.ingest.selection import select, select_like
-from daskcomplexity.pipeline.running import carry_out
+from daskcomplexity.pipeline.running import Output, run_table
 from daskcomplexity.settings import split_options
 from daskcomplexity.storage.table import feature_frame, join_rows, load_table, read_rows
 
@@ -22,15 +22,15 @@ def stored_like(old, new, old_options, **options):
 
 
 def _ingested(data, y, options, reference):
-    def only_ingest(job, selection):
-        ingest(job.executor, job.run, selection, job.chunking, job.take_store)
+    def only_ingest(executor, run, selection, chunking, take):
+        ingest(executor, run, selection, chunking, take)
         return {}
 
     settings, reading = split_options(options)
-    old = reference and reference._store
-    selection = select_like(data, y, reading, load_table(old)) if old else select(data, y, reading)
-    result = carry_out(only_ingest, executor_for(None), settings, selection, None, False, old)
-    store = result._store
+    old = reference and reference.stored
+    selection = select_like(data, y, reading, old.table) if old else select(data, y, reading)
+    result = run_table(executor_for(None), settings, (), selection, Output(None, False), old, only_ingest)
+    store = result.stored.store
     table = load_table(store)
     rows = join_rows([read_rows(store, chunk) for chunk in table.chunks])
     frame = feature_frame(store, rows.numeric, rows.nominal)

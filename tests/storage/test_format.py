@@ -53,7 +53,7 @@ def test_format_1_opens_whole(store, tmp_path):
 
 def test_a_newer_format_is_refused(store):
     group = json.loads((store / "zarr.json").read_text())
-    group["attributes"]["daskcomplexity"]["format"] = 2
+    group["attributes"]["daskcomplexity"]["format"] = 3
     (store / "zarr.json").write_text(json.dumps(group))
     with pytest.raises(dc.InputError, match="Upgrade"):
         dc.open_result(store)

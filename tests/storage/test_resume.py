@@ -11,17 +11,17 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import analyze, assert_identical, small_blocks, wait_for, wavy
+from helpers import PAPERS, analyze, assert_identical, small_blocks, wait_for, wavy
 
 import daskcomplexity as dc
-from daskcomplexity.engine.progress import STAGES
 from daskcomplexity.errors import RunError
-from daskcomplexity.pipeline.status import store_status
+from daskcomplexity.pipeline.status import STAGES, store_status
 from daskcomplexity.storage.files import Files
 from daskcomplexity.storage.store import Store
 from daskcomplexity.storage.work import WorkArea
 
 X, Y = wavy(700, 3)
+ALONE = ("regions.kmeans", "radii")  # Their steps have one task each.
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -41,7 +41,7 @@ def marked(monkeypatch):
 
     def watched(work, task, outcome):
         with lock:
-            if marks.stop and task.startswith(marks.stop) and (task.endswith("/1") or marks.stop == "regions.kmeans"):
+            if marks.stop and task.startswith(marks.stop) and (task.endswith("/1") or marks.stop in ALONE):
                 raise KeyboardInterrupt
             mark_done(work, task, outcome)
             marks.append(task)
@@ -63,7 +63,10 @@ def test_a_run_stopped_in_any_stage_resumes(step, tmp_path, marked, undisturbed)
     with pytest.raises(dc.InputError, match="not finished"):
         dc.open_result(tmp_path)
     states = {stage["name"]: stage["state"] for stage in store_status(tmp_path)["stages"]}
-    assert states[step.partition(".")[0]] == "begun" and list(states.values()).count("begun") == 1
+    assert states[step.partition(".")[0]] == "begun"
+    assert (states["ingest"] == "done") == (step != "ingest.chunks") and (states["summary"] == "waiting") == (
+        step != "summary"
+    )
 
     resumed = analyze(X, Y, output=tmp_path)
     assert len(marked) == len(set(marked)), "a finished task ran again"
@@ -110,7 +113,7 @@ def test_bad_input_does_not_block_the_corrected_call(tmp_path):
 def test_twin_runs_share_a_store(tmp_path, undisturbed):
     def late(delay):
         time.sleep(delay)
-        return dc.analyze(X, Y, output=tmp_path)
+        return dc.analyze(X, Y, output=tmp_path, **PAPERS)
 
     with ThreadPoolExecutor() as pool:
         for result in list(pool.map(late, (0, 0, 0.7))):
@@ -140,9 +143,10 @@ def flip_a_bit(path):
 
 def test_damaged_working_files_are_rebuilt(tmp_path, marked, undisturbed, caplog):
     stop_at(marked, "count.probe", tmp_path)
-    flip_a_bit(next(tmp_path.glob("work/*/index.pages.shell/1")))
-    flip_a_bit(next(tmp_path.glob("work/*/radii/0.done")))
-    next(tmp_path.glob("work/*/index.pages.shell/2")).unlink()
+    for marker in tmp_path.glob("work/*/count.probe/*.done"):
+        flip_a_bit(marker)
+    flip_a_bit(next(tmp_path.glob("work/*/index.pages.probe/1")))
+    next(tmp_path.glob("work/*/index.pages.probe/2")).unlink()
     assert_identical(undisturbed, analyze(X, Y, output=tmp_path))
     assert "checksum" in caplog.text and "is missing" in caplog.text
 
@@ -161,7 +165,7 @@ def test_a_full_disk_is_explained_and_resumes(tmp_path, monkeypatch, undisturbed
 
     def until_full(files, key, *parts):
         if key == "count.shell/2":
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), files.path(key))
         write(files, key, *parts)
 
     with monkeypatch.context() as patch, pytest.raises(RunError, match="no room left.*resume"):
@@ -175,7 +179,7 @@ def test_a_worker_killed_in_mid_count(tmp_path, client):
     with small_blocks(512, 128), ThreadPoolExecutor() as pool:
         expected = analyze(*data)
         victim = min(client.run(os.getpid).values())
-        running = pool.submit(dc.analyze, *data, output=tmp_path, client=client)
+        running = pool.submit(dc.analyze, *data, output=tmp_path, client=client, **PAPERS)
         wait_for(lambda: list(tmp_path.glob("work/*/count.probe/*.done")) or running.done())
         assert not running.done()
         os.kill(victim, 9)
@@ -184,7 +188,7 @@ def test_a_worker_killed_in_mid_count(tmp_path, client):
 
 def test_a_temporary_store_lasts_while_anything_refers_to_it():
     result = analyze(X, Y, measures="variation")
-    folder, lazy = Path(result._store.url), result.variation
+    folder, lazy = Path(result._stored.url), result.variation
     del result
     gc.collect()
     assert np.isfinite(lazy.compute()).all()
@@ -194,7 +198,7 @@ def test_a_temporary_store_lasts_while_anything_refers_to_it():
 
 
 def test_xarray_opens_the_result(undisturbed):
-    dataset = xr.open_zarr(undisturbed._store.url, consolidated=False)
+    dataset = xr.open_zarr(undisturbed._stored.url, consolidated=False)
     assert dataset["neighbors"].dims == ("row", "radius")
     np.testing.assert_array_equal(dataset["mri"], undisturbed.mri)
     np.testing.assert_array_equal(dataset["region"], undisturbed.region)

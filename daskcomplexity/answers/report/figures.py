@@ -8,11 +8,11 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...errors import InputError, suggestion
 from ...engine.executor import Executor
-from ...storage.view import StoredRun
+from ...errors import InputError, suggestion
 from ...spaces.loading import load_space
 from ...spaces.projection import ProjectedSpace
+from ...storage.view import StoredRun
 from .. import sampling
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.

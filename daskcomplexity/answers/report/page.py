@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ... import __version__
-from ...measures.verdict import verdict
 from ...engine.executor import Executor
+from ...measures.verdict import verdict
 from ...storage.view import StoredRun
-from ...storage.table import load_table
 from ..evaluation import evaluate
-from ..targets import Path, check_target, writing
 from ..rows import frame_of, hardest_rows, own_name
 from ..rules import find_rules
+from ..targets import Path, check_target, writing
 from .figures import CLASS_COLOURS, Plots
 
 _ROWS_LISTED, _CLASSES_LISTED, _FEATURES_LISTED = 15, 12, 30

@@ -27,7 +27,9 @@ def read(data: Any) -> Source:
     if dask.is_dask_collection(data) and hasattr(data, "npartitions"):
         frame = data.to_frame() if data.ndim == 1 else data
         source = _describe(frame._meta, keep_index=True)
-        source.parts = [dask.delayed(_frame_part)(part, source.names) for part in frame.to_delayed()]
+        # Optimised apart, X and y would each get a copy of any shuffle that they come from, with its own row order.
+        parts = frame.to_delayed(optimize_graph=False)
+        source.parts = [dask.delayed(_frame_part)(part, source.names) for part in parts]
         return source
     if isinstance(data, pd.Series | pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
         data = pd.Series(data).to_frame()
@@ -108,7 +110,7 @@ def _from_dask_array(array: da.Array) -> Source:
     if array.ndim == 2 and np.isnan(array.shape[1]):
         array = array.compute_chunk_sizes()
     names = arrays.column_names(array.shape, array.dtype)
-    blocks = array.to_delayed().reshape(array.numblocks[0], -1)
+    blocks = array.to_delayed(optimize_graph=False).reshape(array.numblocks[0], -1)
     parts = [dask.delayed(_joined_part)(*row) for row in blocks]
     return Source(names, parts, rows=None if np.isnan(array.shape[0]) else array.shape[0], named=False)
 

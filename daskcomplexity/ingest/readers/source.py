@@ -1,6 +1,5 @@
 """What every reader returns."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any

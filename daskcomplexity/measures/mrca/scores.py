@@ -21,7 +21,9 @@ def write_scores(executor: Executor, run: Run, neighbors: Neighbors) -> tuple[li
     fields = np.dtype([("mri_error", "f8"), ("neighbors", *by_radius), ("rivals", *by_radius)])
     deliveries, findings = apply_formula(executor, run, neighbors, _counts_and_error, fields, "MRI is biased low")
     with executor.stage("measures", "mrca"):
-        profiles = executor.step(run.store, "measures.mrca", _write_chunk, [(run, *own) for own in enumerate(deliveries)])
+        profiles = executor.step(
+            run.store, "measures.mrca", _write_chunk, [(run, *own) for own in enumerate(deliveries)]
+        )
     executor.discard(run.store, f"measures.{SEARCH.name}")
     return profiles, findings
 

@@ -3,13 +3,13 @@ import pytest
 
 from daskcomplexity.engine.executor import Executor
 from daskcomplexity.engine.shuffle import Route, deliver, receive, send
-from daskcomplexity.storage.lifecycle import claim_store
+from daskcomplexity.storage.lifecycle import Claim
 
 ROWS = 50
 
 
 def shuffle(folder, blocks, destination_of):
-    store = claim_store(str(folder), {"input": ""}, {}, False).store
+    store = Claim.new(str(folder), {"input": ""}, [], False).store
     executor, route = Executor(lambda: None), Route(np.dtype([("to", "i4"), ("row", "i4")]), blocks, 8, ROWS)
     records = np.zeros(blocks * ROWS, route.dtype)
     records["row"] = np.arange(len(records))
@@ -18,7 +18,9 @@ def shuffle(folder, blocks, destination_of):
     parcels = deliver(executor, store, route, "move", pieces)
     for block, parcel in enumerate(parcels):
         assert receive(store, route, parcel)["row"].tolist() == np.flatnonzero(records["to"] == block).tolist()
-    outcomes = [found for step in store.work.progress() for found in store.work.outcomes(step).values()]
+    outcomes = [
+        store.work.marker(f"{step}/{k}")[0] for step, (done, _) in store.work.progress().items() for k in range(done)
+    ]
     return {
         "tasks": len(outcomes),
         "objects": sum(path.is_file() for path in folder.rglob("*")),

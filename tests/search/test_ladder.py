@@ -69,13 +69,13 @@ def test_costs_level_off_where_boxes_prune_and_grow_where_they_do_not():
 def test_no_input_makes_a_huge_block(kind, monkeypatch):
     X, y = wavy(16_000, 2)
     X[: 15_000 if kind == "identical" else 0] = 0
-    order, sizes, count_block = np.argsort(X[:, 0]), [], count._count_block
+    order, sizes, order_block = np.argsort(X[:, 0]), [], count._order_block
 
     def watched(task, run, name, route, parcel, *rest):
         sizes.append(parcel.rows)
-        return count_block(task, run, name, route, parcel, *rest)
+        return order_block(task, run, name, route, parcel, *rest)
 
-    monkeypatch.setattr(count, "_count_block", watched)
+    monkeypatch.setattr(count, "_order_block", watched)
     with small_blocks(1024, 128):
         analyze(X[order], y[order], method="sampled", measures="variation")
     assert sum(sizes) == 16_000 and max(sizes) < 1.2 * 1024

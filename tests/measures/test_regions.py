@@ -3,7 +3,7 @@
 import numpy as np
 from helpers import analyze, small_blocks, wavy
 
-from daskcomplexity.pipeline import regions
+from daskcomplexity.measures.mrca import regions
 
 
 def test_joined_chunks_give_fewer_parts_and_the_same_regions(monkeypatch):
