@@ -22,10 +22,13 @@ from .figures import CLASS_COLOURS, Plots
 _ROWS_LISTED, _CLASSES_LISTED, _FEATURES_LISTED = 15, 12, 30
 
 
-def write_report(executor: Executor, stored: StoredRun, path: Path, predictions: Any) -> None:
+def write_report(
+    executor: Executor, stored: StoredRun, path: Path, predictions: Any, summary: dict | None = None
+) -> None:
+    """Write the page. `summary` replaces the stored one, to add a comparison with a baseline and the gates."""
     check_target(path, [predictions] if isinstance(predictions, str) else [], stored)
     evaluation = None if predictions is None else evaluate(executor, stored, predictions)
-    plots, summary = Plots(executor, stored), stored.summary
+    plots, summary = Plots(executor, stored), summary or stored.summary
     mistaken = None
     if evaluation and evaluation["easy_errors"]["rows"]:
         rows = np.array(evaluation["easy_errors"]["rows"][:_ROWS_LISTED])
