@@ -129,6 +129,13 @@ class Result:
         columns = ("name", "rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness", "reason")
         return frame[[column for column in columns if column in frame]]
 
+    @property
+    def ho_basu(self) -> pd.DataFrame:
+        """The 22 standard measures by name, with `value`, `error` and `rows_used`. The summary says why one is NaN."""
+        self._stored.require("ho_basu", "standard complexity measures")
+        frame = pd.DataFrame.from_dict(self.summary["ho_basu"], orient="index").rename_axis("measure")
+        return frame[["value", "error", "rows_used"]].astype({"value": float, "error": float})
+
     def to_dataframe(self) -> "dd.DataFrame":
         """Every row's position, id, label and scores, as a lazy Dask frame with the input's pandas index."""
         return lazy.frame(self._stored, self._folder)

@@ -10,7 +10,7 @@ from .errors import InputError
 from .options import Option, Values, as_tuple, check_all, declared, one_of, real, refuse, require_known, whole
 
 # The names of the measures, in the order of their outputs. measures/NAME.py defines each.
-MEASURES = ["mrca", "variation"]
+MEASURES = ["mrca", "variation", "ho_basu"]
 DEFAULT_MEASURES = ("mrca", "variation")
 FORMATS = ("text", "parquet", "zarr", "npy", "arff", "keel", "libsvm", "xlsx")
 

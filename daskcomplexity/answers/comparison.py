@@ -28,6 +28,7 @@ def compare(opened: list[StoredRun]) -> dict[str, Any]:
         warnings += [
             f"The raw figures of run {number} are not comparable with run 1's: {obstacle}" for obstacle in obstacles
         ]
+        warnings += _ho_basu_sizes(number, runs[0]["ho_basu"], run["ho_basu"])
     return {"runs": runs, "warnings": warnings}
 
 
@@ -40,6 +41,7 @@ def _figures(stored: StoredRun) -> dict[str, Any]:
             region["name"]: region["rows"] / max(summary["labelled_rows"], 1) for region in summary["regions"]
         },
         "class_hardness": {str(own["label"]): own["hardness"] for own in summary["classes"] if "hardness" in own},
+        "ho_basu": summary.get("ho_basu", {}),
         "null_reasons": {
             name: "This run did not compute that measure." for name in _FIGURES if summary.get(name) is None
         },
@@ -50,7 +52,22 @@ def _change(first: dict[str, Any], run: dict[str, Any]) -> dict[str, Any]:
     change = {name: None if None in (first[name], run[name]) else run[name] - first[name] for name in _FIGURES}
     for group in ("region_shares", "class_hardness"):
         change[group] = {name: value - first[group][name] for name, value in run[group].items() if name in first[group]}
+    change["ho_basu"] = {
+        name: own["value"] - before["value"]
+        for name, own in run["ho_basu"].items()
+        if (before := first["ho_basu"].get(name)) and None not in (own["value"], before["value"])
+    }
     return change
+
+
+def _ho_basu_sizes(number: int, first: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    sizes = [own["N1"]["rows_used"] for own in (other, first) if own and own["N1"]["value"] is not None]
+    if len(sizes) < 2 or max(sizes) <= _SIMILAR_ROWS * min(sizes):
+        return []
+    return [
+        f"The standard measures of run {number} and run 1 describe different numbers of rows ({sizes[0]:,} and "
+        f"{sizes[1]:,}), and most of them change with that number. Measure tables of one size to compare them."
+    ]
 
 
 def _obstacles(first: StoredRun, other: StoredRun) -> list[str]:

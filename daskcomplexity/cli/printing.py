@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..errors import counted, quoted
+from ..measures.ho_basu import MEANINGS
 
 _WIDEST_CELL = 40
 
@@ -79,6 +80,8 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -
             [region[key] if region[key] is not None else "no rows" for key in keys] for region in summary["regions"]
         )
         lines += ["", *table(("region", "rows", "MRI", "chance", "hardness"), rows)]
+    if "ho_basu" in summary:
+        lines += [""] * bool(lines[-1]) + _ho_basu_lines(summary)
     if hardest is None:
         return lines
     shown = [
@@ -89,6 +92,38 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -
     ]
     cells = hardest[shown].astype(dict.fromkeys(["row", *identifier, "label"], str)).itertuples(index=False)
     return [*lines, "", "Hardest rows (counted from 0):", *table([name.removesuffix("_name") for name in shown], cells)]
+
+
+def _ho_basu_lines(summary: dict[str, Any]) -> list[str]:
+    found = summary["ho_basu"]
+    rows = (
+        [name, _measure_cell(own), f"± {own['error']:.2g}" if own["error"] else "", own["rows_used"]]
+        for name, own in found.items()
+    )
+    lines = ["The standard measures (higher is harder):", *_with_meanings(["", "value", "error", "rows"], rows)]
+    if 0 < found["N1"]["rows_used"] < summary["labelled_rows"]:
+        lines.append(f"Those from samples describe a table of {found['N1']['rows_used']:,} rows, not the whole table.")
+    for reason in dict.fromkeys(own["reason"] for own in found.values() if own["value"] is None):
+        lines.append(f"Undefined, as {reason}: {', '.join(n for n in found if found[n].get('reason') == reason)}.")
+    return lines
+
+
+def _ho_basu_comparison(names: list[str], runs: list[dict[str, Any]]) -> list[str]:
+    def cell(run: dict[str, Any], name: str) -> str:
+        change = None if run is runs[0] else run["change"]["ho_basu"].get(name)
+        return _measure_cell(run["ho_basu"].get(name)) + ("" if change is None else f" ({change:+.3g})")
+
+    rows = ([name, *(cell(run, name) for run in runs)] for name in MEANINGS)
+    return ["", *_with_meanings(["", *names], rows)] if any(run["ho_basu"] for run in runs) else []
+
+
+def _measure_cell(entry: dict[str, Any] | None) -> str:
+    return "absent" if entry is None else "undefined" if entry["value"] is None else f"{entry['value']:.4g}"
+
+
+def _with_meanings(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
+    first, *others = table(header, rows)
+    return [first, *(f"{line}  {meaning}" for line, meaning in zip(others, MEANINGS.values()))]
 
 
 def comparison_lines(comparison: dict[str, Any]) -> list[str]:
@@ -124,7 +159,8 @@ def comparison_lines(comparison: dict[str, Any]) -> list[str]:
         *each("hardness of {}", "class_hardness", ".3f"),
     ]
     names = [f"run {number}" for number in range(1, len(runs) + 1)]
-    return [*(f"{name}: {run['store']}" for name, run in zip(names, runs)), "", *table(["", *names], rows)]
+    stores = [f"{name}: {run['store']}" for name, run in zip(names, runs)]
+    return [*stores, "", *table(["", *names], rows), *_ho_basu_comparison(names, runs)]
 
 
 def plan_lines(plan: dict[str, Any]) -> list[str]:

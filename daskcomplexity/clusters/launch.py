@@ -9,14 +9,13 @@ import dask
 from distributed import Client
 from distributed.comm import CommClosedError
 
+from ..engine.watch import WORKER_TIMEOUT
 from ..errors import RunError
 from .allocation import allocation
-from .checks import WORKER_TIMEOUT
 from .existing import join, scheduler_address
 from .local import local_cluster
 from .queues import job_queue
 from .spec import WORKER_CONFIG, ClusterSpec
-from .watch import workers_watched
 
 
 @contextmanager
@@ -25,19 +24,16 @@ def cluster(spec: ClusterSpec) -> Iterator[Callable[[], Client]]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({WORKER_TIMEOUT: spec.worker_timeout, **WORKER_CONFIG}))
         clients: list[Client] = []
-        watching = ExitStack()
 
         @cache
         def connect() -> Client:
             clients.append(stack.enter_context(_connect(spec)))
-            watching.enter_context(workers_watched(clients[0]))
             return clients[0]
 
         if spec.kind == "allocation":
             connect()  # Every task of the allocation runs this command, and must take up its role at once.
         try:
-            with watching:
-                yield connect
+            yield connect
         except Exception as error:
             # Dask has many errors for a scheduler that has gone, depending on the call that finds out.
             if isinstance(error, CancelledError | CommClosedError) or any(c.status != "running" for c in clients):

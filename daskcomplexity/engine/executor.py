@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any, Concatenate, TypeVar
 
@@ -20,6 +20,7 @@ from .progress import Tracker, duration, log
 from .run import Run
 from .serial import one_thread
 from .step import Call, Finished, Part, Step, Task
+from .watch import workers_watched
 
 T = TypeVar("T")
 _MOST_GROUPS = 128
@@ -53,7 +54,7 @@ class Executor:
         if self._backend is not None:
             yield self._backend
             return
-        with one_thread():
+        with one_thread(), nullcontext() if self.client is None else workers_watched(self.client):
             self._backend = backend = OnThreads() if self.client is None else OnClient(self.client)
             try:
                 yield backend

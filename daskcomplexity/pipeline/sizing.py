@@ -2,6 +2,7 @@
 
 import math
 
+from ..measures.ho_basu.sampling import task_bytes
 from ..search.pages import BATCH_BYTES
 from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout, bytes_per_query
@@ -15,6 +16,7 @@ def memory_per_thread(rows: int, columns: int, settings: Settings) -> int:
         "variation" in settings.measures
     )
     # Blocks are cut on a sample, so the largest is above the mean.
-    block = max(1.25 * min(rows, layout.block_rows(*shape)) * bytes_per_query(*shape) for shape in shapes)
+    block = max((1.25 * min(rows, layout.block_rows(*shape)) * bytes_per_query(*shape) for shape in shapes), default=0)
     chunk = 6 * min(CHUNK_BYTES, rows * 8 * max(columns, settings.n_radii))
-    return int(max(block + 4 * BATCH_BYTES, chunk) + 2 * CHUNK_BYTES)
+    standard = task_bytes(rows, columns) * ("ho_basu" in settings.measures)
+    return int(max(block + 4 * BATCH_BYTES, chunk, standard) + 2 * CHUNK_BYTES)

@@ -15,6 +15,7 @@ from helpers import wait_for, wavy_frame
 from daskcomplexity.cli import main
 from daskcomplexity.clusters.launch import cluster
 from daskcomplexity.clusters.spec import ClusterSpec
+from daskcomplexity.engine.executor import Executor
 from daskcomplexity.errors import RunError
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -84,6 +85,7 @@ def test_a_refused_job_is_submitted_again_and_a_run_left_without_workers_fails(t
             dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}),
             pytest.raises(RunError, match="within 4 s, and the run has none left.*--worker-timeout"),
             cluster(spec) as connect,
+            Executor(connect).computing("test"),
         ):
             # The timeout does not run while no task waits.
             connect().wait_for_workers(1, timeout=120)

@@ -10,8 +10,8 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future
 
 from ..errors import RunError
-from .checks import WORKER_TIMEOUT
 
+WORKER_TIMEOUT = "daskcomplexity.worker_timeout"
 _SECONDS_BETWEEN_LOOKS = 1
 
 

@@ -1,0 +1,68 @@
+"""The 22 standard complexity measures (Ho and Basu, as Lorena et al. restate them). docs/ho-basu.md defines them.
+
+Those that need only sums and ranges are taken over all rows, a chunk at a time (`all_rows`). The others need their
+rows in one task: the whole table if it is small, and otherwise several samples (`in_memory`).
+"""
+
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.run import Run
+from ...errors import InputError, Notice, quoted
+from ...spaces.survey import survey
+from ...storage.table import load_table
+from ..base import Findings, Measure
+from . import all_rows, in_memory, overlap
+from .columns import COLUMNS_STEP, Shape, define_columns
+from .estimates import MEANINGS, Estimate, exact, undefined
+from .sampling import MOST_COVARIANCE_COLUMNS, sample_size
+
+__all__ = ["MEANINGS", "MEASURE"]
+
+
+def _compute(executor: Executor, run: Run) -> Findings:
+    if not load_table(run.store).labelled:
+        return _findings({name: undefined("no row has a label", 0) for name in MEANINGS}, [])
+    with suppress(InputError):  # Rows given to `score` may all be alike, which leaves most measures undefined.
+        executor.shared(survey, run)
+    with executor.stage("ho_basu"):
+        (shape,) = executor.step(run.store, COLUMNS_STEP, define_columns, [(run,)])
+        return _findings(_estimates(executor, run, shape), shape.pooled)
+
+
+def _estimates(executor: Executor, run: Run, shape: Shape) -> dict[str, Estimate]:
+    table = load_table(run.store)
+    rows, sizes = table.labelled, np.array([size for size in table.class_rows if size])
+    reason = "all rows are of one class" if len(sizes) < 2 else "no column varies"
+    found = {name: undefined(reason, rows) for name in MEANINGS} | {"T2": exact(shape.width / rows, rows)}
+    if len(sizes) > 1:
+        found |= {"C1": exact(overlap.c1(sizes), rows), "C2": exact(overlap.c2(sizes), rows)}
+    if not shape.width:
+        return found | dict.fromkeys(("T3", "T4"), undefined("no column varies", rows))
+    size = sample_size(rows, shape.width)
+    # F1v, T3 and T4 come from covariance matrices, unless those are too large, or larger than the table itself.
+    covariances = shape.width <= MOST_COVARIANCE_COLUMNS and not size == rows <= shape.width
+    for estimates in executor.side_by_side(
+        partial(in_memory.measure, executor, run, size, not covariances),
+        partial(all_rows.measure, executor, run, shape.width, covariances),
+    ):
+        found |= estimates
+    return found
+
+
+def _findings(estimates: dict[str, Estimate], pooled: list[str]) -> Findings:
+    summary = {name: estimates[name]._asdict() for name in MEANINGS}
+    for entry in summary.values():
+        if entry["value"] is not None:
+            del entry["reason"]
+    text = (
+        f"The F, L and T2 to T4 measures pooled the rarest levels of {quoted(pooled)}, which has too many for one-hot "
+        "columns. Group the levels yourself if the rare ones matter, or leave the column out with --drop."
+    )
+    return Findings({"ho_basu": summary}, [Notice("ho_basu_pooled_levels", text)] if pooled else [])
+
+
+MEASURE = Measure(compute=_compute)
