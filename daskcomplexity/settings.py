@@ -12,7 +12,7 @@ from .options import Option, Values, as_tuple, check_all, declared, one_of, real
 # The names of the measures, in the order of their outputs. measures/NAME.py defines each.
 MEASURES = ["mrca", "variation", "ho_basu"]
 DEFAULT_MEASURES = ("mrca", "variation")
-FORMATS = ("text", "parquet", "zarr", "npy", "arff", "keel", "libsvm", "xlsx")
+FORMATS = ("text", "jsonl", "parquet", "delta", "arrow", "zarr", "npy", "arff", "keel", "libsvm", "xlsx")
 
 Column = str | int
 
@@ -137,7 +137,9 @@ class ReadingOptions:
     drop: Annotated[Any, Option("leave these columns out", _COLUMNS)] = ()
     features: Annotated[Any, Option("use only these columns", _COLUMNS)] = ()
     nominal: Annotated[Any, Option("read these columns as categories", _COLUMNS)] = ()
-    format: Annotated[str | None, Option("the file's format", one_of(*FORMATS, "csv", "tsv"), "guessed")] = None
+    format: Annotated[str | None, Option("the file's format", one_of(*FORMATS, "csv", "tsv", "feather"), "guessed")] = (
+        None
+    )
     separator: Annotated[
         str | None, Option("what stands between a text file's values", Values(_separator, "CHARACTER"), "guessed")
     ] = None

@@ -12,8 +12,8 @@ from ..settings import Reading
 from ..storage.store import Store
 from ..storage.table import MISSING_LEVEL, NO_LABEL, load_levels, load_table
 from . import groups, values, vectors
-from .conversion import GROUP, LABEL
-from .pieces import read_spans
+from .conversion import GROUP, LABEL, SPELLED
+from .pieces import read_piece, read_spans
 
 Spans = Sequence[tuple[str, int, int]]
 SPELLINGS = "ingest.spellings/0"
@@ -30,7 +30,9 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
     block = np.empty((size, sum(column["width"] for column in table.vectors)), np.float32)
     others: dict[str, list[np.ndarray]] = {}
     labels, filled = [], 0
-    for batch in read_spans(task.store, spans):
+    as_text = [f"f{k}" for k, column in enumerate(table.features) if column["kind"] == "nominal"]
+    for piece, first, count in spans:
+        batch = read_with_text(task.store, piece, as_text, reading).slice(first, count)
         rows, filled = slice(filled, filled + len(batch)), filled + len(batch)
         numbers, categories, coordinates = iter(numeric), zip(nominal, levels), iter(table.vector_spans)
         for column, array in zip(table.features, batch.columns):
@@ -43,7 +45,8 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
             elif pa.types.is_floating(array.type) or pa.types.is_null(array.type):
                 next(numbers)[rows] = values.typed_numbers(array)
             else:
-                next(numbers)[rows] = values.without_markers(values.parse(array, column["kind"], reading), reading)
+                parsed = values.parse(array, column["kind"], reading, column.get("order"))
+                next(numbers)[rows] = values.without_markers(parsed, reading)
         for number, column in enumerate(table.carried):
             others.setdefault(column["array"], []).append(_carried_values(batch[f"c{number}"], column["type"]))
         if table.group is not None:
@@ -61,6 +64,16 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
         *zip(table.vectors, (np.isnan(block[:, own]).any(axis=1).sum() for own in table.vector_spans)),
     ]
     return {column["name"]: int(count) for column, count in missing if count}
+
+
+def read_with_text(store: Store, piece: str, keys: Sequence[str], reading: Reading) -> pa.RecordBatch:
+    """A piece in which these columns are text, even where all their values in this piece are numbers."""
+    batch = read_piece(store, piece)
+    if not (parsed := [key for key in keys if pa.types.is_floating(batch[key].type)]):
+        return batch
+    spelled = read_piece(store, piece + SPELLED)
+    texts = {key: values.as_text(spelled[key], reading, untyped=True) for key in parsed}
+    return pa.record_batch(dict(zip(batch.schema.names, batch.columns)) | texts)
 
 
 @lru_cache(maxsize=1)

@@ -15,6 +15,8 @@ from .kinds import not_classes
 from .readers.source import Part
 
 LABEL, GROUP = "label", "group"
+SPELLED = "-spelled"
+"""Numbers from a text file are parsed once. Their text waits under this suffix, in case the column proves nominal."""
 
 
 class Wanted(NamedTuple):
@@ -40,7 +42,7 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> dict[str, Any]:
     for batch in part(wanted.columns):
         if not len(batch):
             continue
-        arrays, piece = dict(zip(batch.column_names, batch.columns)), {}
+        arrays, piece, spellings = dict(zip(batch.column_names, batch.columns)), {}, {}
         jobs = [(f"f{k}", _feature, name) for k, name in enumerate(wanted.features)]
         jobs += [(f"c{k}", _carried, name) for k, name in enumerate(wanted.carried)]
         jobs += [] if wanted.label is None else [(LABEL, _label, wanted.label)]
@@ -49,13 +51,21 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> dict[str, Any]:
             column = arrays[name].chunk(0) if arrays[name].num_chunks == 1 else arrays[name].combine_chunks()
             piece[key], seen = convert(column, name, wanted)
             add_evidence(evidence.setdefault(key, {}), seen, sum(sizes))
-        record, sink = pa.record_batch(piece), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, record.schema) as writer:
-            writer.write_batch(record)
-        task.store.work.write(f"{task.name}-{len(sizes)}", [sink.getvalue().to_pybytes()])
+            if wanted.untyped and pa.types.is_floating(piece[key].type):
+                spellings[key] = column
+        _write(task, f"{task.name}-{len(sizes)}", piece)
+        if spellings:
+            _write(task, f"{task.name}-{len(sizes)}{SPELLED}", spellings)
         sizes.append(len(batch))
     pa.default_memory_pool().release_unused()
     return {"rows": sizes, "evidence": evidence}
+
+
+def _write(task: Task, name: str, columns: dict[str, pa.Array]) -> None:
+    record, sink = pa.record_batch(columns), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, record.schema) as writer:
+        writer.write_batch(record)
+    task.store.work.write(name, [sink.getvalue().to_pybytes()])
 
 
 def _feature(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
@@ -70,8 +80,7 @@ def _feature(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evi
     if name in wanted.nominal or kind == "category":
         return values.as_text(column, wanted.reading, wanted.untyped), {"category": Sighting(len(column))}
     if kind == "text":
-        text = values.as_text(column, wanted.reading, wanted.untyped)
-        return text, values.evidence(text, wanted.reading)
+        return _text_feature(column, wanted)
     numbers = values.without_markers(values.typed_numbers(column), wanted.reading)
     if np.isnan(numbers[0]) and np.isnan(numbers).all():
         return pa.nulls(len(column)), {}
@@ -79,6 +88,21 @@ def _feature(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evi
     if (infinite := np.isinf(numbers)).any():
         seen["infinite"] = sighting(infinite, numbers)
     return pa.array(numbers), seen
+
+
+def _text_feature(column: pa.Array, wanted: Wanted) -> tuple[pa.Array, Evidence]:
+    numbers = values.only_numbers(column, wanted.reading) if wanted.untyped else None
+    if numbers is not None:
+        numbers = values.without_markers(numbers, wanted.reading)
+        present = ~np.isnan(numbers)
+        if not present.any():
+            return values.as_text(column, wanted.reading, True), {}
+        return pa.array(numbers), {"number": sighting(present, column)}
+    text = values.as_text(column, wanted.reading, wanted.untyped)
+    seen, numbers = values.evidence(text, wanted.reading)
+    if wanted.untyped and set(seen) == {"number"}:
+        return pa.array(values.without_markers(numbers, wanted.reading)), seen
+    return text, seen
 
 
 def _label(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:

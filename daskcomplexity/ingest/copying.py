@@ -17,13 +17,14 @@ from ..engine.executor import Executor, groups
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import InputError, Notice, counted
+from ..settings import Reading
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table
-from . import kinds, vectors
-from .chunks import SPELLINGS, write_chunk
+from . import dates, kinds, vectors
+from .chunks import SPELLINGS, read_with_text, write_chunk
 from .conversion import LABEL
-from .pieces import Pieces, inputs, read_piece, write_pieces
-from .readers.source import require_few_columns
+from .pieces import Pieces, inputs, write_pieces
+from .readers.source import require_few_columns, require_few_rows
 from .selection import Selection, require_same_length
 
 _MOST_WARNINGS = 5
@@ -45,13 +46,13 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
     require_same_length(pieces.rows, label_pieces.rows)
     if not pieces.rows:
         raise InputError("The data has no rows. Give a table with at least two.")
-    if pieces.rows > limits.ROWS:
-        raise InputError(f"The data has {pieces.rows:,} rows, and the limit is {limits.ROWS:,}. Analyse a sample.")
+    require_few_rows(pieces.rows)
 
+    reading = selection.reading
     features, warnings = _decide_features(run, selection, pieces)
     nominal = {f"f{k}": column for k, column in enumerate(features) if column["kind"] == "nominal"}
     names = {key: column["name"] for key, column in nominal.items()}
-    found = _count_levels(executor, store, f"{step}.levels", pieces, names) if nominal else {}
+    found = _count_levels(executor, store, f"{step}.levels", pieces, names, reading) if nominal else {}
     levels = _extended(
         load_levels(run.reference) if run.scoring else [[]] * len(nominal), [found[key] for key in nominal]
     )
@@ -64,11 +65,15 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
         ]
     labels: dict[str, int] = {}
     if selection.label is not None:
-        labels = _count_levels(executor, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name})[LABEL]
+        labels = _count_levels(executor, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name}, reading)[
+            LABEL
+        ]
     classes, class_rows, codes = _decide_classes(run, selection, label_pieces, labels)
-    warnings = [*kinds.lookalikes(classes, "labels"), *warnings]
+    warnings = [*kinds.lookalikes(classes, "labels"), *warnings, *selection.source.warnings]
     width = sum(column.get("width", 1) for column in features)
     require_few_columns(width)
+    if selection.source.sparse:
+        warnings.append(made_dense(pieces.rows, width))
 
     table = Table(
         rows=pieces.rows,
@@ -93,6 +98,15 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
     return sum(map(Counter, executor.step(store, "ingest.chunks", write_chunk, jobs)), Counter())
 
 
+def made_dense(rows: int, columns: int) -> Notice:
+    return Notice(
+        "sparse_input",
+        f"The input is sparse, and is made dense: {counted(rows, 'row')} of {counted(columns, 'column')} are "
+        f"{8 * rows * columns / 1e6:,.1f} MB before compression, and each zero costs time. If the columns are many, "
+        "reduce them first, such as with scikit-learn's TruncatedSVD.",
+    )
+
+
 def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[list[dict[str, Any]], list[Notice]]:
     source = selection.source
     declared = dict.fromkeys(source.numeric, "number") | dict.fromkeys(selection.nominal, "nominal")
@@ -102,12 +116,14 @@ def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[li
         stored: dict[str, Any] = (
             load_table(run.reference).features[k] if run.scoring else {"name": name, "kind": declared.get(name)}
         )
-        kind, warning = kinds.feature_kind(
-            name, pieces.evidence[f"f{k}"], source.untyped, stored["kind"], selection.reading
-        )
+        seen, order = dates.settle(pieces.evidence[f"f{k}"], stored.get("order"))
+        from_text = source.untyped or (source.dates_as_text and set(seen) == {"date"})
+        kind, warning = kinds.feature_kind(name, seen, from_text, stored["kind"], selection.reading)
         features.append({"name": stored["name"], "kind": kind})
+        if kind == "date" and order:
+            features[-1]["order"] = order
         if kind == "vector":
-            features[-1]["width"] = vectors.width_of(name, pieces.evidence[f"f{k}"], stored.get("width"))
+            features[-1]["width"] = vectors.width_of(name, seen, stored.get("width"))
         warnings += [warning] if warning else []
     return features, warnings
 
@@ -140,9 +156,11 @@ def _carried_column(number: int, column: dict[str, Any], pieces: Pieces) -> dict
     return {"array": array, "name": column["name"], "role": column["role"], "type": "text" if types[1:] else types[0]}
 
 
-def _count_levels(executor: Executor, store: Store, step: str, pieces: Pieces, names: dict[str, str]) -> dict[str, Any]:
+def _count_levels(
+    executor: Executor, store: Store, step: str, pieces: Pieces, names: dict[str, str], reading: Reading
+) -> dict[str, Any]:
     hints = {key: kinds.level_hint(pieces.evidence[key]) for key in names}
-    jobs = [([pieces.names[piece] for piece in group], names, hints) for group in groups(len(pieces.names))]
+    jobs = [([pieces.names[piece] for piece in group], names, hints, reading) for group in groups(len(pieces.names))]
     executor.step(store, step, _levels_in, jobs)
     totals: dict[str, Counter[str]] = {key: Counter() for key in names}
     for number in range(len(jobs)):
@@ -152,10 +170,10 @@ def _count_levels(executor: Executor, store: Store, step: str, pieces: Pieces, n
     return totals
 
 
-def _levels_in(task: Task, pieces: list[str], names: dict[str, str], hints: dict[str, str]) -> None:
+def _levels_in(task: Task, pieces: list[str], names: dict[str, str], hints: dict[str, str], reading: Reading) -> None:
     totals: dict[str, Counter[str]] = {key: Counter() for key in names}
     for piece in pieces:
-        batch = read_piece(task.store, piece)
+        batch = read_with_text(task.store, piece, list(names), reading)
         for key in names:
             if batch[key].null_count < len(batch):
                 counts = pc.value_counts(batch[key].drop_null())

@@ -94,7 +94,7 @@ def _refuse_misread(name: str, seen: Evidence, reading: Reading) -> None:
     other = "," if reading.decimal == "." else "."
     cures = {
         "other_decimal": f'Add --decimal {other} if "{other}" is its decimal mark. If it groups thousands, remove it',
-        "local_date": "Day and month can be read two ways, so write dates as 2024-02-01",
+        "local_date": "These dates can be read two ways, or not at all, so write them as 2024-02-01",
         "formatted": f'Write plain numbers, with "{reading.decimal}" as the decimal mark (--decimal) and no other sign',
     }
     for kind, cure in cures.items():

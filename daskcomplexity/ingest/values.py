@@ -4,20 +4,18 @@ import unicodedata
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..settings import Reading
-from . import vectors
+from . import dates, vectors
 from .evidence import Evidence, sighting
 
 MARKERS = ("?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
 NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 PATTERNS = {
     "boolean": r"(?i:true|false)",
-    "date": r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?)?",
     "other_decimal": r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?",
     "local_date": r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|"
     r"\d{1,2}[- ]\pL{3,9}[- ]\d{2,4}|\pL{3,9} \d{1,2},? \d{4})(?:[ T].*)?",
@@ -107,16 +105,13 @@ def _spelled(value: bytes) -> str:
     return value.hex()
 
 
-def parse(text: pa.Array, kind: str, reading: Reading) -> np.ndarray:
+def parse(text: pa.Array, kind: str, reading: Reading, date_order: str | None = None) -> np.ndarray:
     """Text as float64. A value that is not of the kind becomes NaN, so check `evidence` first."""
     text = plain(text)
     if kind == "boolean":
         return typed_numbers(pc.equal(pc.utf8_lower(_without(text, MARKERS)), "true"))
     if kind == "date":
-        dates = pd.to_datetime(
-            text.to_pandas().str.replace(r" ?UTC$", "Z", regex=True), format="ISO8601", utc=True, errors="coerce"
-        )
-        return typed_numbers(pa.array(dates))
+        return typed_numbers(dates.parse(text, date_order))
     if reading.decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "#"), ",", ".")
     with suppress(pa.ArrowInvalid):
@@ -133,25 +128,39 @@ def without_markers(numbers: np.ndarray, reading: Reading) -> np.ndarray:
     return np.where(np.isin(numbers, markers), np.nan, numbers)
 
 
-def evidence(text: pa.Array, reading: Reading) -> Evidence:
-    """What the values of a text column can be read as."""
+def only_numbers(text: pa.Array, reading: Reading) -> np.ndarray | None:
+    """The quick way for a column of a text file: float64 if it holds finite numbers and empty cells, or else None."""
+    if reading.decimal != "." or not (pa.types.is_large_string(text.type) or pa.types.is_string(text.type)):
+        return None
+    blank = pc.equal(pc.binary_length(text), 0)
+    text = pc.if_else(blank, None, text) if blank.true_count else text
+    try:
+        text[:32].cast(pa.float64())  # A cast that fails is slow, so try a few values first.
+        numbers = typed_numbers(text.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return numbers if np.isfinite(numbers).sum() == len(text) - text.null_count else None
+
+
+def evidence(text: pa.Array, reading: Reading) -> tuple[Evidence, np.ndarray]:
+    """What the values of a text column can be read as, and those that are numbers as float64."""
     text, printed = unmarked(text), {}
     numbers = parse(text, "number", reading)
     other = text.is_valid().to_numpy(zero_copy_only=False) & np.isnan(numbers)
     found = {"number": ~np.isnan(numbers), "infinite": np.isinf(without_markers(numbers, reading))}
     if other.any():
         encoded = pc.dictionary_encode(text)
-        codes = encoded.indices.fill_null(0).to_numpy()
-        for name, pattern in PATTERNS.items():
-            matching = _matches(encoded.dictionary, pattern).to_numpy(zero_copy_only=False)
-            if name == "date" and matching.any():
-                matching = matching & ~np.isnan(parse(encoded.dictionary, name, reading))
-            found[name] = other & matching[codes]
-            other = other & ~found[name]
-        lists = other & _matches(encoded.dictionary, vectors.PRINTED).to_numpy(zero_copy_only=False)[codes]
-        printed = vectors.printed_evidence(text, lists) if lists.any() else {}
-        found["word"] = other & ~lists
-    return {name: sighting(flags, text) for name, flags in found.items() if flags.any()} | printed
+        codes, spellings = encoded.indices.fill_null(0).to_numpy(), encoded.dictionary
+        sorts = dates.sorts(spellings)
+        for sort, pattern in {**PATTERNS, "vector": vectors.PRINTED}.items():
+            sorts[sort] = _matches(spellings, pattern).to_numpy(zero_copy_only=False)
+        for sort, matching in sorts.items():
+            found[sort] = other & matching[codes]
+            other = other & ~found[sort]
+        if (lists := found.pop("vector")).any():
+            printed = vectors.printed_evidence(text, lists)
+        found["word"] = other
+    return {sort: sighting(flags, text) for sort, flags in found.items() if flags.any()} | printed, numbers
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.Array:

@@ -23,7 +23,9 @@ def locate(path: str | os.PathLike[str]) -> str:
     text = os.fspath(path).removeprefix("file://")
     if "://" not in text:
         return os.path.abspath(os.path.expanduser(text))
-    if re.search(r"://[^/]*:.*@|://[^/]*@|\?\w[\w-]*=", text):
+    # Azure's container@account names a place, not a user. After a port, an @ is part of the path.
+    bare = re.sub(r"^(abfss?|wasbs?)://[a-z0-9$-]+@", r"\1://", text)
+    if re.search(r"://[^/]*:(?!\d+/).*@|://[^/]*@|\?\w[\w-]*=", bare):
         raise InputError(
             "A URL holds a user, password or query string, which would reach logs and the store. "
             "Give the bare URL, and credentials in the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)."
@@ -34,11 +36,15 @@ def locate(path: str | os.PathLike[str]) -> str:
 def filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if "://" not in url:
         return LocalFileSystem(), url
+    # Byte offsets must be those of the file, not of a copy that a web server compresses on the way.
+    options = {"headers": {"Accept-Encoding": "identity"}} if url.startswith(("http://", "https://")) else {}
     try:
         # Other processes write to the same places, so a remembered listing would be wrong.
-        return fsspec.url_to_fs(url, use_listings_cache=False)
+        return fsspec.url_to_fs(url, use_listings_cache=False, **options)
     except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot open {url}: {error}. For s3://, install daskcomplexity[s3].") from None
+        raise InputError(
+            f"Cannot open {url}: {error}. For s3:// install daskcomplexity[s3], and for http:// daskcomplexity[http]."
+        ) from None
 
 
 class Files:

@@ -5,9 +5,10 @@ import pandas as pd
 
 from daskcomplexity.engine.executor import executor_for
 from daskcomplexity.ingest.copying import ingest
+from daskcomplexity.ingest.readers import open_source
 from daskcomplexity.ingest.selection import select, select_like
 from daskcomplexity.pipeline.running import Output, run_table
-from daskcomplexity.settings import split_options
+from daskcomplexity.settings import Reading, split_options
 from daskcomplexity.storage.table import feature_frame, join_rows, load_table, read_rows
 
 
@@ -39,6 +40,12 @@ def _ingested(data, y, options, reference):
     frame.attrs["vectors"] = rows.vectors.tolist()
     frame.attrs["groups"] = table.group and store.read("table/group").tolist()
     return frame, result
+
+
+def raw(data, **options):
+    """The rows as the reader gives them, before anything is decided about their columns."""
+    source = open_source(data, Reading(**options))
+    return [list(row.values()) for part in source.parts for batch in part(source.names) for row in batch.to_pylist()]
 
 
 def cells(frame):

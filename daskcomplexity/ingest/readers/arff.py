@@ -1,65 +1,144 @@
-"""ARFF and KEEL: `@` lines declare the columns, and comma-separated rows follow."""
+"""ARFF and KEEL: `@` lines declare the columns, and a row follows on each line."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from ...errors import InputError
+from ...errors import InputError, Notice
 from ...settings import Reading
-from .lines import estimate_rows, head, open_text, to_batches
+from .access import File
+from .lines import BadLine, estimate_rows, head, open_text, to_batches
 from .source import Source
 
-_ATTRIBUTE = re.compile(r"""@attribute\s+('(?:[^'\\]|\\.)*'|"[^"]*"|[^\s{]+)\s*(\{|[a-z]+)""", re.IGNORECASE)
+_QUOTED = r"""(?<![^\s,{])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.|"")*")"""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|[a-z]+)\s*(.*)", re.IGNORECASE)
+_WEIGHT = re.compile(r"[\s,]+\{\s*[-+.\deE]+\s*\}\s*$")
+# The letters of Java's SimpleDateFormat, as strptime writes them.
+_DATE_FIELDS = {
+    **{"yyyy": "%Y", "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"},
+    **{"EEEE": "%A", "E": "%a", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "SSS": "%f", "a": "%p"},
+    **{"Z": "%z", "X": "%z"},
+}
 
 
-def read(files: list[str], reading: Reading) -> Source:
-    url, kinds, names, outputs = files[0], {}, [], []
-    with open_text(url, reading.encoding) as text:
+class Attribute(NamedTuple):
+    name: str
+    kind: str
+    """numeric, real, integer, string, date, or { for a list of levels."""
+    detail: str
+    """The levels, or a date's format."""
+
+
+def read(files: list[File], reading: Reading) -> Source:
+    file, attributes, outputs = files[0], [], []
+    with open_text(file, reading.encoding) as text:
         for number, line in enumerate(map(str.strip, text), 1):
             keyword = line.lower().split()[0] if line else "%"
-            if keyword == "@data":
+            if keyword.partition("%")[0] == "@data":
                 break
             if keyword == "@attribute" and (declared := _ATTRIBUTE.match(line)):
-                names.append(declared[1].strip("'\""))
-                kinds[names[-1]] = declared[2].lower()
+                kind = declared[2].lower()
+                detail = _unquoted(re.sub(r"\s*%[^'\"]*$", "", declared[3])) if kind == "date" else declared[3]
+                attributes.append(Attribute(declared[1].strip("'\""), kind, detail))
             elif keyword in ("@output", "@outputs"):
                 outputs = [name.strip() for name in line[len(keyword) :].split(",")]
             elif keyword not in ("@relation", "@input", "@inputs") and keyword[0] not in "%#":
-                raise InputError(
-                    f"Line {number:,} of {url} is not an ARFF or KEEL declaration: {line[:60]!r}. Mend it."
+                raise BadLine(number, f"is not an ARFF or KEEL declaration: {line[:60]!r}. Mend it.").explained(
+                    file.url
                 )
         else:
-            raise InputError(f"{url} has no @data line. Add one above the rows, or give another --format.")
-    return Source(
+            raise InputError(f"{file.url} has no @data line. Add one above the rows, or give another --format.")
+        top = [line.strip() for line in text.readlines(2**20)]
+    names = [own.name for own in attributes]
+    source = Source(
         names,
-        [partial(_batches, url, reading.encoding, number, names)],
-        estimated_rows=estimate_rows(url, head(url, reading.encoding)),
+        [partial(_batches, file, reading.encoding, number, attributes)],
+        estimated_rows=estimate_rows(files, head(file, reading.encoding)),
         untyped=True,
         marks_missing=True,
-        nominal=frozenset(name for name in names if kinds[name] in ("{", "string")),
-        numeric=frozenset(name for name in names if kinds[name] in ("numeric", "real", "integer")),
+        nominal=frozenset(own.name for own in attributes if own.kind in ("{", "string")),
+        numeric=frozenset(own.name for own in attributes if own.kind in ("numeric", "real", "integer")),
         label=outputs[0] if len(outputs) == 1 and outputs[0] in names else None,
-        files=files,
+        files=[file.url],
     )
+    if any("%" in line.lstrip("%") and line[0] != "%" for line in top) or any(map(_date_format, attributes)):
+        source.misread_before = "ARFF with comments or dates"
+    if any(_WEIGHT.search(line.partition("%")[0]) for line in top):
+        source.warnings.append(
+            Notice("weights_ignored", "The file gives its rows weights, which are not used: every row counts once.")
+        )
+    return source
 
 
-def _batches(url: str, encoding: str, skip: int, names: list[str], columns: Sequence[str]) -> Iterator[pa.Table]:
-    with open_text(url, encoding) as text:
-        rows = ((number, _cells(line.strip(), url)) for number, line in enumerate(text, 1) if number > skip)
-        yield from to_batches(rows, names, columns, url)
+def _batches(
+    file: File, encoding: str, skip: int, attributes: list[Attribute], columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    # A % starts a comment, unless it is quoted or part of a declared level such as 10%.
+    levels = {level.strip() for own in attributes if own.kind == "{" for level in own.detail.split("}")[0].split(",")}
+    kept = [rf"(?<![^\s,]){re.escape(level)}(?![^\s,%])" for level in sorted(levels, reverse=True) if "%" in level]
+    before_comment = re.compile(f"(?:{'|'.join([_QUOTED, *kept, '[^%]'])})*+")
+    dates = [(k, own) for k, own in enumerate(attributes) if _date_format(own) and own.name in columns]
+
+    def rows(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+        for number, line in lines:
+            if "%" in line and (uncommented := before_comment.match(line)):
+                line = uncommented[0]
+            cells = _cells(number, line.strip(), len(attributes))
+            for position, attribute in dates if len(cells) == len(attributes) else ():
+                cells[position] = cells[position] and _iso_date(number, cells[position].strip(), attribute)
+            yield number, cells
+
+    try:
+        with open_text(file, encoding) as text:
+            yield from to_batches(
+                rows(islice(enumerate(text, 1), skip, None)), [own.name for own in attributes], columns
+            )
+    except BadLine as fault:
+        raise fault.explained(file.url) from None
 
 
-def _cells(line: str, url: str) -> list[str]:
-    if line.startswith("%"):
-        return []
+def _cells(number: int, line: str, width: int) -> list[str]:
     if line.startswith("{"):
-        raise InputError(f"{url} is sparse ARFF, which is not read. Save it as dense ARFF or as LIBSVM.")
-    line = re.sub(r"""\s%[^'"]*$""", "", line)
-    if (quote := re.search("['\"]", line)) is None:
-        cells = line.split(",")
-    else:
-        cells = next(csv.reader([line], quotechar=quote[0], escapechar="\\", skipinitialspace=True))
+        raise BadLine(number, "is sparse ARFF, which is not read. Save the file as dense ARFF or as LIBSVM.")
+    line = _WEIGHT.sub("", line) if line.endswith("}") else line
+    quoted = re.findall(_QUOTED, line) if "'" in line or '"' in line else []
+    line = re.sub(_QUOTED, "\0", line) if quoted else line
+    cells = line.split(",")
+    # Commas come first, since KEEL leaves values with spaces unquoted.
+    if len(cells) < width:
+        cells = next((own for gap in ("[,\t]", r"[,\s]+") if len(own := re.split(gap, line)) == width), cells)
+    if quoted:
+        values = map(_unquoted, quoted)
+        cells = [re.sub("\0", lambda _: next(values, ""), cell) for cell in cells]
     return ["" if cell.strip() in ("?", "<null>") else cell for cell in cells]
+
+
+def _unquoted(text: str) -> str:
+    if not re.fullmatch(_QUOTED, text):
+        return text
+    return re.sub(r"\\(.)", r"\1", text[1:-1].replace('""', '"') if text[0] == '"' else text[1:-1])
+
+
+def _date_format(attribute: Attribute) -> str:
+    return attribute.detail if attribute.kind == "date" else ""
+
+
+def _iso_date(number: int, value: str, attribute: Attribute) -> str:
+    def field(found: re.Match[str]) -> str:
+        return found[0][1:-1] if found[0][0] == "'" else _DATE_FIELDS.get(found[0]) or _DATE_FIELDS[found[0][0]]
+
+    with suppress(ValueError, KeyError):
+        return datetime.strptime(value, re.sub(r"'[^']*'|([a-zA-Z])\1*", field, attribute.detail)).isoformat()
+    if re.match(r"\d{4}-\d\d-\d\d", value) and attribute.detail.startswith("yyyy-MM-dd"):
+        return value
+    raise BadLine(
+        number,
+        f'has "{value[:40]}" for "{attribute.name}", which cannot be read as a date of the form {attribute.detail}. '
+        f"Mend it, or leave the column out with --drop {attribute.name}.",
+    )

@@ -1,6 +1,6 @@
-"""Tables that are Python objects: NumPy, pandas, Polars, Arrow, SciPy sparse, Dask and Zarr."""
+"""Tables that are Python objects: NumPy, pandas, Polars, Arrow, dicts of columns, SciPy sparse, Dask and Zarr."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,13 @@ from scipy import sparse
 
 from ...errors import InputError
 from ..vectors import holds_vectors
-from . import arrays
-from .source import Part, Source, batch_rows, unnamed
+from . import arrays, zarrs
+from .source import Part, Source, batch_rows, require_few_rows, row_spans, unnamed
 
 
 def read(data: Any) -> Source:
     if isinstance(data, zarr.Array | zarr.Group):
-        return arrays.from_zarr(data)
+        return zarrs.from_zarr(data)
     if isinstance(data, da.Array):
         return _from_dask_array(data)
     if dask.is_dask_collection(data) and hasattr(data, "npartitions"):
@@ -40,6 +40,8 @@ def read(data: Any) -> Source:
     if type(data).__module__.startswith("polars"):
         data = data.collect() if hasattr(data, "collect") else data
         data = (data if hasattr(data, "columns") else data.to_frame()).to_arrow()
+    if isinstance(data, Mapping):
+        data = _from_columns(data)
     if isinstance(data, pa.Array | pa.ChunkedArray):
         data = pa.table({"label": data})
     if isinstance(data, pa.Table | pa.RecordBatch):
@@ -59,9 +61,29 @@ def read(data: Any) -> Source:
 
 
 def from_sparse(matrix: Any) -> Source:
+    require_few_rows(matrix.shape[0])
+    source = Source(unnamed(matrix.shape[-1]), [], named=False, sparse=True)
     rows = sparse.csr_array(matrix)
-    source = Source(unnamed(rows.shape[1]), [], named=False)
     return _sliced(source, rows.shape[0], lambda span: _array_part(rows[span]))
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
+    """A 2-D array among the columns is a vector column."""
+    converted = []
+    for name, values in columns.items():
+        if isinstance(values, list | tuple | range):
+            values = np.fromiter(values, object, len(values))
+        if type(values).__module__.startswith("polars"):
+            values = values.to_arrow()
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            if not np.ndim(values):
+                raise InputError(f'The dict holds {type(values).__name__} for "{name}". Give a list or an array.')
+            values = arrays.to_arrow(values if hasattr(values, "isna") else np.asanyarray(values), str(name))
+        converted.append(values)
+    lengths = {str(name): len(values) for name, values in zip(columns, converted)}
+    if len(set(lengths.values())) != 1:
+        raise InputError(f"A dict needs columns of one length, a value for each row. Its columns have {lengths}.")
+    return pa.table(converted, list(map(str, columns)))
 
 
 def pandas_index(schema: pa.Schema) -> dict[str, str | None]:
@@ -95,7 +117,7 @@ def _frame_widths(frame: pd.DataFrame) -> dict[str, int]:
 
 def _sliced(source: Source, rows: int, part: Any) -> Source:
     size = batch_rows(len(source.names) + sum(source.widths.values()))
-    source.rows, source.parts = rows, [part(slice(start, min(start + size, rows))) for start in range(0, rows, size)]
+    source.rows, source.parts = rows, list(map(part, row_spans(rows, size)))
     return source
 
 
@@ -103,16 +125,19 @@ def _describe(frame: pd.DataFrame, keep_index: bool) -> Source:
     levels = frame.index.names if keep_index else []
     index = {f"__index_level_{k}__": None if name is None else str(name) for k, name in enumerate(levels)}
     named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-    return Source([*map(str, frame.columns), *index], [], index=index, named=named)
+    is_sparse = any(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
+    return Source([*map(str, frame.columns), *index], [], index=index, named=named, sparse=is_sparse)
 
 
 def _from_dask_array(array: da.Array) -> Source:
     if array.ndim == 2 and np.isnan(array.shape[1]):
         array = array.compute_chunk_sizes()
     names = arrays.column_names(array.shape, array.dtype)
+    rows = None if np.isnan(array.shape[0]) else array.shape[0]
+    require_few_rows(rows or 0)
     blocks = array.to_delayed(optimize_graph=False).reshape(array.numblocks[0], -1)
     parts = [dask.delayed(_joined_part)(*row) for row in blocks]
-    return Source(names, parts, rows=None if np.isnan(array.shape[0]) else array.shape[0], named=False)
+    return Source(names, parts, rows=rows, named=False, sparse=sparse.issparse(array._meta))
 
 
 def _joined_part(*blocks: Any) -> Part:
@@ -126,10 +151,14 @@ def _array_part(array: Any) -> Part:
 
 
 def _array_batches(array: Any, columns: Sequence[str]) -> Iterator[pa.Table]:
-    size = batch_rows(array.shape[1] if array.ndim == 2 else 1)
+    size = batch_rows(len(columns) if sparse.issparse(array) else array.shape[1] if array.ndim == 2 else 1)
     for start in range(0, array.shape[0], size):
         rows = array[start : start + size]
-        yield arrays.to_table(rows.toarray() if sparse.issparse(rows) else np.asarray(rows), columns)
+        if sparse.issparse(rows):
+            chosen = sparse.csr_array(rows)[:, [int(name[1:]) for name in columns]].toarray()
+            yield arrays.to_table(chosen, unnamed(len(columns))).rename_columns(list(columns))
+        else:
+            yield arrays.to_table(np.asarray(rows), columns)
 
 
 def _frame_part(frame: pd.DataFrame, names: list[str]) -> Part:

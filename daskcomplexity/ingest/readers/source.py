@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from ... import limits
-from ...errors import InputError
-from ...storage.files import filesystem
+from ...errors import InputError, Notice
 
 BATCH_BYTES = 16 * 2**20
 _BATCH_ROWS = 131_072
+_MOST_NAMES = 1_100_000
 
 Part = Callable[[Sequence[str]], Iterator[pa.Table]]
 
@@ -27,6 +27,8 @@ class Source:
     estimated_rows: int | None = None
     untyped: bool = False
     """Every value is text, and the values decide what a column is."""
+    dates_as_text: bool = False
+    """The format has types, but none for dates."""
     marks_missing: bool = False
     """The format has its own mark for a missing value, so NA is a value like any other."""
     nominal: frozenset[str] = frozenset()
@@ -49,6 +51,7 @@ class Source:
     """The kind of input, such as "a Delta table", where release 0.1.0 misread that kind."""
     named: bool = True
     notes: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def batch_rows(columns: int, bytes_per_value: int = 8) -> int:
@@ -63,15 +66,18 @@ def require_few_columns(count: int) -> None:
         )
 
 
+def require_few_rows(count: int) -> None:
+    if count > limits.ROWS:
+        raise InputError(f"The data has {count:,} rows, and the limit is {limits.ROWS:,}. Analyse a sample.")
+
+
+def row_spans(rows: int, size: int) -> list[slice]:
+    require_few_rows(rows)
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
 def unnamed(count: int) -> list[str]:
+    # Options may choose a few columns of a wider table, but the names of all must fit in memory.
+    if count > _MOST_NAMES:
+        raise InputError(f"The data has {count:,} columns, and the limit is {limits.COLUMNS:,}. Reduce them first.")
     return [f"x{position}" for position in range(count)]
-
-
-def open_binary(url: str) -> Any:
-    fs, path = filesystem(url)
-    return fs.open(path, "rb")
-
-
-def file_size(url: str) -> int:
-    fs, path = filesystem(url)
-    return int(fs.size(path))

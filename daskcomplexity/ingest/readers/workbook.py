@@ -12,18 +12,19 @@ import pyarrow as pa
 from ... import limits
 from ...errors import InputError, quoted
 from ...settings import Reading
-from .lines import to_batches
-from .source import Source, file_size, open_binary
-from .text import Top, find_top
+from .access import File, is_system_fault, open_binary
+from .guessing import Top, find_top
+from .lines import BadLine, to_batches
+from .source import Source
 
 _TOP_ROWS = 200
 
 
-def read(files: list[str], reading: Reading) -> Source:
-    url = files[0]
-    if file_size(url) > limits.WORKBOOK_BYTES:
+def read(files: list[File], reading: Reading) -> Source:
+    file, url = files[0], files[0].url
+    if file.size > limits.WORKBOOK_BYTES:
         raise InputError(f"{url} is a workbook of over {limits.WORKBOOK_BYTES // 10**6} MB. Save it as CSV or Parquet.")
-    with _sheets(url) as sheets:
+    with _sheets(file) as sheets:
         titles, estimates = [sheet.title for sheet in sheets], [sheet.max_row or _TOP_ROWS for sheet in sheets]
         tops = [list(islice(_rows(sheet, reading.decimal), _TOP_ROWS)) for sheet in sheets]
     # A cover sheet has a line or two of text, and no table.
@@ -33,27 +34,31 @@ def read(files: list[str], reading: Reading) -> Source:
     width = max(map(len, rows), default=0)
     top = find_top(url, [(row + [""] * width)[margin:width] for row in rows], reading)
     notes = [f"Read the sheet {quoted([title])}, not {quoted(titles)}."] if titles else []
-    part = partial(_batches, url, chosen, reading.decimal, margin, top)
+    part = partial(_batches, file, chosen, reading.decimal, margin, top)
     return Source(
         top.names,
         [part],
         estimated_rows=estimates[chosen],
         untyped=True,
-        files=files,
+        files=[url],
         named=top.named,
         notes=notes + top.notes,
     )
 
 
 @contextmanager
-def _sheets(url: str) -> Iterator[list[Any]]:
+def _sheets(file: File) -> Iterator[list[Any]]:
     from openpyxl import load_workbook
 
-    with open_binary(url) as file:
+    with open_binary(file, 2**20) as stream:
         try:
-            book = load_workbook(file, read_only=True, data_only=True)
+            book = load_workbook(stream, read_only=True, data_only=True)
         except (zipfile.BadZipFile, KeyError, ValueError, OSError) as error:
-            raise InputError(f"{url} is not an .xlsx workbook ({error}). Save it as one, or check --format.") from None
+            if is_system_fault(error):
+                raise
+            raise InputError(
+                f"{file.url} is not an .xlsx workbook ({error}). Save it as one, or check --format."
+            ) from None
         with closing(book):
             yield [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
@@ -65,8 +70,11 @@ def _rows(sheet: Any, decimal: str) -> Iterator[list[str]]:
         yield ["" if v is None else str(v).replace(".", decimal) if isinstance(v, float) else str(v) for v in row]
 
 
-def _batches(url: str, sheet: int, decimal: str, margin: int, top: Top, columns: Sequence[str]) -> Iterator[pa.Table]:
-    with _sheets(url) as sheets:
+def _batches(file: File, sheet: int, decimal: str, margin: int, top: Top, columns: Sequence[str]) -> Iterator[pa.Table]:
+    with _sheets(file) as sheets:
         rows = islice(enumerate(_rows(sheets[sheet], decimal), 1), top.skip, None)
         padded = ((number, row[margin:] + [""] * len(top.names)) for number, row in rows)
-        yield from to_batches(padded, top.names, columns, url)
+        try:
+            yield from to_batches(padded, top.names, columns)
+        except BadLine as fault:
+            raise fault.explained(file.url) from None

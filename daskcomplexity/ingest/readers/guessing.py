@@ -1,0 +1,137 @@
+"""Everything that is guessed about a file: its format, its separator, and where its table starts."""
+
+import re
+from collections import Counter
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from ...errors import InputError, quoted
+from ...settings import FORMATS, Reading
+from ..values import MARKERS, NUMBER
+from .access import File, open_binary
+from .lines import head
+from .records import Dialect
+from .source import unnamed
+
+_MAGIC = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
+_SUFFIXES = {".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "parquet", ".npy": "npy", ".feather": "arrow"}
+_FIRST_LINES = {
+    "arff": r"(?i)@(relation|attribute)\b.*",
+    "jsonl": r'\{\s*(".*)?|\[\s*([{\[].*)?|\[[^\]]*,.*\]',
+    "libsvm": r"[-+]?[\d.]+(\s+(qid|\d+):[-+.\deE]+)+\s*(#.*)?",
+}
+_SORTS = {"number": NUMBER, "boolean": "(?i:true|false)", "time": r"\d+[-/:.]\d+[-/:.]\d[-+\d:. TZ]*"}
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_ROWS, _VOTING_ROWS, _VOTING_COLUMNS = 20, 500, 100
+
+
+class Top(NamedTuple):
+    """How a table starts: the number of rows above its data, and its column names."""
+
+    skip: int
+    names: list[str]
+    named: bool
+    notes: list[str]
+
+
+def find_format(file: File, reading: Reading) -> str:
+    with open_binary(file, 8) as stream:
+        start, suffix = stream.read(8), PurePosixPath(file.url).suffix.lower()
+    if known := next((name for magic, name in _MAGIC.items() if start.startswith(magic)), _SUFFIXES.get(suffix)):
+        return known
+    if suffix in (".xls", ".ods", ".npz", ".pkl", ".h5", ".orc", ".avro"):
+        raise InputError(f"{file.url} is not in a format that can be read. Save it as one of {quoted(FORMATS, 20)}.")
+    lines = [line for line in map(str.strip, head(file, reading.encoding, 2**18)) if line and line[0] not in "%#"]
+    # A LIBSVM row of zeros is only a label, so the first line may not show the format.
+    tried = {name: lines[: 5 if name == "libsvm" else 1] for name in _FIRST_LINES}
+    return next((name for name in tried if any(re.fullmatch(_FIRST_LINES[name], own) for own in tried[name])), "text")
+
+
+def find_dialect(lines: list[str], reading: Reading) -> Dialect:
+    """The one that gives the most rows of one width, with no other separator left in their cells."""
+
+    def fit(dialect: Dialect) -> tuple[bool, float]:
+        rows = [row for row in islice(dialect.reader(lines), 100) if row]
+        width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0] if rows else 0
+        cells = [_with_points(cell) for row in rows if len(row) == width > 1 for cell in row[:_VOTING_COLUMNS]]
+        clean = sum(0.1 + 0.9 * set(cell).isdisjoint(_SEPARATORS) for cell in cells) / min(width or 1, _VOTING_COLUMNS)
+        return bool(cells) and any(reading.label in row for row in rows[:_MOST_TITLE_ROWS]), clean / (len(rows) or 1)
+
+    sample = "".join(lines[:_VOTING_ROWS])
+    quotes = "'\"" if '"' not in sample and re.search(r"(?m)(^|[\s,;|])'.*'([\s,;|]|$)", sample) else '"'
+    dialects = [Dialect(own, quote) for own in reading.separator or _SEPARATORS if own in sample for quote in quotes]
+    fits = {dialect: score for dialect in dialects if (score := fit(dialect))[1]}
+    return max(fits, key=fits.__getitem__, default=Dialect(reading.separator or " ", quotes[0]))
+
+
+def find_top(where: str, rows: list[list[str]], reading: Reading) -> Top:
+    filled = [(at, [cell.strip() for cell in cells]) for at, cells in enumerate(rows) if "".join(cells).strip()]
+    if not filled:
+        raise InputError(f"{where} has no rows. Give a table with a label and at least one feature.")
+    lower = [cells for _, cells in filled[len(filled) // 2 :]]
+    titles: list[str] = []
+    while len(filled) > 1 and len(titles) < _MOST_TITLE_ROWS and _is_title(filled[0][1], filled[1][1], lower[:50]):
+        titles.append(" ".join(filled.pop(0)[1]).strip()[:60])
+    notes = [f"Skipped above the table: {quoted(titles)}."] if titles else []
+
+    (at, first), body = filled[0], [cells for _, cells in filled[1:]]
+    first = first[: max(map(_width, [first, *body]))]
+    if reading.header is False or (reading.header is None and not _has_header(where, first, body, reading)):
+        return Top(at, unnamed(len(first)), False, [*notes, "No header: columns are named x0, x1, …"])
+    first[0] = first[0].removeprefix("# ")
+    return Top(at + 1, [name or fallback for name, fallback in zip(first, unnamed(len(first)))], True, notes)
+
+
+def _width(cells: list[str]) -> int:
+    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _is_title(cells: list[str], following: list[str], data: list[list[str]]) -> bool:
+    """A damaged row of data is no title, and one that a spreadsheet padded with separators is."""
+    width = max(map(_width, data))
+    if _sort(cells[0]) == "number" or cells == following:
+        return False
+    if _width(cells) <= width // 2 and "number" not in map(_sort, cells):
+        return True
+    comment = cells[0].startswith(("#", "%", "//"))
+    misfit = len(cells) < width or _width(cells) > max(map(len, data))
+    above_header = "number" not in map(_sort, following) and "number" in map(_sort, data[-1])
+    return comment + misfit + above_header >= 2
+
+
+def _has_header(where: str, first: list[str], body: list[list[str]], reading: Reading) -> bool:
+    """Each column votes on whether its first cell is like the rest. A wrong answer would drop or invent a row."""
+    if reading.label in first and _sort(str(reading.label)) != "number":
+        return True
+    missing, typed, levels = {"", *MARKERS, *(reading.na_values or ())}, [], []
+    columns = list(zip(first, *(row for row in body[:_VOTING_ROWS] if len(row) >= len(first) and row != first)))
+    # A few columns from each end are enough, and the label is usually one of them.
+    for top, *cells in columns[: _VOTING_COLUMNS // 2] + columns[_VOTING_COLUMNS // 2 :][-_VOTING_COLUMNS // 2 :]:
+        if top not in missing and (below := [cell for cell in cells if cell not in missing]):
+            sort, count = Counter(map(_sort, below)).most_common(1)[0]
+            if sort and count > len(below) / 2:
+                typed.append(_sort(top) == sort or top in below)
+            elif top in below or len(set(below)) <= len(below) / 4:
+                levels.append(top in below)
+    if not any(typed or levels):
+        return True
+    if (
+        typed
+        and all(typed)
+        and any(levels or [True])
+        and not (first[1:] and first == list(map(str, range(len(first)))))
+    ):
+        return False
+    raise InputError(
+        f"The first row of {where} ({quoted(first, 4)}) may be data or a header. "
+        "Say which with --header yes or --header no (header=True or False)."
+    )
+
+
+def _sort(cell: str) -> str | None:
+    return next((sort for sort, pattern in _SORTS.items() if re.fullmatch(pattern, _with_points(cell))), None)
+
+
+def _with_points(text: str) -> str:
+    return re.sub(r"^(\s*[-+]?\d+),(?=\d+([eE][-+]?\d+)?\s*$)", r"\1.", text)

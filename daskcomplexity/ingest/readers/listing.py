@@ -1,0 +1,141 @@
+"""The files that a path, a folder or a glob stands for, with the partition that each is in."""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from fsspec.utils import glob_translate
+
+from ...errors import InputError, suggestion
+from ...storage.files import filesystem
+from .access import File, server_faults, web_file
+
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+# A run writes its working files before its metadata.
+_IN_A_STORE = re.compile(r"(.*/)(?:zarr\.json$|\.zarray$|\.zgroup$|work/[0-9a-f]{24}/)")
+_IN_A_LAKE = re.compile(r"(.*/|)(_delta_log/|\.hoodie/|metadata/[^/]*\.metadata\.json)")
+_LAKES = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata": "Iceberg"}
+
+
+class Listing(NamedTuple):
+    files: list[File]
+    format: str | None = None
+    """zarr or delta, where the folder shows it. Its one file is then the folder itself."""
+    unfiltered: list[str] | None = None
+    """All that a glob matches, where leftovers of other programs were among them."""
+
+
+def find(url: str, format: str | None) -> Listing:
+    if format == "zarr" or (url.startswith("http") and url.endswith(".zarr")):
+        return Listing([File(url, 0)], "zarr")
+    fs, path = filesystem(url)
+    with server_faults(url):
+        with suppress(FileNotFoundError):
+            if url.startswith(("http://", "https://")):
+                return Listing([web_file(url)])
+            if (found := fs.info(path))["type"] != "directory":
+                return Listing([File(url, found["size"])])
+        listing = Listing([]) if url.startswith("http") else _in_folder(fs, path, url, format)
+        if not listing.files:
+            folder, name = posixpath.split(path)
+            known = not url.startswith("http") and fs.isdir(folder)
+            beside = [posixpath.basename(entry) for entry in fs.ls(folder, detail=False)] if known else []
+            hint = suggestion(name, beside) if beside and name not in beside else "Check the path."
+            raise InputError(f"There is no file at {url}. {hint}")
+    return listing
+
+
+def files_below(url: str) -> list[str]:
+    """The files of a table's folder, but for hidden ones. Those that its log has removed are among them."""
+    fs, path = filesystem(url)
+    with server_faults(url):
+        return [f"{url}/{name}" for name in sorted(_sizes(fs, path, None), key=natural) if not _hidden(name, [])]
+
+
+def natural(name: str) -> list[str]:
+    """The order in which part.2 comes before part.10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _in_folder(fs: Any, path: str, url: str, format: str | None) -> Listing:
+    # The folders that exist are taken as written, brackets and all. What is left is the pattern.
+    root, pattern = path, list[str]()
+    while root.strip("/") and not fs.isdir(root):
+        root, last = posixpath.split(root)
+        pattern.insert(0, last)
+    if pattern and not re.search(r"[*?\[]", pattern[0]):
+        return Listing([])
+    prefix = url.removesuffix("/".join(pattern)) if pattern else f"{url}/"
+    if not pattern and any(fs.exists(f"{root}/{name}") for name in _ZARR_METADATA):
+        return Listing([File(url, 0)], "zarr")
+    if not pattern and (format == "delta" or fs.isdir(f"{root}/_delta_log")):
+        return Listing([File(url, 0)], "delta")
+
+    sizes = _sizes(fs, root, len(pattern) if pattern and "**" not in pattern else None)
+    matcher = re.compile(glob_translate("/".join(pattern or ["**"])))
+    matched = sorted((name for name in sizes if sizes[name] and matcher.match(name)), key=natural)
+    stores = tuple({store[1] for name in sizes if (store := _IN_A_STORE.match(name))})
+    names = [name for name in matched if not _hidden(name, pattern) and not name.startswith(stores)]
+    _refuse_lakes(fs, root, sizes, names)
+    files = [File(prefix + name, sizes[name], _keys(name)) for name in names]
+    return Listing(files, None, [prefix + name for name in matched] if pattern and matched != names else None)
+
+
+def _sizes(fs: Any, root: str, depth: int | None) -> dict[str, int]:
+    """The size of each file, by its path below `root`."""
+    if "file" not in fs.protocol:
+        found = fs.find(root, maxdepth=depth, detail=True).items()
+        return {path[len(root) + 1 :]: own["size"] for path, own in found if own["type"] == "file"}
+    return dict(_walk(root, "", depth or -1, {os.path.realpath(root)}))
+
+
+def _walk(root: str, below: str, depth: int, seen: set[str]) -> Iterator[tuple[str, int]]:
+    """Links are followed, but no folder is visited twice: `latest` may be another name for `day=9`."""
+    for entry in sorted(os.scandir(f"{root}/{below}"), key=lambda entry: (entry.is_symlink(), entry.name)):
+        name = below + entry.name
+        if not entry.is_dir():
+            # Another program's hidden files may come and go while we look.
+            with suppress(*[FileNotFoundError] if _hidden(name, []) or "/work/" in name else []):
+                yield name, entry.stat().st_size
+        elif depth != 1 and (real := os.path.realpath(entry)) not in seen:
+            seen |= set() if _hidden(name, []) else {real}
+            if not (entry.is_symlink() and os.path.realpath(f"{root}/{below}").startswith(real)):
+                yield from _walk(root, f"{name}/", depth - 1, seen)
+
+
+def _hidden(name: str, pattern: list[str]) -> bool:
+    """Spark and others leave _SUCCESS, _temporary and .crc files beside the data. A glob can still ask for them."""
+    *folders, file = name.split("/")
+    asked = [part for part in pattern if part.startswith(("_", "."))]
+    by_suffix = file.startswith("_") and pattern and not pattern[-1].endswith("*")
+    return any(
+        re.match(r"\.|_[^=]*$", part) and not any(fnmatchcase(part, own) for own in asked)
+        for part in (folders if by_suffix else [*folders, file])
+    )
+
+
+def _keys(name: str) -> tuple[tuple[str, str | None], ...]:
+    pairs = [folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder[1:]]
+    return tuple((unquote(key), None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)) for key, text in pairs)
+
+
+def _refuse_lakes(fs: Any, root: str, listed: Collection[str], chosen: list[str]) -> None:
+    """A table with a log keeps its removed rows in its folder, so its files cannot be read as they lie."""
+    found = {(lake[1], lake[2].partition("/")[0]) for name in listed if (lake := _IN_A_LAKE.match(name))}
+    lakes = [(f"{root}/{below}", mark) for below, mark in found if any(name.startswith(below) for name in chosen)]
+    top = re.sub(r"(/[^/]+=[^/]*)+$", "", root)
+    lakes += [(top, mark) for mark in ("_delta_log", ".hoodie") if fs.isdir(f"{top}/{mark}")]
+    top = top.removesuffix("/data")
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if any(name.endswith(".metadata.json") for name in fs.ls(f"{top}/metadata", detail=False)):
+            lakes.append((top, "metadata"))
+    for folder, mark in lakes:
+        cure = "Give that folder itself." if mark == "_delta_log" else "Export its current rows as plain Parquet."
+        raise InputError(
+            f"{folder.rstrip('/')} is a table in {_LAKES[mark]} format, whose files hold removed rows too. {cure}"
+        )
