@@ -17,6 +17,7 @@ from daskcomplexity import InputError
 from daskcomplexity.errors import RunError
 from daskcomplexity.ingest.readers import open_source, parquet, source, spread
 from daskcomplexity.settings import Reading
+from daskcomplexity.storage import faults
 from daskcomplexity.storage.files import locate
 
 FRAME = pd.DataFrame({"a": np.arange(400) / 4, "y": list("pq") * 200})
@@ -44,7 +45,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def web():
+def web(monkeypatch):
+    monkeypatch.setattr(faults, "_PAUSES", (0,))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         workbook = io.BytesIO()
         FRAME[:9].to_excel(workbook, index=False)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 from ...errors import InputError, RunError
+from ...storage.faults import patiently
 from ...storage.files import filesystem
 
 _REQUEST_BYTES, _BRIDGED_BYTES, _HELD_BYTES = 16 * 2**20, 2**20, 32 * 2**20
@@ -118,8 +119,16 @@ class RemoteFile(io.RawIOBase):
     def _fetch(self, start: int, stop: int) -> bytes:
         url = self._file.url
         fs, path = filesystem(url)
+
+        def request() -> bytes:
+            try:
+                return fs.cat_file(path, start=start, end=stop)
+            except Exception as error:
+                # A web server's own fault is no OSError, but is as worth another try.
+                raise ConnectionError(error) if getattr(error, "status", 0) >= 500 else error from None
+
         with server_faults(url):
-            fetched = fs.cat_file(path, start=start, end=stop)
+            fetched = patiently(request)
         if len(fetched) != stop - start:
             raise RunError(f"{url} sent {len(fetched):,} bytes for {stop - start:,}, so it may be changing. Try again.")
         return fetched
