@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..engine.executor import Executor, groups
 from ..errors import InputError
+from ..ingest import dates
 from ..measures import measures_named
 from ..storage import format_1
 from ..storage.table import NO_LABEL, Table, feature_frame
@@ -134,8 +135,7 @@ def _features(stored: StoredRun, numeric: np.ndarray, nominal: np.ndarray) -> di
     for own in stored.table.numeric:
         numbers = values[own["name"]]
         if own["kind"] == "date":
-            # Microseconds reach the year 9999, which nanoseconds do not.
-            values[own["name"]] = np.rint(numbers.to_numpy() * 1e6).astype("M8[us]")
+            values[own["name"]] = dates.from_seconds(numbers.to_numpy())
         elif own["kind"] == "boolean":
             values[own["name"]] = numbers.astype("boolean")
     return {own_name(name): column.array for name, column in values.items()}

@@ -24,6 +24,7 @@ FRAME = pd.DataFrame({"a": np.arange(40) / 4, "b": ["u", None, "v", "w"] * 10, "
 ROWS = cells(FRAME)
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_dates_at_the_end_of_time_reach_the_hardest_rows(tmp_path):
     dates = [datetime(2020, 12, 31), datetime(9999, 12, 31, 0, 0, 0, 250_000), datetime.max, None] * 10
     table = pa.table(FRAME).append_column("t", pa.array(dates, pa.timestamp("us")))

@@ -18,7 +18,7 @@ from .source import Source
 
 _QUOTED = r"""(?<![^\s,{])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.|"")*")"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|[a-z]+)\s*(.*)", re.IGNORECASE)
-_WEIGHT = re.compile(r"[\s,]+\{\s*[-+.\deE]+\s*\}\s*$")
+_WEIGHT = r"[\s,]+\{\s*[-+.\deE]+\s*\}\s*"
 # The letters of Java's SimpleDateFormat, as strptime writes them.
 _DATE_FIELDS = {
     **{"yyyy": "%Y", "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"},
@@ -67,9 +67,9 @@ def read(files: list[File], reading: Reading) -> Source:
         label=outputs[0] if len(outputs) == 1 and outputs[0] in names else None,
         files=[file.url],
     )
-    if any("%" in line.lstrip("%") and line[0] != "%" for line in top) or any(map(_date_format, attributes)):
+    if any(line.find("%") > 0 for line in top) or any(map(_date_format, attributes)):
         source.misread_before = "ARFF with comments or dates"
-    if any(_WEIGHT.search(line.partition("%")[0]) for line in top):
+    if any(re.search(rf"{_WEIGHT}(%|$)", line) for line in top if not line.startswith("%")):
         source.warnings.append(
             Notice("weights_ignored", "The file gives its rows weights, which are not used: every row counts once.")
         )
@@ -106,7 +106,7 @@ def _batches(
 def _cells(number: int, line: str, width: int) -> list[str]:
     if line.startswith("{"):
         raise BadLine(number, "is sparse ARFF, which is not read. Save the file as dense ARFF or as LIBSVM.")
-    line = _WEIGHT.sub("", line) if line.endswith("}") else line
+    line = re.sub(f"{_WEIGHT}$", "", line) if line.endswith("}") else line
     quoted = re.findall(_QUOTED, line) if "'" in line or '"' in line else []
     line = re.sub(_QUOTED, "\0", line) if quoted else line
     cells = line.split(",")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -96,16 +97,19 @@ def _sizes(fs: Any, root: str, depth: int | None) -> dict[str, int]:
 
 def _walk(root: str, below: str, depth: int, seen: set[str]) -> Iterator[tuple[str, int]]:
     """Links are followed, but no folder is visited twice: `latest` may be another name for `day=9`."""
-    for entry in sorted(os.scandir(f"{root}/{below}"), key=lambda entry: (entry.is_symlink(), entry.name)):
+    here = os.path.realpath(f"{root}/{below}")
+    for entry in sorted(os.scandir(here), key=lambda entry: (entry.is_symlink(), entry.name)):
         name = below + entry.name
-        if not entry.is_dir():
-            # Another program's hidden files may come and go while we look.
-            with suppress(*[FileNotFoundError] if _hidden(name, []) or "/work/" in name else []):
+        try:
+            if not entry.is_dir():
                 yield name, entry.stat().st_size
-        elif depth != 1 and (real := os.path.realpath(entry)) not in seen:
-            seen |= set() if _hidden(name, []) else {real}
-            if not (entry.is_symlink() and os.path.realpath(f"{root}/{below}").startswith(real)):
+            elif depth != 1 and (real := os.path.realpath(entry)) not in seen and not Path(here).is_relative_to(real):
+                seen |= set() if _hidden(name, []) else {real}
                 yield from _walk(root, f"{name}/", depth - 1, seen)
+        except (FileNotFoundError, PermissionError):
+            # What is not data may be closed to us, or may come and go while we look.
+            if not (_hidden(name, []) or _IN_A_STORE.match(f"{name}/") or entry.name == "lost+found"):
+                raise
 
 
 def _hidden(name: str, pattern: list[str]) -> bool:
@@ -129,7 +133,8 @@ def _refuse_lakes(fs: Any, root: str, listed: Collection[str], chosen: list[str]
     found = {(lake[1], lake[2].partition("/")[0]) for name in listed if (lake := _IN_A_LAKE.match(name))}
     lakes = [(f"{root}/{below}", mark) for below, mark in found if any(name.startswith(below) for name in chosen)]
     top = re.sub(r"(/[^/]+=[^/]*)+$", "", root)
-    lakes += [(top, mark) for mark in ("_delta_log", ".hoodie") if fs.isdir(f"{top}/{mark}")]
+    marks = [(folder, mark) for folder in {top, top.removesuffix("/data")} for mark in ("_delta_log", ".hoodie")]
+    lakes += [(folder, mark) for folder, mark in marks if fs.isdir(f"{folder}/{mark}")]
     top = top.removesuffix("/data")
     with suppress(FileNotFoundError, NotADirectoryError):
         if any(name.endswith(".metadata.json") for name in fs.ls(f"{top}/metadata", detail=False)):
