@@ -7,10 +7,11 @@ import numpy as np
 from ..jit import jit
 from .histograms import PENALTY, bin_edges, grow
 from .trees import Trees, blank_tree, first_nodes, join_trees
-from .votes import ALL_LISTED, STRAY, Training, Votes, from_scores
+from .votes import ALL_LISTED, STRAY, Training, Votes, from_scores, prior_scores
 
 MOST_OUTPUTS = ALL_LISTED
 _MOST_ROUNDS, _FEWEST_ROUNDS, _PATIENCE = 300, 15, 12
+_LEAST_PROGRESS = 2e-4
 _MOST_CELLS = 12_000_000
 _ROW_SHARE, _DRAWS = 0.6, 11
 _RATE = 0.1
@@ -26,7 +27,7 @@ class Boosted(NamedTuple):
 
     def vote(self, values: np.ndarray) -> Votes:
         scores = np.zeros((len(values), self.steps.shape[1]), np.float32)
-        _add_steps(self.trees.leaves(values), self.steps, scores)
+        _add_steps(self.trees.leaves_by_column(np.ascontiguousarray(values.T)), self.steps, scores)
         return from_scores(scores, len(self.shares))
 
 
@@ -35,17 +36,18 @@ def fit_boosted(training: Training) -> Boosted:
     classes = min(int(training.labels.max()) + 1, MOST_OUTPUTS)
     tried = width if width <= 6 else min(max(6, round(0.6 * width)), 32)
     most = _MOST_CELLS // (classes * (tried + 8) // 2)
-    kept, shares = training.thinned(most), training.shares(most)
+    kept, shares = training.evened(most)
     values, labels = training.values[kept], np.minimum(training.labels[kept], classes - 1)
     prior = np.append(shares[: classes - 1], shares[classes - 1 :].sum())
     held = training.parts[kept] == 0
     held &= not held.all()
-    start = np.log(prior[1:] / prior[0] if classes == 2 else prior).astype(np.float32)
+    start = prior_scores(prior)
     scores, slopes = np.tile(start, (len(labels), 1)), np.zeros((len(labels), len(start) + 1), np.float32)
     curvatures = np.zeros_like(scores)
 
     bins = int(np.clip(len(labels) // 32, 24, 255 if tried * len(start) <= 32 else 48))
-    edges = np.array([bin_edges(column, bins) for column in values.T])
+    by_column = np.ascontiguousarray(values.T)
+    edges = np.array([bin_edges(column, bins) for column in by_column])
     binned, used = _bin(values, edges), np.isfinite(edges).sum(axis=1) + 1
     leaves = int(np.clip(np.sqrt(len(labels)) / 4, 4, 40))
     sums = np.empty((leaves, tried, bins, len(start) + 1), np.float32)
@@ -61,11 +63,11 @@ def fit_boosted(training: Training) -> Boosted:
         _differentiate(scores, labels, rows, prior, slopes, curvatures)
         nodes = grow(binned, edges, slopes, rows.copy(), columns, used[columns], sums, *tree[1:], gains)
         trees.append(first_nodes(tree, nodes))
-        reached = trees[-1].leaves(values)
+        reached = trees[-1].leaves_by_column(by_column)
         steps.append(_newton_steps(reached[0], rows, slopes, curvatures, nodes, rate))
         _add_steps(reached, steps[-1], scores)
         loss = _differentiate(scores, labels, checked, prior, slopes, curvatures)
-        if loss < least - 1e-5 * len(checked) or number < _FEWEST_ROUNDS:
+        if loss < least - _LEAST_PROGRESS * len(checked) or number < _FEWEST_ROUNDS:
             least, best = loss, number
         elif number >= best + _PATIENCE:
             break

@@ -12,7 +12,7 @@ from .blend import Blend, Judged, total
 BEYOND_LUCK = 9.0
 _FEWEST_IN_SECOND_CLASS, _FEWEST_OUTSIDE_LARGEST = 20, 100
 _NEARLY_PURE, _FEWEST_PURE, _MOST_WRONG = 0.05, 0.05, 0.35
-_WORTHWHILE_GAIN = 0.02
+_WORTHWHILE_GAIN = 0.05
 
 
 class Evidence(NamedTuple):

@@ -9,7 +9,7 @@ from .sample import ROWS_PER_CLASS
 from .trees import LUCKY_GAIN, Trees, blank_tree, first_nodes, join_trees
 from .votes import Training, Votes, from_voters
 
-_MOST_TREE_ROWS, _MOST_ROWS_IN_ALL = 12_000, 400_000
+_MOST_TREE_ROWS, _MOST_ROWS_IN_ALL = 12_000, 300_000
 _FEWEST_TREES, _MOST_TREES = 6, 64
 _LARGEST_LEAF = 5
 

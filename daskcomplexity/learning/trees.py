@@ -1,4 +1,4 @@
-"""Trees as arrays, and the one walk that serves both kinds."""
+"""Trees as arrays, and the leaves that rows reach in them."""
 
 from typing import NamedTuple
 
@@ -24,6 +24,10 @@ class Trees(NamedTuple):
     def leaves(self, values: np.ndarray) -> np.ndarray:
         """(trees, rows): the leaf that each of the (rows, columns) float32 values reaches."""
         return _walk(values, *self)
+
+    def leaves_by_column(self, by_column: np.ndarray) -> np.ndarray:
+        """The same from (columns, rows) values. It tries every node, and is the quicker way for small trees."""
+        return _sweep(by_column, *self)
 
 
 def blank_tree(nodes: int) -> Trees:
@@ -67,4 +71,25 @@ def _walk(
                     nodes[row], moving[still] = node, row
                     still += np.uint64(child[node] != node)
                 count = int(np.int64(still))
+    return leaves
+
+
+@jit
+def _sweep(
+    by_column: np.ndarray, roots: np.ndarray, column: np.ndarray, threshold: np.ndarray, child: np.ndarray
+) -> np.ndarray:
+    # A node comes before its children, so one pass over the nodes takes all rows down, many in each instruction.
+    leaves = np.empty((len(roots), by_column.shape[1]), np.int32)
+    for start in range(0, by_column.shape[1], 2048):
+        for tree in range(len(roots)):
+            nodes = leaves[tree, start : start + 2048]
+            for row in range(len(nodes)):
+                nodes[row] = roots[tree]
+            for node in range(roots[tree], roots[tree + 1] if tree + 1 < len(roots) else len(child)):
+                here, low, cut = np.int32(node), child[node], threshold[node]
+                if low != here:
+                    values, high = by_column[column[node], start : start + 2048], np.int32(low + 1)
+                    for row in range(len(nodes)):
+                        onward, now = high if values[row] > cut else low, nodes[row]
+                        nodes[row] = onward if now == here else now
     return leaves

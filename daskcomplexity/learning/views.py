@@ -10,7 +10,7 @@ from .columns import LARGEST, Plain, class_codes
 
 MISSING = -2 * LARGEST
 _MOST_TREE_COLUMNS, _TREE_COMPONENTS, _TREE_PAIRS = 96, 24, 3
-_MOST_COMPONENTS = 96
+_MOST_COMPONENTS, _MOST_AXIS_COLUMNS = 96, 2048
 _MOST_PAIRS, _MOST_PAIRED_COLUMNS = 48, 256
 _MOST_GAPS = 256
 _MOST_SCREENED_ROWS = 16_384
@@ -19,6 +19,7 @@ _MOST_SCREENED_ROWS = 16_384
 class Views(NamedTuple):
     """One fold's choices. Columns are positions in `Plain.values`."""
 
+    width: np.ndarray
     gaps: np.ndarray
     """The columns in which training rows miss values. Elsewhere, a missing value is taken as the median."""
     indicators: np.ndarray
@@ -27,8 +28,9 @@ class Views(NamedTuple):
     """(pairs, 2): the columns whose product tells of the label, best first. A column twice is its square."""
     tree_columns: np.ndarray
     tree_pairs: np.ndarray
+    axis_columns: np.ndarray
     components: np.ndarray
-    """(plain columns, components): the principal axes of a wide table. A narrow one has none."""
+    """(axis columns, components): the principal axes of a wide table. A narrow one has none."""
 
     def for_trees(self, plain: Plain) -> np.ndarray:
         """(rows, columns) float32, with missing values below all others."""
@@ -36,7 +38,11 @@ class Views(NamedTuple):
         fill = np.where(np.isin(self.tree_columns, self.gaps), MISSING, 0).astype(np.float32)
         blocks = [np.where(np.isnan(chosen), fill, chosen), _products(plain.values, self.tree_pairs)]
         if self.components.size:
-            blocks.append(multiply(_tamed(plain.values), self.components[:, :_TREE_COMPONENTS].copy()))
+            blocks.append(
+                multiply(
+                    _tamed(plain.values.take(self.axis_columns, axis=1)), self.components[:, :_TREE_COMPONENTS].copy()
+                )
+            )
         return np.ascontiguousarray(np.hstack(blocks))
 
     def for_linear(self, plain: Plain) -> np.ndarray:
@@ -48,13 +54,13 @@ class Views(NamedTuple):
         return np.ascontiguousarray(np.hstack(blocks))
 
     def for_distances(self, plain: Plain) -> np.ndarray:
-        tamed = _tamed(plain.values)
+        tamed = _tamed(plain.values.take(self.axis_columns, axis=1))
         return multiply(tamed, self.components) if self.components.size else tamed
 
     def credit_trees(self, gains: np.ndarray) -> np.ndarray:
         """Hand the gains of the columns of `for_trees` back to the plain columns."""
         own, pairs, axes = np.split(gains, np.cumsum([len(self.tree_columns), len(self.tree_pairs)]))
-        credit = self.components[:, : len(axes)] ** 2 @ axes
+        credit = np.bincount(self.axis_columns, self.components[:, : len(axes)] ** 2 @ axes, int(self.width))
         np.add.at(credit, self.tree_columns, own)
         np.add.at(credit, self.tree_pairs, pairs[:, None] / 2)
         return credit
@@ -62,7 +68,7 @@ class Views(NamedTuple):
     def credit_linear(self, gains: np.ndarray) -> np.ndarray:
         """The same for `for_linear`."""
         gaps = self.gaps[:_MOST_GAPS]
-        sizes = np.cumsum([len(self.components), len(self.pairs), len(gaps)])
+        sizes = np.cumsum([int(self.width), len(self.pairs), len(gaps)])
         credit, pairs, missing, levels = np.split(gains.copy(), sizes)
         np.add.at(credit, self.pairs, pairs[:, None] / 2)
         np.add.at(credit, gaps, missing)
@@ -71,7 +77,8 @@ class Views(NamedTuple):
 
     def credit_distances(self, gains: np.ndarray) -> np.ndarray:
         """The same for `for_distances`."""
-        return self.components**2 @ gains if self.components.size else gains.copy()
+        own = self.components**2 @ gains if self.components.size else gains
+        return np.bincount(self.axis_columns, own, int(self.width))
 
 
 def fit_views(plain: Plain, labels: np.ndarray, indicators: np.ndarray) -> Views:
@@ -83,13 +90,17 @@ def fit_views(plain: Plain, labels: np.ndarray, indicators: np.ndarray) -> Views
     pairs = paired[_telling_pairs(tamed[every][:, paired], labels[every])]
     # Among a few columns, trees come upon a pair by themselves.
     tree_pairs = pairs[pairs[:, 0] != pairs[:, 1]][: _TREE_PAIRS if width > 6 else 0]
+    axis_columns = np.sort(ranked[:_MOST_AXIS_COLUMNS])
+    wide = width > _MOST_TREE_COLUMNS
     return Views(
+        np.array(width),
         np.flatnonzero(np.isnan(plain.values).any(axis=0)),
         indicators,
         pairs,
         np.union1d(ranked[:_MOST_TREE_COLUMNS], tree_pairs),
         tree_pairs,
-        _principal_axes(tamed[every]) if width > _MOST_TREE_COLUMNS else np.empty((width, 0), np.float32),
+        axis_columns,
+        _principal_axes(tamed[every].take(axis_columns, axis=1)) if wide else np.empty((width, 0), np.float32),
     )
 
 

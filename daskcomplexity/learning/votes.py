@@ -11,6 +11,7 @@ from .folds import THINNING, class_rates
 ALL_LISTED, MOST_LISTED = 32, 16
 # Learners that are fitted by likelihood take this share of labels for random, so that a wrong one cannot drag them far.
 STRAY = 0.05
+_RARE, _RARE_AMONG_MANY, _MOST_REPEATS = 0.02, 0.1, 30
 
 
 class Training(NamedTuple):
@@ -26,6 +27,8 @@ class Training(NamedTuple):
 
     def thinned(self, most: int, draw: int = 0) -> np.ndarray:
         """The positions of about `most` rows, among which rare classes are whole."""
+        if len(self.labels) <= most:
+            return np.arange(len(self.labels))
         rates = class_rates(np.bincount(self.labels), most)
         chance = ranks.rank(np.arange(len(self.labels)) + (draw << 32), self.seed, THINNING)
         return np.flatnonzero(chance < rates[self.labels])
@@ -35,6 +38,12 @@ class Training(NamedTuple):
         counts = np.bincount(self.labels)
         kept = counts * class_rates(counts, most)
         return kept / kept.sum()
+
+    def evened(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """`thinned` and `shares`, with the rows of very rare classes repeated, or a penalty would drown them."""
+        kept, shares = self.thinned(most), self.shares(most)
+        repeats = np.clip(min(_RARE, _RARE_AMONG_MANY / len(shares)) // shares, 1, _MOST_REPEATS).astype(np.int64)
+        return np.repeat(kept, repeats[self.labels[kept]]), shares * repeats / (shares @ repeats)
 
 
 class Votes(NamedTuple):
@@ -50,6 +59,11 @@ def listed(classes: int) -> int:
 
 def _no_votes(rows: int, classes: int) -> Votes:
     return Votes(np.full((rows, listed(classes)), -1, np.int32), np.zeros((rows, listed(classes)), np.float32))
+
+
+def prior_scores(prior: np.ndarray) -> np.ndarray:
+    """The logits of the classes' shares, as `from_scores` takes them."""
+    return np.log(prior[1:] / prior[0] if len(prior) == 2 else prior).astype(np.float32)
 
 
 def from_scores(scores: np.ndarray, classes: int) -> Votes:
