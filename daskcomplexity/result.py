@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .answers import comparison, evaluation, export, lazy, rows, rules
+from .answers.suspects import confusion, suspect_rows
 from .answers.targets import Path
 from .engine.executor import Executor, executor_for
 from .errors import ComplexityWarning, InputError
@@ -77,6 +78,11 @@ class Result:
     cohesiveness = _per_row("cohesiveness", "Vilalta and Drissi's cohesiveness.")
     neighbors = _per_row("neighbors", "(rows, radii): other rows in each shell, estimated where sampled.")
     rivals = _per_row("rivals", "(rows, radii): the neighbours in each shell that have another label.")
+    suggested = _per_row("suggested", "The label that a quick model, which never saw the row's own, finds likeliest.")
+    confidence = _per_row("confidence", "The probability of the suggested label.")
+    suspicion = _per_row("suspicion", "From 0 to 1, how strongly the columns speak against the label. It only ranks.")
+    ambiguity = _per_row("ambiguity", "0 where the columns settle the class, and 1 where they say nothing of it.")
+    suspect = _per_row("suspect", "Whether another label is likelier, and the row's own is well below its share.")
 
     def __getattr__(self, name: str) -> da.Array:
         """Every array that a measure declares is a field."""
@@ -148,6 +154,19 @@ class Result:
         chosen = rows.hardest_rows(self._executor, self._stored, rows.require_count("n", n), per_class)
         return rows.frame_of(self._executor, self._stored, chosen)
 
+    def suspects(self, n: int = 10, per_class: bool = False) -> pd.DataFrame:
+        """The n labels likeliest to be wrong, or n of each class, with the suggested label, scores and features.
+
+        Only rows that are `suspect` are listed, so there may be fewer, and on noise there are none.
+        """
+        chosen = suspect_rows(self._executor, self._stored, rows.require_count("n", n), per_class)
+        return rows.frame_of(self._executor, self._stored, chosen)
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """Class pairs, most rows first: the `rows` of `label` that were taken for `other`, and their `share` of it."""
+        return confusion(self._stored)
+
     def rules(self) -> pd.DataFrame:
         """Rules over the input's columns that find the hard rows, with held-out rows, precision and recall."""
         return rules.find_rules(self._executor, self._stored)
@@ -170,18 +189,23 @@ class Result:
         return Result(reclustering.recluster(executor, self._stored, n_regions, Output(output, overwrite)), executor)
 
     def export(
-        self, path: Path, *, region: int | str | None = None, hardest: int | None = None, parts: bool = False
+        self, path: Path, *, region: int | str | None = None, hardest: int | None = None, suspects: int | None = None, parts: bool = False,
     ) -> None:
-        """Write all rows, one region or the hardest few to a .parquet or .csv file.
+        """Write all rows, one region, the hardest few or the likeliest suspects to a .parquet or .csv file.
 
         With `parts`, or a path that ends in a slash, the workers write all rows or a region as a folder of files.
         """
         executor, parts = self._executor, parts or os.fspath(path).endswith("/")
-        if hardest is None:
+        if hardest is None and suspects is None:
             return export.export_all(executor, self._stored, path, region, parts)
         if region is not None or parts:
             raise InputError("A number of rows was given with a region or parts. Choose one.")
-        chosen = rows.hardest_rows(executor, self._stored, rows.require_count("hardest", hardest, 1))
+        if suspects is None:
+            chosen = rows.hardest_rows(executor, self._stored, rows.require_count("hardest", hardest, 1))
+        elif hardest is None:
+            chosen = suspect_rows(executor, self._stored, rows.require_count("suspects", suspects, 1))
+        else:
+            raise InputError("Both hardest and suspects were given. Choose one.")
         export.export_rows(executor, self._stored, path, chosen)
 
     def report(self, path: Path, *, predictions: Any = None) -> None:

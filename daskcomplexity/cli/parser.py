@@ -49,6 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("--output", required=True, metavar="FILE", help="ending in .parquet or .csv")
     export.add_argument("--region", help="only this region, by name or number")
     export.add_argument("--hardest", type=int, metavar="N", help="only the N hardest rows, with their features")
+    export.add_argument("--suspects", type=int, metavar="N", help="only the N labels likeliest to be wrong, for review")
     export.add_argument("--parts", action="store_true", help="write a folder of files, one for each chunk")
 
     score = command("score", "measure new labelled rows against a result's rows", _store, _reading, _outputs, _cluster)

@@ -46,20 +46,26 @@ def fit_learner(executor: Executor, run: Run) -> LearnerReport:
     """Fit the learner and keep it in the store. Under `score`, the stored run's is used as it is."""
     if run.scoring:
         return load_report(run.reference)
+    with executor.stage("learning"), executor.working():
+        _run_steps(executor, run)
+    return load_report(run.store)
+
+
+def _run_steps(executor: Executor, run: Run) -> None:
     store, kinds = run.store, kinds_for(load_table(run.store))
-    draw_sample(executor, run)
-    sizes = [_Sizes(*own) for own in executor.step(store, _ENCODE, _encode, [(run, fold) for fold in range(FOLDS)])]
+    sample = draw_sample(executor, run)
+    sizes = executor.step(store, _ENCODE, _encode, [(run, fold) for fold in range(FOLDS)], after=[sample])
     learnable = [fold for fold in range(FOLDS) if sizes[fold].training_rows]
     judged = [fold for fold in learnable if sizes[fold].judged_rows]
     jobs = [(kind, fold) for kind in kinds for fold in learnable] if judged else []
-    executor.step(store, _FIT, _fit, [(run, kind, fold, False) for kind, fold in jobs])
-    [leading] = executor.step(store, _BLEND, _blend, [(jobs, judged)])
+    fitted = executor.submit(store, _FIT, _fit, [(run, kind, fold, False) for kind, fold in jobs])
+    [leading] = executor.step(store, _BLEND, _blend, [(jobs, judged)], after=[fitted])
     # The learning curve needs no more folds than give a clear answer.
     curve = judged[: 1 + np.searchsorted(np.cumsum([sizes[fold].judged_rows for fold in judged]), _ROWS_FOR_A_CURVE)]
     quarters = [(leading, fold) for fold in curve if leading]
-    executor.step(store, _QUARTER, _fit, [(run, kind, fold, True) for kind, fold in quarters])
-    executor.step(store, _SAVE, _save, [(run, jobs, quarters, max(size.training_rows for size in sizes))])
-    return load_report(store)
+    refitted = executor.submit(store, _QUARTER, _fit, [(run, kind, fold, True) for kind, fold in quarters])
+    sampled_rows = max(size.training_rows for size in sizes)
+    executor.step(store, _SAVE, _save, [(run, jobs, quarters, sampled_rows)], after=[refitted])
 
 
 def _encode(task: Task, run: Run, fold: int) -> _Sizes:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.executor import Executor
+from ..engine.executor import Executor, groups
 from ..engine.run import Run
-from ..engine.step import Task, groups
+from ..engine.step import Step, Task
 from ..storage import ranks
 from ..storage.store import Store
 from ..storage.table import NO_LABEL, Rows, Table, join_rows, load_table, read_rows
@@ -36,11 +36,12 @@ class Plan(NamedTuple):
     """(classes,): the share of rows on which the blend is fitted and judged."""
 
 
-def draw_sample(executor: Executor, run: Run) -> None:
+def draw_sample(executor: Executor, run: Run) -> Step[None]:
+    """Start the two passes. Once the step is done, `load_plan` and `load_fold` give their results."""
     jobs = [(run, chunks) for chunks in _chunk_groups(run.store)]
-    executor.step(run.store, _COUNT, _count, jobs)
-    executor.step(run.store, _RATES, _plan, [()])
-    executor.step(run.store, _SAMPLE, _sample, jobs)
+    counted = executor.submit(run.store, _COUNT, _count, jobs)
+    planned = executor.submit(run.store, _RATES, _plan, [()], after=[counted])
+    return executor.submit(run.store, _SAMPLE, _sample, jobs, after=[planned])
 
 
 def load_plan(store: Store) -> Plan:

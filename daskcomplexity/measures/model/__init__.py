@@ -1,0 +1,104 @@
+"""The label audit: what a quick model, which never saw a row's label, makes of that row. See docs/model.md."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.folding import Arrays, Fold, fold_now
+from ...engine.run import Run
+from ...errors import Notice
+from ...learning.fitting import fit_learner
+from ...learning.learner import predict_all, read_probabilities
+from ...learning.report import LearnerReport
+from ...storage.table import load_table
+from ..base import Findings, Measure, RowArray, Summary, Total
+from . import tallies
+from .formulas import row_scores
+
+_MOST_COLUMNS_NAMED = 20
+
+
+def _compute(executor: Executor, run: Run, report: LearnerReport) -> Findings:
+    executor.shared(predict_all, run)
+    chunks = len(load_table(run.store).chunks)
+    what = Fold(partial(_score_chunk, run, report.beats_chance), tallies.merge)
+    with executor.stage("measures", "model"):
+        totals = fold_now(executor, run.store, "measures.model", chunks, what)
+    run.store.put("confusion", tallies.confused_pairs(totals), "confused_pair", "confusion_field")
+    summary = {**_reached(run, totals), **_learned(run, report)}
+    copies = Notice(
+        "few_distinct_rows",
+        "The table has few distinct rows, as a truth table does, so the quick model judged each row by the labels of "
+        "its other copies. That shows whether copies agree, and nothing about rows that the table lacks.",
+    )
+    return Findings({"model": summary}, [copies] if report.used_copies else [])
+
+
+def _score_chunk(run: Run, beats_chance: bool, chunk: int) -> Iterator[Arrays]:
+    table, stored = load_table(run.store), load_table(run.reference)
+    span, shares = table.span(chunk), np.array(stored.class_rows) / stored.labelled
+    found, labels = read_probabilities(run.store, chunk), run.store.read("table/label", span)
+    scores = row_scores(found, labels, shares, beats_chance)
+    run.store.write_chunk(span.start, scores)
+    yield {**tallies.tally(found, labels, shares, len(table.classes)), "suspects": scores["suspect"].sum()}
+
+
+def _reached(run: Run, totals: Arrays) -> Summary:
+    """Figures over all of this store's labelled rows."""
+    rows = np.array(load_table(run.store).class_rows)
+    largest = np.argmax(load_table(run.reference).class_rows)
+    estimates = {
+        "accuracy": tallies.mean_share(totals["right"].sum(keepdims=True), rows.sum(keepdims=True)),
+        "balanced_accuracy": tallies.mean_share(totals["right"], rows),
+        "auc": tallies.auc(totals["curves"]),
+        "baseline_accuracy": tallies.mean_share(rows[[largest]], rows.sum(keepdims=True)),
+    }
+    return {
+        **{key: figure for name, own in estimates.items() for key, figure in zip((name, f"{name}_error"), own)},
+        "suspects": int(totals["suspects"]),
+        "unjudged": int(totals["unjudged"]),
+    }
+
+
+def _learned(run: Run, report: LearnerReport) -> Summary:
+    """What fitting found, which under `score` describes the stored run."""
+    if run.scoring:
+        reason = "It is estimated while the model is fitted, and these rows were only scored."
+    elif not report.beats_chance:
+        reason = "The quick model does no better than chance, so no label can be checked."
+    elif report.wrong_labels is None:
+        reason = "The classes overlap everywhere, so a wrong label cannot be told from an unlikely right one."
+    else:
+        reason = None
+    important = islice(((name, share) for name, share in report.importance.items() if share), _MOST_COLUMNS_NAMED)
+    return {
+        "wrong_labels": None if reason else report.wrong_labels,
+        "wrong_labels_reason": reason,
+        "more_rows_help": report.more_rows_help,
+        "beats_chance": report.beats_chance,
+        "enough_rows": report.enough_rows,
+        "loss_left": report.loss_left,
+        "balanced_loss_left": report.balanced_loss_left,
+        "used_copies": report.used_copies,
+        "sampled_rows": report.sampled_rows,
+        "weights": report.weights,
+        "importance": dict(important),
+    }
+
+
+MEASURE = Measure(
+    needs=(fit_learner,),
+    compute=_compute,
+    arrays=(
+        RowArray("suggested", "i4", labels=True),
+        RowArray("confidence", "f8"),
+        RowArray("suspicion", "f8"),
+        RowArray("ambiguity", "f8", Total.MEAN),
+        RowArray("suspect", "?", Total.COUNT),
+    ),
+    members=("confusion",),
+    ranks_by="suspicion",
+)
