@@ -170,6 +170,11 @@ class Settings(_Checked, SettingOptions):
     if TYPE_CHECKING:  # Checking has made it a tuple.
         measures: tuple[str, ...] = DEFAULT_MEASURES
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.space == "learned" and self.projection is not None:
+            raise InputError('A projection was given with space="learned". Each takes PCA\'s place, so choose one.')
+
     def __hash__(self) -> int:
         return hash(astuple(replace(self, projection=None)))
 

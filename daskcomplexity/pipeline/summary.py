@@ -16,7 +16,7 @@ from ..measures import measures_named
 from ..measures.base import Findings, RowArray, Summary, Total
 from ..measures.verdict import judge
 from ..settings import MEASURES
-from ..storage.table import NO_LABEL, load_table
+from ..storage.table import NO_LABEL, Table, load_table
 from ..storage.view import StoredRun
 
 _NOT_MEASURED = "This measure was not among `measures`."
@@ -49,10 +49,10 @@ def summarize(executor: Executor, run: Run, findings: Sequence[Findings]) -> Sum
     for own in findings:
         summary |= own.summary | {"sampling": summary["sampling"] | own.summary.get("sampling", {})}
     summary["method"] = "exact" if all(own["method"] == "exact" for own in summary["sampling"].values()) else "sampled"
-    notices = [notice for own in findings for notice in own.notices]
-    if verdict := judge(run, summary, notices):
+    notices = [notice for own in findings for notice in own.notices] + _conclusions(run, summary)
+    if verdict := judge(run, summary, {notice.code for notice in notices}):
         summary["verdict"] = verdict._asdict()
-    return _with_notices(summary, notices + _conclusions(run, summary))
+    return _with_notices(summary, notices)
 
 
 def with_other_regions(executor: Executor, run: Run, stored: StoredRun, regions: list[str]) -> Summary:
@@ -93,18 +93,30 @@ def _totals(executor: Executor, run: Run, regions: list[str]) -> tuple[dict[str,
     table, arrays = load_table(run.store), _totalled(run.settings.measures)
     squared = {array.name: array.total is Total.ROOT_MEAN_SQUARE for array in arrays}
     what = Fold(partial(_chunk_totals, run, squared, len(regions)), added)
-    totals = fold_now(executor, run.store, "summary", len(table.chunks), what)["totals"]
+    totals, mix = fold_now(executor, run.store, "summary", len(table.chunks), what).values()
     by_class, by_region = totals[: len(table.classes)], totals[len(table.classes) :]
     figures = partial(_figures, run, arrays)
     return (
         figures(by_class.sum(axis=0)),
         [{"label": label, **figures(sums)} for label, sums in zip(table.classes, by_class) if sums[0]],
-        [{"region": k, "name": name, **figures(sums)} for k, (name, sums) in enumerate(zip(regions, by_region))],
+        [
+            {"region": k, "name": name, **figures(sums), **_largest_class(table, mix[k])}
+            for k, (name, sums) in enumerate(zip(regions, by_region))
+        ],
     )
 
 
+def _largest_class(table: Table, rows: np.ndarray) -> dict[str, Any]:
+    if not rows.any():
+        return {}
+    return {"largest_class": {"label": table.classes[rows.argmax()], "share": float(rows.max() / rows.sum())}}
+
+
 def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) -> Iterator[Arrays]:
-    """(classes + regions, 1 + 2 · scores): the rows, and then each score's sum and the rows that lack it."""
+    """`totals` is (classes + regions, 1 + 2 · scores): the rows, then each score's sum and the rows that lack it.
+
+    `mix` is (regions, classes): the rows.
+    """
     table = load_table(run.store)
     span, totals = table.span(chunk), np.zeros((len(table.classes) + regions, 1 + 2 * len(squared)))
     labels = run.store.read("table/label", span)
@@ -117,7 +129,10 @@ def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) 
     for column, weights in enumerate(columns):
         for key in keys:
             totals[:, column] += np.bincount(key, weights, len(totals))
-    yield {"totals": totals}
+    mix = np.zeros((regions, len(table.classes)), np.int32)
+    if regions:
+        mix += np.bincount((keys[1] - mix.shape[1]) * mix.shape[1] + keys[0], minlength=mix.size).reshape(mix.shape)
+    yield {"totals": totals, "mix": mix}
 
 
 def _figures(run: Run, arrays: list[RowArray], sums: np.ndarray) -> dict[str, Any]:

@@ -1,19 +1,62 @@
-"""Choose the kind of MRCA's space, and fit it."""
+"""Choose the kind of MRCA's space, and fit it. The paper's PCA is kept unless a sample shows it to mislead."""
+
+from functools import partial
+from typing import Any
 
 from ..engine.executor import Executor
 from ..engine.run import Run
+from ..errors import Notice
+from ..learning.fitting import fit_learner
+from ..settings import Settings
 from ..storage.table import load_table
+from .learned import LearnedSpace, corners_for
 from .principal import encoding_for, fit_principal, pooling_notices
 from .projection import fit_projection
 from .space import Fitted
 from .survey import survey
+from .trial import fault_of
+
+_NO_SIGNAL = "The learners find nothing that predicts the label, so there is no learned space."
+
+
+def is_automatic(settings: Settings) -> bool:
+    """Whether the kind of space is ours to choose. A setting that shapes PCA keeps it."""
+    shaped = (settings.n_components, settings.standardize) != (Settings.n_components, Settings.standardize)
+    return settings.space == "auto" and settings.projection is None and not shaped
 
 
 def fit_probe_space(executor: Executor, run: Run, name: str) -> Fitted:
-    found, settings = executor.shared(survey, run), run.settings
-    encoding = encoding_for(run, found)
+    found, settings, table = executor.shared(survey, run), run.settings, load_table(run.store)
+    learn = partial(executor.shared, fit_learner, run)
+    if settings.space == "learned" and learn().beats_chance:
+        return _learned(executor, run, name, "It was asked for.")
+    fit = fit_principal if settings.projection is None else fit_projection
+    # The learners also show whether a projection is too good to be true.
+    consulted = is_automatic(settings) or settings.projection is not None
+    branches: list[Any] = [partial(fit, executor, run, name, encoding_for(run, found)), *[learn] * consulted]
+    space = executor.side_by_side(*branches)[0]
+    reason, notices = "The settings ask for it.", pooling_notices(table, found)
+    if settings.space == "learned":
+        reason, notices = _NO_SIGNAL, [*notices, Notice("no_learned_space", f"{_NO_SIGNAL} PCA's is used.")]
+    elif is_automatic(settings):
+        reason = "A sample shows no sign that it misleads." if learn().beats_chance else _NO_SIGNAL
+        if learn().beats_chance and (fault := _classes_too_small(run) or fault_of(executor, run, space)):
+            return _learned(executor, run, name, fault)
+    space.save(run.store)
     if settings.projection is not None:
-        fit_projection(executor, run, name, encoding).save(run.store)
         return Fitted("projection", "A projection was given.", [])
-    fit_principal(executor, run, name, encoding).save(run.store)
-    return Fitted("pca" if settings.n_components else "columns", "", pooling_notices(load_table(run.store), found))
+    return Fitted("pca" if settings.n_components else "columns", reason, notices)
+
+
+def _classes_too_small(run: Run) -> str | None:
+    share = load_table(run.store).typical_class_share
+    if share >= run.settings.coverage / 2:
+        return None
+    return f"A typical row's class holds {share:.2%} of the rows, so spheres in PCA's space would hold mostly rivals."
+
+
+def _learned(executor: Executor, run: Run, name: str, reason: str) -> Fitted:
+    space = LearnedSpace(name, corners_for(len(load_table(run.store).classes)))
+    space.save(run.store)
+    space.prepare(executor, run)
+    return Fitted("learned", reason, [])

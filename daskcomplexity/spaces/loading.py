@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from ..storage.store import Store
+from .learned import LearnedSpace
 from .projection import ProjectedSpace
 from .space import LinearSpace, Space
 
@@ -11,4 +12,6 @@ from .space import LinearSpace, Space
 def load_space(store: Store, name: str) -> Space:
     attributes = store.attributes(f"spaces/{name}")
     arrays = {array: store.read(f"spaces/{name}/{array}") for array in attributes["arrays"]}
+    if attributes.get("learned"):
+        return LearnedSpace(name, arrays["corners"])
     return (ProjectedSpace if attributes["external"] else LinearSpace).from_arrays(name, arrays)

@@ -99,6 +99,12 @@ class Table:
     def labelled(self) -> int:
         return sum(self.class_rows)
 
+    @property
+    def typical_class_share(self) -> float:
+        """The share of the labelled rows that the median row's class holds."""
+        sizes = np.sort(self.class_rows)
+        return float(sizes[np.searchsorted(np.cumsum(sizes), self.labelled / 2)] / self.labelled)
+
     def rows_of(self, labels: np.ndarray) -> np.ndarray:
         """The size of each label's class here: 0 for a label that only scored rows have, and for NO_LABEL."""
         return np.append(self.class_rows, 0)[np.minimum(labels, len(self.class_rows))]

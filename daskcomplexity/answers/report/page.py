@@ -11,7 +11,7 @@ import pandas as pd
 
 from ... import __version__
 from ...engine.executor import Executor
-from ...measures.verdict import verdict
+from ...measures.verdict import band as verdict
 from ...storage.view import StoredRun
 from ..evaluation import evaluate
 from ..rows import frame_of, hardest_rows, own_name

@@ -43,21 +43,24 @@ def chance_mri(neighbors: np.ndarray, rival_share: np.ndarray, probe: str) -> np
     return rival_share * (held / (1 + held) @ weights(neighbors.shape[1]))
 
 
-def mri_error(neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, probe: str) -> np.ndarray:
+def mri_error(
+    neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, probe: str, weight: np.ndarray | float = 1.0
+) -> np.ndarray:
     """The standard error of an MRI from estimated counts, where a sampled row stands for `scales` rows.
 
     Spheres are correlated because they share shells, but shells share no row. So the MRI is linearised in the shells'
-    counts, and each adds its own variance: count · (scale − 1), which is 0 where it is exact.
+    counts, and each adds its own variance: count · (scale − 1), which is 0 where it is exact. A rival
+    counts as `weight` classmates.
     """
     members = membership(neighbors.shape[1], probe)
-    held = 1 + neighbors @ members
+    held = 1 + (neighbors - rivals + weight * rivals) @ members
     pull = weights(neighbors.shape[1]) / held
     per_rival = pull @ members.T
-    terms = pull * (rivals @ members)
+    terms = pull * (weight * rivals @ members)
     per_neighbor = (terms / held) @ members.T
     one_sampled = scales / (1 + spheres(neighbors, "sharp"))
     unseen = neighbors * np.clip(terms.sum(axis=1, keepdims=True), *(bound * one_sampled for bound in _UNSEEN_RIVALS))
-    spread = (rivals + unseen) * (per_rival - per_neighbor) ** 2 + (neighbors - rivals) * per_neighbor**2
+    spread = (rivals + unseen) * (weight * (per_rival - per_neighbor)) ** 2 + (neighbors - rivals) * per_neighbor**2
     return np.sqrt(np.einsum("ij,ij->i", spread, np.maximum(scales - 1, 0)))
 
 
@@ -65,8 +68,7 @@ def hardness(neighbors: np.ndarray, rivals: np.ndarray, agreement: np.ndarray) -
     """The share of rivals, weighted by their rank. The weight that the neighbours leave goes to 1 − `agreement`."""
     left = _HALF_WEIGHT_RANK / (_HALF_WEIGHT_RANK + spheres(neighbors, "sharp"))
     taken = -np.diff(left, axis=1, prepend=1.0)
-    shares = np.divide(rivals, neighbors, out=np.zeros_like(rivals), where=neighbors > 0)
-    return np.einsum("ij,ij->i", taken, shares) + left[:, -1] * (1 - agreement)
+    return np.einsum("ij,ij->i", taken, rivals / np.maximum(neighbors, 1)) + left[:, -1] * (1 - agreement)
 
 
 def against_chance(mri: float, chance: float) -> float:

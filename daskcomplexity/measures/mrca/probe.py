@@ -6,7 +6,8 @@ from ...engine.executor import Executor
 from ...engine.run import Run
 from ...errors import Notice, quoted
 from ...search.geometry import Search, Shells, load_geometry
-from ...spaces.choice import fit_probe_space
+from ...spaces.choice import fit_probe_space, is_automatic
+from ...spaces.learned import LearnedSpace
 from ...spaces.lost_signal import check_for_lost_signal
 from ...spaces.radius import largest_radius
 from ...spaces.space import Space
@@ -15,10 +16,21 @@ from ...storage.view import StoredRun
 from ..base import Findings
 from ..neighbors import Neighbors
 
+# Rows that are nearly certain crowd into the corners. Spheres that fitted them alone would leave all others isolated.
+_LEAST_LEARNED_RADIUS = 0.1
+
+
+def _coverage(run: Run, space: Space) -> float:
+    """In the learned space a sphere is kept well inside a typical row's class."""
+    ceiling = load_table(run.store).typical_class_share / 2 if isinstance(space, LearnedSpace) else 1
+    return min(run.settings.coverage, ceiling)
+
 
 def _choose_radii(run: Run, space: Space, sample: np.ndarray) -> Shells:
     settings, notices = run.settings, []
-    radius, duplicates = largest_radius(sample, settings.coverage, settings.random_state)
+    radius, duplicates = largest_radius(sample, _coverage(run, space), settings.random_state)
+    if isinstance(space, LearnedSpace):
+        return Shells(max(radius * (not duplicates), _LEAST_LEARNED_RADIUS) / settings.n_radii, settings.n_radii, [])
     if radius == 0:
         radius = _radius_of_rare_rows(run, space, sample[0])
     if duplicates:
@@ -47,10 +59,16 @@ def describe_space(executor: Executor, run: Run, neighbors: Neighbors) -> Findin
     """Store the radii, and say which space was used, why, and whether it has lost what predicts the label."""
     geometry = load_geometry(run.store, SEARCH.name)
     run.store.put("radii", geometry.step * np.arange(1, geometry.shells + 1), "radius")
-    if neighbors.fitted is None:
+    if (fitted := neighbors.fitted) is None:
         stored = StoredRun(run.reference)
-        return Findings({"space": stored.space, "probe_loss": stored.summary["probe_loss"]})
-    findings = Findings({"space": neighbors.fitted.kind, "space_reason": neighbors.fitted.reason, "probe_loss": None})
+        coverage, reason = stored.summary.get("coverage", run.settings.coverage), "It is the stored run's."
+        inherited = {"coverage": coverage, "probe_loss": stored.summary["probe_loss"]}
+        return Findings({"space": stored.space, "space_reason": reason, **inherited})
+    findings = Findings(
+        {"space": fitted.kind, "space_reason": fitted.reason, "coverage": _coverage(run, geometry.space)}
+    )
+    if is_automatic(run.settings) or run.settings.space == "learned":
+        return findings
     (loss,) = executor.step(run.store, "radii.lost_signal", check_for_lost_signal, [(run, SEARCH.name)])
     if loss is not None:
         findings.summary["probe_loss"] = loss._asdict()

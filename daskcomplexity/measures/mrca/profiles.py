@@ -14,6 +14,7 @@ from ...storage.layout import CHUNK_BYTES, slabs
 from ...storage.store import Store
 from ...storage.table import NO_LABEL, load_table
 from . import formulas
+from .balance import weighed
 
 ALL, SAMPLE, VARIED = range(3)
 _SAMPLE_ROWS = 100_000
@@ -31,8 +32,12 @@ def stored_profiles(store: Store, settings: Settings, span: slice) -> np.ndarray
     """(rows, radii) float64, from the stored counts. A row without a label has NaN."""
     neighbors, rivals, labels = (store.read(name, span) for name in ("neighbors", "rivals", "table/label"))
     profiles = np.empty(neighbors.shape)
+    shares = store.read("class_shares")[labels] if settings.class_weight else None
     for slab in slabs(*neighbors.shape):
-        profiles[slab] = formulas.profile(neighbors[slab], rivals[slab], settings.probe)
+        counts = neighbors[slab], rivals[slab]
+        profiles[slab] = formulas.profile(
+            *(counts if shares is None else weighed(*counts, shares[slab])), settings.probe
+        )
     profiles[labels == NO_LABEL] = np.nan
     return profiles
 
