@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .answers import comparison, evaluation, export, lazy, rows, rules
+from .answers.lookalikes import lookalikes
 from .answers.suspects import confusion, suspect_rows
 from .answers.targets import Path
 from .engine.executor import Executor, executor_for
@@ -166,6 +167,18 @@ class Result:
     def confusion(self) -> pd.DataFrame:
         """Class pairs, most rows first: the `rows` of `label` that were taken for `other`, and their `share` of it."""
         return confusion(self._stored)
+
+    def duplicates(self) -> "dd.DataFrame":
+        """The rows that have a copy, as a lazy Dask frame. `group` is the first row that has the same features."""
+        self._stored.require("duplicates", "duplicates")
+        return lazy.duplicates(self._stored, self._folder)
+
+    def lookalikes(self, rows: Any, k: int = 5) -> pd.DataFrame:
+        """The exact k nearest labelled rows to each of a few rows, with ids, labels, distances, scores and features.
+
+        `rows` is a row number, several, or a frame such as `hardest` gives. `query` says whose lookalike a line is.
+        """
+        return lookalikes(self._executor, self._stored, rows, k)
 
     def rules(self) -> pd.DataFrame:
         """Rules over the input's columns that find the hard rows, with held-out rows, precision and recall."""

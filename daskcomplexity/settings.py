@@ -10,8 +10,8 @@ from .errors import InputError
 from .options import Option, Values, as_tuple, check_all, declared, one_of, real, refuse, require_known, whole
 
 # The names of the measures, in the order of their outputs. measures/NAME.py defines each.
-MEASURES = ["mrca", "variation", "model", "ho_basu"]
-DEFAULT_MEASURES = ("mrca", "variation", "model")
+MEASURES = ["mrca", "variation", "model", "duplicates", "ho_basu"]
+DEFAULT_MEASURES = ("mrca", "variation", "model", "duplicates")
 FORMATS = ("text", "jsonl", "parquet", "delta", "arrow", "zarr", "npy", "arff", "keel", "libsvm", "xlsx")
 
 Column = str | int

@@ -139,3 +139,70 @@ def cohesiveness(neighbors, alpha=1.0):
 
 def probe_distances(X, new=None, **settings):
     return cdist(probe_points(X, new, **settings), probe_points(X, **settings))
+
+
+def _is_vector(column):
+    return any(isinstance(value, list | np.ndarray) for value in column)
+
+
+def _vectors(column):
+    width = next(len(value) for value in column if value is not None)
+    return np.array([[np.nan] * width if value is None else value for value in column], np.float32).astype(float)
+
+
+def _identities(X):
+    """For each row, something that is equal exactly when the features are."""
+    frame = pd.DataFrame(X)
+    blocks = [_vectors(frame[name]) if _is_vector(frame[name]) else frame[[name]].to_numpy(object) for name in frame]
+    return [tuple(None if pd.isna(value) else value for value in row) for row in np.hstack(blocks, dtype=object)]
+
+
+def duplicates(X, y):
+    """The counts of the summary, and a frame of the rows that have a copy. A missing label is None."""
+    members = {}
+    for row, identity in enumerate(_identities(X)):
+        members.setdefault(identity, []).append(row)
+    lines, errors = [], 0
+    for rows in (rows for rows in members.values() if len(rows) > 1):
+        labels = [y[row] for row in rows if y[row] is not None]
+        errors += len(labels) - max(map(labels.count, set(labels)), default=0)
+        lines += [(row, rows[0], len(rows), len(set(labels)) > 1) for row in rows]
+    frame = pd.DataFrame(sorted(lines), columns=["row", "group", "group_rows", "conflicting"])
+    counts = {"groups": frame.group.nunique(), "rows": len(frame), "conflicting_rows": frame.conflicting.sum()}
+    return counts | {"unavoidable_errors": errors}, frame
+
+
+def first_copies(X, new):
+    """For each new row, the first row of X that it copies, or -1."""
+    first = {identity: row for row, identity in reversed(list(enumerate(_identities(X))))}
+    return np.array([first.get(identity, -1) for identity in _identities(new)])
+
+
+def nearest(X, y, k, metric, new=None):
+    """(rows, k) row numbers and distances of the nearest labelled rows of X, for X's own rows or for new ones."""
+    stored, labelled = pd.DataFrame(X), np.array([label is not None for label in y])
+    frame = stored if new is None else pd.concat([stored, pd.DataFrame(new)], ignore_index=True)
+    blocks, scales = [], []
+    for name in frame:
+        vector = _is_vector(frame[name])
+        if not vector and frame[name].dtype.kind == "O":
+            blocks.append(pd.get_dummies(_levels(frame[name])).to_numpy(float))
+            scales += [1.0] * blocks[-1].shape[1]
+            continue
+        values = _vectors(frame[name]) if vector else frame[[name]].to_numpy(float)
+        mean = np.nanmean(values[: len(stored)][labelled], axis=0)
+        blocks.append(np.where(np.isnan(values), mean.astype(np.float32) if vector else mean, values))
+        scales += [1.0] * len(mean) if vector else [blocks[-1][: len(stored)][labelled].std() or np.inf]
+    points = np.hstack(blocks)
+    queries, references = points[len(stored) * (new is not None) :], points[: len(stored)]
+    if metric == "cosine":
+        with np.errstate(invalid="ignore"):
+            distances = np.nan_to_num(cdist(queries, references, "cosine"), nan=1.0)
+        distances[np.ix_(~queries.any(axis=1), ~references.any(axis=1))] = 0
+    else:
+        distances = np.sqrt(cdist(queries, references, "sqeuclidean", w=np.array(scales) ** -2.0))
+    distances[:, ~labelled] = np.inf
+    if new is None:
+        np.fill_diagonal(distances, np.inf)
+    rows = np.argsort(distances.round(11), axis=1, kind="stable")[:, :k]
+    return rows, np.take_along_axis(distances, rows, axis=1)

@@ -14,6 +14,7 @@ from ..storage.lifecycle import digest
 from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from . import rows
+from .duplicates import chunk_duplicates
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -37,6 +38,13 @@ def frame(stored: StoredRun, folder: TemporaryFolder | None) -> "dd.DataFrame":
     divisions = None if indexed else (*range(0, table.rows, table.chunk_rows), table.rows - 1)
     load = _Reader(stored, folder, partial(rows.chunk_frame, stored))
     return dd.from_map(load, list(table.chunks), meta=rows.chunk_frame(stored, 0, slice(0)), divisions=divisions)
+
+
+def duplicates(stored: StoredRun, folder: TemporaryFolder | None) -> "dd.DataFrame":
+    import dask.dataframe as dd
+
+    load = partial(chunk_duplicates, stored)
+    return dd.from_map(_Reader(stored, folder, load), list(stored.table.chunks), meta=load(0).iloc[:0])
 
 
 def _lazy(stored: StoredRun, folder: Any, name: str, shape: tuple[int, ...], read: Callable[..., Any]) -> da.Array:

@@ -67,6 +67,14 @@ def frame_of(executor: Executor, stored: StoredRun, rows: np.ndarray, features: 
     return frame.iloc[np.argsort(np.argsort(chunks, kind="stable"))]
 
 
+def with_columns(frame: pd.DataFrame, position: int, source: str, **columns: Any) -> pd.DataFrame:
+    """A frame with more columns of ours. Where the user has one of that name, ours is marked with its source."""
+    frame = frame.copy(deep=False)
+    for offset, (name, values) in enumerate(columns.items()):
+        frame.insert(position + offset, f"{name} ({source})" if name in frame else name, values)
+    return frame
+
+
 def require_count(name: str, count: Any, least: int = 0) -> int:
     if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < least:
         raise InputError(f"{name} is {count!r}. Give a number of rows, from {least} up.")

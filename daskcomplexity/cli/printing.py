@@ -68,6 +68,7 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -
         )
     if summary["variation"] is not None:
         lines.append(f"Variation {summary['variation']:.3f}; cohesiveness {summary['cohesiveness']:.6g}.")
+    lines += duplicate_lines(summary["duplicates"]) if "duplicates" in summary else []
     if summary["method"] == "sampled":
         shares = " and ".join(
             f"{own['reference_share']:.1%} in the {space} space" for space, own in summary["sampling"].items()
@@ -124,6 +125,19 @@ def _measure_cell(entry: dict[str, Any] | None) -> str:
 def _with_meanings(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
     first, *others = table(header, rows)
     return [first, *(f"{line}  {meaning}" for line, meaning in zip(others, MEANINGS.values()))]
+
+
+def duplicate_lines(found: dict[str, Any]) -> list[str]:
+    line = f"Duplicates: {counted(found['rows'], 'row')} in {counted(found['groups'], 'group')} of identical rows"
+    if found["conflicting_rows"]:
+        line += (
+            f"; {found['conflicting_rows']:,} are in groups whose labels conflict, which makes "
+            f"{counted(found['unavoidable_errors'], 'error')} unavoidable"
+        )
+    lines = [f"{line}." if found["groups"] else "Duplicates: no two rows are identical."]
+    if "rows_in_reference" in found:
+        lines.append(f"New rows that copy a stored row: {found['rows_in_reference']:,}.")
+    return lines
 
 
 def comparison_lines(comparison: dict[str, Any]) -> list[str]:

@@ -12,6 +12,7 @@ from ..ingest.copying import ingest
 from ..ingest.selection import Selection
 from ..measures import measures_named
 from ..measures.base import Findings, Measure, Summary
+from ..search.distance import Distance
 from ..spaces.survey import survey
 from ..storage.table import Table, load_table
 from ..storage.view import StoredRun
@@ -26,6 +27,8 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
     table, measures = load_table(run.store), measures_named(run.settings.measures)
     log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
     constant = [] if run.scoring else executor.shared(survey, run).constant
+    if not run.scoring:  # With this, `lookalikes` takes one pass.
+        Distance.fit(table, run.settings.metric, executor.shared(survey, run).moments, table.labelled).save(run.store)
 
     findings = executor.side_by_side(
         partial(check_columns, executor, run),
