@@ -125,7 +125,7 @@ def fit_blend(folds: Sequence[Judged]) -> Blend:
         found = total(problem.loss_and_slopes(blend) for problem in problems) / mass
         found[-2:] *= 2 * point[-2:]
         # A light penalty stops a few separable rows from driving the weights up without end.
-        penalty = np.append(point[:-2], [0, 0]) / (4 * rows)
+        penalty = np.append(point[:-2], [0, 0]) / (40 * rows)
         return found[0] + penalty @ point / 2, found[1:] + penalty
 
     least = np.sqrt(min(max(_LEAST_STRAYS, 0.5 / rows), 0.1))

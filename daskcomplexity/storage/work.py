@@ -2,12 +2,14 @@
 
 import io
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import google_crc32c
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from ..errors import RunError
 from .files import Files
@@ -131,13 +133,19 @@ class WorkArea:
 
 
 def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
-    return buffer.getvalue()
+    """A line of JSON, then the arrays' bytes. A small run would spend a third of its time on np.savez's headers."""
+    values = [np.asarray(array) for array in arrays.values()]
+    header = [(name, dtype_to_descr(own.dtype), own.shape, "CF"[own.flags.fnc]) for name, own in zip(arrays, values)]
+    return b"".join([json.dumps(header).encode(), b"\n", *(own.tobytes("A") for own in values)])
 
 
 def unpack_arrays(segment: bytes) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(segment), allow_pickle=False))
+    header = io.BytesIO(segment).readline()
+    arrays, start = {}, len(header)
+    for name, description, shape, order in json.loads(header):
+        flat = np.frombuffer(segment, descr_to_dtype(description), math.prod(shape), start)
+        arrays[name], start = flat.copy().reshape(shape, order=order), start + flat.nbytes
+    return arrays
 
 
 def _checksum(segment: bytes) -> bytes:
