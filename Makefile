@@ -24,6 +24,7 @@ lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test-deploy: .venv/installed-test
 	tests/deploy/run.sh

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import ComplexityWarning, InputError
 from .settings import Settings
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .analysis import analyze
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from .estimator import ComplexityAnalyzer
     from .result import compare, open_result
 
-__version__ = "0.1.0"
 __all__ = [
     "ComplexityAnalyzer",
     "ComplexityWarning",

@@ -117,6 +117,7 @@ def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], 
         result = work(Executor(connect))
         ranked = not job.json and hardness_score(stored_run(result))
         hardest = result.hardest(_HARDEST_SHOWN) if ranked else None
+        suspects = result.suspects(_HARDEST_SHOWN) if "model" in result.summary and not job.json else None
         if job.report:
             result.report(job.report)
         if job.export:
@@ -128,18 +129,18 @@ def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], 
         check_target(job.summary, stored=stored_run(result))
         with writing(job.summary) as file:
             file.write(json.dumps(summary, indent=2).encode())
-    _print_result(job, result, summary, hardest)
+    _print_result(job, result, summary, hardest, suspects)
     return _limit_passed(job, summary["hardness"], baseline)
 
 
-def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hardest: Any) -> None:
+def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hardest: Any, suspects: Any) -> None:
     if job.json:
         for line in printing.reading_lines(summary):
             log.info("%s", line)
         printing.print_json(summary)
     else:
         ids = id_columns(stored_run(result).table)
-        printing.say(*printing.result_lines(summary, hardest, ids))
+        printing.say(*printing.result_lines(summary, hardest, ids, suspects))
         if "comparison" in summary:
             printing.say("", *printing.comparison_lines(summary["comparison"]))
     for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from .. import __version__
 from ..clusters.spec import KINDS
 from ..options import declared
 from ..settings import READING_NAMES, SETTING_NAMES, Reading, Settings
+from ..version import __version__
 
 _CHOOSING = ("features", "nominal")
 _EXITS = "Exit status: 0 success, 1 failure, 2 bad input or usage, 3 a limit on hardness was passed."

@@ -46,6 +46,7 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     ]
     for title, names in (
         ("Nominal", reading["nominal"]),
+        ("Vectors", list(reading.get("vectors", ()))),
         ("Left out", reading["left_out"]),
         ("Left out as constant", reading["constant"]),
     ):
@@ -58,10 +59,15 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     return lines + reading["notes"]
 
 
-def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -> list[str]:
+def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str], suspects: Any = None) -> list[str]:
     lines = [*reading_lines(summary), ""]
+    if "verdict" in summary:
+        lines.append(f"Verdict: {summary['verdict']['word']}. {summary['verdict']['sentence']}")
+    if "model" in summary:
+        lines += model_lines(summary)
+    if summary.get("space") == "learned":
+        lines.append(f"MRCA counts in the learned space. {summary['space_reason']}")
     if summary["mri"] is not None:
-        lines.append(summary["verdict"]["sentence"])
         lines.append(
             f"MRI {summary['mri']:.3f} against {summary['mri_chance']:.3f} by chance; "
             f"hardness {summary['hardness']:.3f}."
@@ -83,16 +89,44 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str]) -
         lines += ["", *table(("region", "rows", "MRI", "chance", "hardness"), rows)]
     if "ho_basu" in summary:
         lines += [""] * bool(lines[-1]) + _ho_basu_lines(summary)
-    if hardest is None:
-        return lines
-    shown = [
+    if suspects is not None and len(suspects):
+        names = ["suggested", "confidence", "suspicion"]
+        lines += ["", "Labels to check first (rows count from 0):", *_listed(suspects, identifier, names)]
+    if hardest is not None and len(hardest):
+        names = ["hardness", "mri", "variation", "region_name", "disagreement"]
+        names = [name for name in names if name in hardest]
+        lines += ["", "Hardest rows (counted from 0):", *_listed(hardest, identifier, names)] if names else []
+    return lines
+
+
+def _listed(rows: Any, identifier: list[str], scores: list[str]) -> list[str]:
+    # Where one of the user's columns has a score's name, ours has its measure's after it.
+    names = [
         "row",
         *identifier,
         "label",
-        *(name for name in ("hardness", "mri", "variation", "region_name") if name in hardest),
+        *(f"{name} (model)" if f"{name} (model)" in rows else name for name in scores),
     ]
-    cells = hardest[shown].astype(dict.fromkeys(["row", *identifier, "label"], str)).itertuples(index=False)
-    return [*lines, "", "Hardest rows (counted from 0):", *table([name.removesuffix("_name") for name in shown], cells)]
+    as_text = [name for name in names if name in ("row", *identifier, "label") or name.startswith("suggested")]
+    cells = rows[names].astype(dict.fromkeys(as_text, str)).itertuples(index=False)
+    return table([name.removesuffix("_name") for name in names], cells)
+
+
+def model_lines(summary: dict[str, Any]) -> list[str]:
+    model = summary["model"]
+    if model["accuracy"] is None:
+        return []
+    auc = "" if model["auc"] is None else f", and AUC {model['auc']:.3f}"
+    reached = (
+        f"A quick model is {model['accuracy']:.1%} right on rows that it has not seen, against a baseline of "
+        f"{model['baseline_accuracy']:.1%} for always guessing the largest class. "
+        f"Its balanced accuracy is {model['balanced_accuracy']:.1%}{auc}."
+    )
+    if not model["suspects"]:
+        return [reached, "There are no suspect labels."]
+    wrong = model["wrong_labels"]
+    estimate = model["wrong_labels_reason"] if wrong is None else f"About {wrong:.1%} of all labels seem to be wrong."
+    return [reached, f"{counted(model['suspects'], 'suspect label')}. {estimate}"]
 
 
 def _ho_basu_lines(summary: dict[str, Any]) -> list[str]:

@@ -9,11 +9,11 @@ import dask
 from dask.utils import format_bytes, parse_timedelta
 from distributed import Client
 
-from .. import __version__
 from ..engine.watch import WORKER_TIMEOUT
 from ..errors import InputError, RunError, quoted
 from ..storage.files import Files
 from ..storage.work import WorkArea
+from ..version import __version__
 
 # A worker with the libraries and the compiled kernels loaded, and the broadcast blocks that it keeps.
 WORKER_BYTES = 400 * 2**20

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import __version__
 from ..errors import InputError
+from ..version import __version__
 from . import format_1
 from .files import Files
 from .layout import Layout

@@ -9,10 +9,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from ... import __version__
 from ...engine.executor import Executor
 from ...measures.verdict import band as verdict
 from ...storage.view import StoredRun
+from ...version import __version__
 from ..evaluation import evaluate
 from ..rows import frame_of, hardest_rows, own_name
 from ..rules import find_rules
