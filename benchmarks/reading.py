@@ -64,7 +64,9 @@ def text(_, scratch):
     path = scratch / "t.csv"
     arrow_csv.write_csv(numbers(1_010_000, 10), path)
     options = arrow_csv.ReadOptions(use_threads=False)
-    compare(f"{path.stat().st_size / 1e6:.0f} MB of CSV", path, "pyarrow.csv", lambda: arrow_csv.read_csv(path, options))
+    compare(
+        f"{path.stat().st_size / 1e6:.0f} MB of CSV", path, "pyarrow.csv", lambda: arrow_csv.read_csv(path, options)
+    )
 
 
 def vectors(_, scratch):

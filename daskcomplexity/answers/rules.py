@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.executor import Executor
+from ..ingest import dates
 from ..storage.table import Rows, load_levels
 from ..storage.view import StoredRun
 from .sampling import Sample, draw_sample
@@ -153,5 +154,7 @@ def _words(stored: StoredRun, condition: _Condition) -> str:
         return f"{column['name']} {word} {{{', '.join(named[:_LEVELS_NAMED])}{more}}}"
     if column["kind"] == "boolean":
         return f"{column['name']} is {str(condition.above).lower()}"
-    cut = pd.Timestamp(condition.cut, unit="s").isoformat(" ") if column["kind"] == "date" else f"{condition.cut:.15g}"
+    cut = f"{condition.cut:.15g}"
+    if column["kind"] == "date":
+        cut = pd.Timestamp(dates.from_seconds(np.array([condition.cut]))[0]).isoformat(" ")
     return f"{column['name']} {'>' if condition.above else '<='} {cut}"

@@ -215,6 +215,10 @@ def plan_lines(plan: dict[str, Any]) -> list[str]:
     lines = [
         f"Rows: {'' if plan['rows_exact'] else 'about '}{plan['rows']:,}, with {counted(plan['columns'], 'column')}"
     ]
+    if plan["made_dense"]:
+        lines.append(
+            f"The input is sparse, and is made dense: {plan['rows'] * plan['columns']:,} values, zeros and all"
+        )
     lines.append(f"Method: {plan['method']}")
     for name, space in plan["spaces"].items():
         lines.append(

@@ -62,10 +62,18 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> dict[str, Any]:
 
 
 def _write(task: Task, name: str, columns: dict[str, pa.Array]) -> None:
-    record, sink = pa.record_batch(columns), pa.BufferOutputStream()
+    record = pa.record_batch(columns)
+    # Measured first, since a buffer that grows would be copied many times over.
+    sink = pa.MockOutputStream()
+    _stream(record, sink)
+    buffer = pa.allocate_buffer(sink.size())
+    _stream(record, pa.FixedSizeBufferWriter(buffer))
+    task.store.work.write(name, [buffer.to_pybytes()])
+
+
+def _stream(record: pa.RecordBatch, sink: pa.NativeFile) -> None:
     with pa.ipc.new_stream(sink, record.schema) as writer:
         writer.write_batch(record)
-    task.store.work.write(name, [sink.getvalue().to_pybytes()])
 
 
 def _feature(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:

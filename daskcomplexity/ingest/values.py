@@ -54,7 +54,12 @@ def typed_numbers(column: pa.Array) -> np.ndarray:
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_temporal(column.type):
         whole = column.view(pa.int64() if column.type.bit_width == 64 else pa.int32())
-        return typed_numbers(whole) / _PER_SECOND[column.type.unit]
+        ticks, per_second = typed_numbers(whole), _PER_SECOND[column.type.unit]
+        if column.type.unit == "us" and (far := np.abs(ticks) > 2**53).any():
+            # Beyond the year 2255 the count itself is rounded, so seconds and their fraction are taken apart.
+            seconds, rest = np.divmod(whole.fill_null(0).to_numpy(), 10**6)
+            return np.where(far, seconds + rest / per_second, ticks / per_second)
+        return ticks / per_second
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 

@@ -64,6 +64,7 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
         "rows": rows,
         "rows_exact": exact_rows,
         "columns": columns,
+        "made_dense": source.sparse,
         "method": "sampled" if rates[1:] else "exact",
         "spaces": spaces,
         "threads": threads,
@@ -92,7 +93,7 @@ def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[
     # The cost does not depend on the labels, and the top of a sorted file may hold only one class.
     labels = memory.read(np.arange(len(sample)) % 2)
     source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
-    trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[])
+    trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[], group=None)
     executor, level = Executor(lambda: None), log.level
     log.setLevel(logging.WARNING)
     try:

@@ -16,6 +16,7 @@ from .source import unnamed
 
 _MAGIC = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
 _SUFFIXES = {".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "parquet", ".npy": "npy", ".feather": "arrow"}
+_SUFFIXES |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "jsonl")
 _FIRST_LINES = {
     "arff": r"(?i)@(relation|attribute)\b.*",
     "jsonl": r'\{\s*(".*)?|\[\s*([{\[].*)?|\[[^\]]*,.*\]',

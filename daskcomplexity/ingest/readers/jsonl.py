@@ -38,7 +38,7 @@ def _batches(known: set[str], reading: Reading, span: Span, columns: Sequence[st
     start = _next_line(file, span.start) if span.start else 0
     try:
         with open_text(file, reading.encoding, start, _next_line(file, span.stop) if span.later else None) as text:
-            while block := read_block(text):
+            while block := read_block(text, len(known)):
                 table = _parse(block, line)
                 line += count_lines(block)
                 present = set(table.column_names)

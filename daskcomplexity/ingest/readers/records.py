@@ -47,7 +47,7 @@ class Shape(NamedTuple):
 def read_records(text: IO[str], shape: Shape, columns: Sequence[str], line: int) -> Iterator[pa.Table]:
     """Batches of text from the start of a record to the end. `line` counts the lines that came before."""
     quote, escaped = shape.dialect.quote, False
-    while block := read_block(text):
+    while block := read_block(text, shape.cells):
         block = _with_quotes_closed(block, text, quote, escaped)
         # Spark's \" is tried only once the standard reading has failed, so "C:\dir\" stays as it is.
         table = None if escaped and "\\" in block else _by_arrow(block, shape)
@@ -127,7 +127,7 @@ def _by_arrow(block: str, shape: Shape) -> pa.Table | None:
             pa.BufferReader(data),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=numbers),
             arrow_csv.ParseOptions(delimiter=separator, quote_char=quote, newlines_in_values=quote in block),
-            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(numbers, pa.large_string())),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(numbers, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
