@@ -85,6 +85,20 @@ def test_a_quote_inside_a_bare_value_is_text(file, small_parts):
     assert raw(file("n,size,y\n" + '1,5" pipe,p\n2,bolt,q\n' * 30)) == [["1", '5" pipe', "p"], ["2", "bolt", "q"]] * 30
 
 
+@pytest.mark.parametrize(
+    "header, row, separator",
+    [
+        (["p", "q", "y"], ["8;4", "1;3", "a"], ","),
+        (None, ["True", "a|b|c", "1"], ","),
+        (None, ["Bern, CH", "16:30", "1"], "|"),
+        (None, ["1,5", "2,5", "3,5"], ";"),
+    ],
+)
+def test_other_separators_in_every_row(file, header, row, separator):
+    text = "".join(separator.join(own) + "\n" for own in filter(None, [header, *[row] * 9]))
+    assert raw(file(text), header=bool(header)) == [row] * 9
+
+
 def test_aligned_columns(file):
     assert raw(file("  a    b y\n  1  2.5 p\n 10 12.5 q\n")) == [["1", "2.5", "p"], ["10", "12.5", "q"]]
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from itertools import islice
 from pathlib import PurePosixPath
+from statistics import fmean
 from typing import NamedTuple
 
 from ...errors import InputError, quoted
@@ -22,7 +23,7 @@ _FIRST_LINES = {
     "jsonl": r'\{\s*(".*)?|\[\s*([{\[].*)?|\[[^\]]*,.*\]',
     "libsvm": r"[-+]?[\d.]+(\s+(qid|\d+):[-+.\deE]+)+\s*(#.*)?",
 }
-_SORTS = {"number": NUMBER, "boolean": "(?i:true|false)", "time": r"\d+[-/:.]\d+[-/:.]\d[-+\d:. TZ]*"}
+_SORTS = {"number": NUMBER, "boolean": "(?i:true|false|yes|no|t|f)", "time": r"\d+(:|[-/.]\d+[-/.])\d[-+\d:. TZ]*"}
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS, _VOTING_ROWS, _VOTING_COLUMNS = 20, 500, 100
 
@@ -50,19 +51,24 @@ def find_format(file: File, reading: Reading) -> str:
 
 
 def find_dialect(lines: list[str], reading: Reading) -> Dialect:
-    """The one that gives the most rows of one width, with no other separator left in their cells."""
+    """Best is one that shows the label's name, then one whose rows all fit a header, then one with plain cells."""
 
-    def fit(dialect: Dialect) -> tuple[bool, float]:
-        rows = [row for row in islice(dialect.reader(lines), 100) if row]
-        width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0] if rows else 0
-        cells = [_with_points(cell) for row in rows if len(row) == width > 1 for cell in row[:_VOTING_COLUMNS]]
-        clean = sum(0.1 + 0.9 * set(cell).isdisjoint(_SEPARATORS) for cell in cells) / min(width or 1, _VOTING_COLUMNS)
-        return bool(cells) and any(reading.label in row for row in rows[:_MOST_TITLE_ROWS]), clean / (len(rows) or 1)
+    def fit(dialect: Dialect) -> tuple[bool, bool, float]:
+        rows = [row for row in islice(dialect.reader(lines), 100) if row] or [[]]
+        width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+        fitting, others = (
+            [row[:_VOTING_COLUMNS] for row in rows if len(row) == width > 1],
+            set(_SEPARATORS) - {*dialect},
+        )
+        # A cell that holds another separator counts for little.
+        plain = sum(fmean(1 if others.isdisjoint(_with_points(cell)) else 0.1 for cell in row) for row in fitting)
+        headed = len(fitting) == len(rows) and all(others.isdisjoint(cell) and not _sort(cell) for cell in fitting[0])
+        return any(reading.label in row for row in fitting[:_MOST_TITLE_ROWS]), headed, plain / len(rows)
 
     sample = "".join(lines[:_VOTING_ROWS])
-    quotes = "'\"" if '"' not in sample and re.search(r"(?m)(^|[\s,;|])'.*'([\s,;|]|$)", sample) else '"'
+    quotes = "'\"" if '"' not in sample and re.search(r"(?m)(^|[\s,;|])'[^'\n]*'([\s,;|]|$)", sample) else '"'
     dialects = [Dialect(own, quote) for own in reading.separator or _SEPARATORS if own in sample for quote in quotes]
-    fits = {dialect: score for dialect in dialects if (score := fit(dialect))[1]}
+    fits = {dialect: score for dialect in dialects if (score := fit(dialect))[2]}
     return max(fits, key=fits.__getitem__, default=Dialect(reading.separator or " ", quotes[0]))
 
 
