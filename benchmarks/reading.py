@@ -49,12 +49,12 @@ def numbers(rows, columns):
     return pa.table([*X.T, y], [*(f"c{k}" for k in range(columns)), "y"])
 
 
-def write_vectors(path, rows, group_rows):
+def write_vectors(path, rows, group_rows, **options):
     schema = pa.schema([("v", pa.list_(pa.float32())), ("y", pa.int64())])
     block = np.random.default_rng(0).standard_normal((25_000, WIDTH), np.float32)
     lists = pa.ListArray.from_arrays(np.arange(len(block) + 1) * WIDTH, block.ravel())
     group = pa.concat_tables([pa.table([lists, np.arange(len(block)) % 5], schema=schema)] * (group_rows // len(block)))
-    with pq.ParquetWriter(path, schema) as writer:
+    with pq.ParquetWriter(path, schema, **options) as writer:
         for _ in range(rows // group_rows):
             writer.write_table(group, group_rows)
     return path
@@ -85,7 +85,7 @@ def vector_memory(_, scratch):
     """In a process of its own, with row groups of up to a million vectors, as pyarrow writes them by default."""
     code = "import sys; sys.path.insert(0, sys.argv[1]); import reading; reading.ingested(sys.argv[2])"
     for rows in (200_000, 2_000_000):
-        path = write_vectors(scratch / "t.parquet", rows, min(rows, 10**6))
+        path = write_vectors(scratch / "t.parquet", rows, min(rows, 10**6), use_dictionary=False)
         run = measure([sys.executable, "-c", code, sys.path[0], path])
         print(f"{rows:,} vectors of {WIDTH}: peak {run.peak_total / 1e6:.0f} MB, exit {run.code} {run.output[-300:]}")
 
