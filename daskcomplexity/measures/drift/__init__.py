@@ -1,0 +1,98 @@
+"""What has changed from one table to another. `score` runs it as a measure, and the command line against a baseline."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.run import Run
+from ...engine.step import Task
+from ...errors import Notice
+from ...storage.table import NO_LABEL, load_table, read_rows
+from ...storage.view import StoredRun
+from ..base import Findings, Measure, RowArray, Summary
+from .census import Census, take_census
+from .changes import Drift, percent
+from .classes import aligned_classes, class_changes
+from .columns import column_changes, steady_columns
+from .evidence import Pair, Shares
+from .labels import label_changes
+from .outside import build_fence, lie_outside
+
+_FENCE = "drift.fence/0"
+_MANY = 0.2
+"""The share of rows outside the stored data, or without neighbours, from which a verdict means nothing."""
+_USUALLY_OUTSIDE, _TELLING_OUTSIDE = 0.04, 0.1
+
+
+def find_drift(before: Census, after: Census, seed: int) -> Drift:
+    pair = Pair(before, after)
+    columns, classes = column_changes(pair), aligned_classes(pair)
+    if not (before.table.labelled and after.table.labelled):
+        return Drift(columns, [], ["There are no labels to compare, so only the columns were compared."])
+    steady = steady_columns(pair, columns)
+    misfits, unchecked = label_changes(pair, classes, steady, seed), []
+    if misfits is None:
+        reason = "there are too few labelled rows" if steady else "no column other than a date is as it was"
+        unchecked.append(f"Whether the labels still fit the rows was not checked, because {reason}.")
+    return Drift(columns, class_changes(pair, classes) + (misfits or []), unchecked)
+
+
+class _Outside(NamedTuple):
+    rows: int
+    labelled: int
+
+
+def _compute(executor: Executor, run: Run) -> Findings:
+    seed, table = run.settings.random_state, load_table(run.store)
+    with executor.stage("drift"):
+        before, after = executor.side_by_side(
+            *(partial(take_census, executor, store, seed) for store in (run.reference, run.store))
+        )
+        run.store.work.write_arrays(_FENCE, dict(build_fence(before, seed)))
+        marking = executor.submit(run.store, "drift.outside", _mark_chunk, [(chunk,) for chunk in table.chunks])
+        drift = find_drift(before, after, seed)
+        outside = _Outside(*map(sum, zip(*executor.outcomes(marking))))
+    summary, notices = drift.as_summary(), drift.notices()
+    summary["outside"] = {"rows": outside.rows, "labelled_rows": outside.labelled, "sentence": None}
+    # Rows can leave the stored data though no column changes alone, as when two columns get out of step.
+    shares = Shares(_USUALLY_OUTSIDE * before.table.rows, before.table.rows, outside.rows, table.rows)
+    if shares.now >= _TELLING_OUTSIDE and shares.surprise > Pair(before, after).split(2).bar:
+        text = (
+            f"{outside.rows:,} of the {table.rows:,} new rows ({percent(shares.now)}) lie outside the stored data, so "
+            'their scores and suggested labels are guesses. The column "outside" marks them.'
+        )
+        summary["drifted"], summary["outside"]["sentence"] = True, text
+        notices.append(Notice("drift_outside", text))
+    return Findings({"drift": summary}, notices)
+
+
+def _mark_chunk(task: Task, chunk: int) -> _Outside:
+    table, rows = load_table(task.store), read_rows(task.store, chunk)
+    outside = lie_outside(task.store.work.read_arrays(_FENCE), table, rows)
+    task.store.write_chunk(table.span(chunk).start, {"outside": outside})
+    return _Outside(int(outside.sum()), int(np.count_nonzero(outside & (rows.label != NO_LABEL))))
+
+
+def _withhold_verdict(run: Run, summary: Summary) -> list[Notice]:
+    """A row without neighbours has no rivals, which the counts would take for ease."""
+    if not (summary.get("verdict") and (labelled := summary["labelled_rows"])):
+        return []
+    outside, isolated = summary["drift"]["outside"]["labelled_rows"] / labelled, _isolated_share(summary)
+    if outside >= _MANY:
+        reason = f"{percent(outside)} of the new labelled rows lie outside the stored data"
+    elif isolated >= _isolated_share(StoredRun(run.reference).summary) + _MANY:
+        reason = f"{percent(isolated)} of the new labelled rows have no neighbour among the stored rows"
+    else:
+        return []
+    sentence = f"There is no telling how hard these rows are: {reason}, so their scores and regions are no evidence."
+    summary["verdict"] = {**summary["verdict"], "word": "undecided", "sentence": sentence}
+    return []
+
+
+def _isolated_share(summary: dict[str, Any]) -> float:
+    return (summary.get("isolated") or 0) / summary["labelled_rows"]
+
+
+MEASURE = Measure(compute=_compute, arrays=(RowArray("outside", bool),), conclude=_withhold_verdict)

@@ -1,0 +1,109 @@
+"""One pass over a stored table, for a description of bounded size: exact counts and ranges, and a seeded sample."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.executor import Executor, groups
+from ...learning.folds import fold_keys, read_groups
+from ...storage import ranks
+from ...storage.layout import CHUNK_BYTES
+from ...storage.store import Store
+from ...storage.table import Rows, Table, join_rows, load_levels, load_table, read_rows
+
+_MOST_SAMPLED = 2**16
+_MOST_COUNTS = 2**23  # Over all tasks, each of which returns a count for every level.
+_PURPOSE = 96
+
+
+class Tally(NamedTuple):
+    """Of some of a table's rows, with or without a label."""
+
+    missing: np.ndarray
+    """(numeric columns + vector columns,) rows without a value."""
+    low: np.ndarray
+    """(numeric columns,) NaN where no row has a value."""
+    high: np.ndarray
+    level_rows: list[np.ndarray]
+    """For each nominal column, the rows that have each code."""
+    sample: Rows
+    keys: np.ndarray
+    """(sampled rows,) uint64 hashes, equal for the rows of a group, or without groups for copies."""
+
+
+@dataclass(frozen=True)
+class Census:
+    """All that drift is judged from. Any release's store has what it takes, whatever its measures."""
+
+    table: Table
+    levels: list[np.ndarray]
+    tally: Tally
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        """Each column's place among the numeric, the nominal or the vector columns, whichever it is."""
+        blocks = self.table.numeric, self.table.nominal, self.table.vectors
+        return {column["name"]: place for block in blocks for place, column in enumerate(block)}
+
+    @cached_property
+    def first_half(self) -> np.ndarray:
+        """(sampled rows,) bool. What is chosen on one half is tested on the other, which shares no copy or group."""
+        return self.tally.keys % np.uint64(2) == 0
+
+    def numbers(self, name: str) -> np.ndarray:
+        """(sampled rows,) float64."""
+        return self.tally.sample.numeric[:, self.position[name]]
+
+    def codes(self, name: str) -> np.ndarray:
+        """(sampled rows,) int32."""
+        return self.tally.sample.nominal[:, self.position[name]]
+
+    def vectors(self, name: str) -> np.ndarray:
+        """(sampled rows, coordinates) float32."""
+        return self.tally.sample.vectors[:, self.table.vector_spans[self.position[name]]]
+
+
+def take_census(executor: Executor, store: Store, seed: int) -> Census:
+    table = load_table(store)
+    levels = sum(column["levels"] for column in table.nominal)
+    runs = groups(len(table.chunks), _MOST_COUNTS // (levels + 1))
+    tallies = executor.run("drift.census", [(_tally_chunks, store, chunks, seed) for chunks in runs])
+    return Census(table, load_levels(store), merged(tallies))
+
+
+def _tally_chunks(store: Store, chunks: range, seed: int) -> Tally:
+    table = load_table(store)
+    return merged(tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed) for chunk in chunks)
+
+
+def tally_rows(table: Table, rows: Rows, row_groups: np.ndarray | None, seed: int) -> Tally:
+    rate = min(_MOST_SAMPLED, CHUNK_BYTES // (8 * table.width)) / table.rows
+    chosen = ranks.rank(rows.row, seed, _PURPOSE) < rate
+    sample = rows.take(chosen)
+    empty_vectors = [np.isnan(rows.vectors[:, span]).all(axis=1).sum() for span in table.vector_spans]
+    return Tally(
+        np.append(np.isnan(rows.numeric).sum(axis=0), empty_vectors).astype(np.int64),
+        np.fmin.reduce(rows.numeric),
+        np.fmax.reduce(rows.numeric),
+        [np.bincount(codes, minlength=own["levels"] + 1) for own, codes in zip(table.nominal, rows.nominal.T)],
+        sample,
+        fold_keys(sample, None if row_groups is None else row_groups[chosen], seed, split_copies=False),
+    )
+
+
+def merged(tallies: Iterable[Tally]) -> Tally:
+    return reduce(_merge, tallies)
+
+
+def _merge(first: Tally, second: Tally) -> Tally:
+    return Tally(
+        first.missing + second.missing,
+        np.fmin(first.low, second.low),
+        np.fmax(first.high, second.high),
+        list(map(np.add, first.level_rows, second.level_rows)),
+        join_rows([first.sample, second.sample]),
+        np.concatenate([first.keys, second.keys]),
+    )

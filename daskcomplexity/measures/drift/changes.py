@@ -1,0 +1,67 @@
+"""What was found to have changed, as the summary and the warnings give it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import Notice
+
+_MOST_WARNINGS = 8
+_CODES = {
+    "missing": "drift_missing",
+    "new_levels": "drift_new_levels",
+    "new_class": "drift_new_class",
+    "share": "drift_class_share",
+    "labels": "drift_labels",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """`subject` is a column's name or a class's label. docs/weekly.md lists each `kind`, and its `figures`."""
+
+    subject: Any
+    kind: str
+    sentence: str
+    figures: dict[str, Any] = field(default_factory=dict)
+    size: float = 1.0
+    """Larger changes are listed first."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    columns: list[Change]
+    classes: list[Change]
+    unchecked: list[str]
+    """Sentences on what could not be compared."""
+
+    def as_summary(self) -> dict[str, Any]:
+        def listed(changes: list[Change], subject: str) -> list[dict[str, Any]]:
+            return [{subject: own.subject, "change": own.kind, **own.figures, "sentence": own.sentence} for own in changes]
+
+        return {
+            "drifted": bool(self.columns or self.classes),
+            "columns": listed(self.columns, "column"),
+            "classes": listed(self.classes, "label"),
+            "unchecked": self.unchecked,
+        }
+
+    def notices(self) -> list[Notice]:
+        notices = []
+        for changes, part in ((self.classes, "classes"), (self.columns, "columns")):
+            notices += [Notice(_CODES.get(own.kind, "drift_column"), own.sentence) for own in changes[:_MOST_WARNINGS]]
+            if (more := len(changes) - _MOST_WARNINGS) > 0:
+                text = f'Further changes in {part}: {more:,}. summary["drift"] lists them all.'
+                notices.append(Notice("drift_more", text))
+        return notices
+
+
+def percent(share: float) -> str:
+    """With enough digits that only none reads as 0%, and only all as 100%."""
+    for digits in range(0 if 0.1 <= share <= 0.9 or share in (0, 1) else 1, 8):
+        if share in (0, 1) or float(f"{share * 100:.{digits}f}") not in (0, 100):
+            break
+    return f"{share:.{digits}%}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"

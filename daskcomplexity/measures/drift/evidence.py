@@ -1,0 +1,98 @@
+"""When a difference counts: it must be beyond luck, and large enough to matter.
+
+Every test here compares two shares of rows, such as those below a value, or those that have a level.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from .census import Census
+
+# What the tests of columns, of classes' shares and of labels may each risk. The bound in `surprise` is several times
+# too careful, which keeps all false alarms together near 1%.
+_RISK = 0.02
+SMALLEST_EFFECT = 0.2
+"""In Cohen's h: from 50% to 60%, from 10% to 17%, or from none to 1%."""
+
+
+class Shares(NamedTuple):
+    """`before` of `before_rows` rows, against `after` of `after_rows`. Each is a number, or an array of tests."""
+
+    before: Any
+    before_rows: Any
+    after: Any
+    after_rows: Any
+
+    @classmethod
+    def of(cls, before: np.ndarray, after: np.ndarray) -> "Shares":
+        """From a mark for each row: 1, 0, or NaN for a row that is left out."""
+        return cls(*(count for marks in (before, after) for count in ((marks == 1).sum(), (marks == marks).sum())))
+
+    @property
+    def was(self) -> Any:
+        return self.before / np.maximum(self.before_rows, 1)
+
+    @property
+    def now(self) -> Any:
+        return self.after / np.maximum(self.after_rows, 1)
+
+    @property
+    def effect(self) -> Any:
+        """Cohen's h."""
+        return 2 * np.abs(np.arcsin(np.sqrt(self.now)) - np.arcsin(np.sqrt(self.was)))
+
+    @property
+    def surprise(self) -> Any:
+        """The log of the likelihood ratio against one common share. Luck reaches s with a chance of about exp(−s)."""
+        common = (self.before + self.after) / np.maximum(self.before_rows + self.after_rows, 1)
+        sides = (self.before, self.before_rows), (self.after, self.after_rows)
+        return sum(rel_entr(hits, rows * common) + rel_entr(rows - hits, rows * (1 - common)) for hits, rows in sides)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two tables, and the number of tests that share the risk of a false alarm."""
+
+    before: Census
+    after: Census
+    tests: float = 1
+
+    def split(self, tests: float) -> "Pair":
+        return replace(self, tests=self.tests * max(tests, 1))
+
+    @property
+    def bar(self) -> float:
+        """The surprise that is beyond luck."""
+        return float(np.log(self.tests / _RISK))
+
+    @property
+    def grouped(self) -> bool:
+        return self.before.table.group is not None and self.after.table.group is not None
+
+    def differs(self, shares: Shares) -> Any:
+        return (shares.surprise > self.bar) & (shares.effect >= SMALLEST_EFFECT)
+
+    def holds_for_groups(self, before: np.ndarray, after: np.ndarray) -> bool:
+        """Whether a difference is still beyond luck when whole groups are drawn, and not single rows.
+
+        Takes a mark for each sampled row, as `Shares.of` does. It is true of tables without a group column.
+        """
+        if not self.grouped:
+            return True
+        keys, pulls = [], []
+        for sign, census, marks in ((1, self.before, before), (-1, self.after, after)):
+            known = marks[marks == marks].astype(float)
+            keys.append(census.tally.keys[marks == marks])
+            pulls.append(sign * (known - known.sum() / max(len(known), 1)) / max(len(known), 1))
+        pull = np.concatenate(pulls)
+        by_group = np.bincount(np.unique(np.concatenate(keys), return_inverse=True)[1], pull)
+        design_effect = (by_group**2).sum() / max((pull**2).sum(), 1e-300) * len(by_group) / max(len(by_group) - 2, 1)
+        return bool(Shares.of(before, after).surprise > self.bar * max(design_effect, 1))
+
+
+def marked(hit: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Marks for `Shares.of`, from two boolean arrays."""
+    return np.where(counted, hit, np.nan)

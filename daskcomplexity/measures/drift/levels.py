@@ -1,0 +1,118 @@
+"""Drift in nominal columns: levels that are new, and levels whose share has changed."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...errors import counted
+from ...storage.table import MISSING_LEVEL
+from .changes import Change, percent
+from .evidence import Pair, Shares, marked
+
+_MOST_NAMED, _MOST_LISTED = 5, 100
+# The share of rows from which new levels matter: where every level has been seen repeatedly, and where new ones are usual.
+_NEW_IN_FIXED_SET, _NEW_IN_OPEN_SET = 0.001, 0.01
+
+
+class Levels(NamedTuple):
+    """A column of both tables in one numbering: the earlier table's codes, and then the new levels."""
+
+    names: np.ndarray
+    """(codes,) text."""
+    before: np.ndarray
+    """(codes,) rows of the whole table, with none for a missing value."""
+    after: np.ndarray
+    sampled_before: np.ndarray
+    """(sampled rows,) codes."""
+    sampled_after: np.ndarray
+
+    def marks(self, chosen: np.ndarray) -> list[np.ndarray]:
+        """Whether each sampled row has one of the levels that are `chosen`, a (codes,) bool."""
+        return [marked(chosen[codes], codes != MISSING_LEVEL) for codes in (self.sampled_before, self.sampled_after)]
+
+
+def aligned_levels(pair: Pair, name: str) -> Levels:
+    (old, old_rows), (new, new_rows) = (
+        (census.levels[census.position[name]], census.tally.level_rows[census.position[name]])
+        for census in (pair.before, pair.after)
+    )
+    codes, names = pd.factorize(np.concatenate([old, new]))
+    recoded = np.append(MISSING_LEVEL, codes[len(old) :] + 1)
+    before, after = np.zeros((2, len(names) + 1), np.int64)
+    before[1 : len(old_rows)], after[recoded[1:]] = old_rows[1:], new_rows[1:]
+    sampled = pair.before.codes(name), recoded[pair.after.codes(name)]
+    return Levels(np.append(np.array([""], object), names), before, after, *sampled)
+
+
+def level_changes(pair: Pair, name: str) -> list[Change]:
+    levels, pair = aligned_levels(pair, name), pair.split(3)
+    if not (levels.before.any() and levels.after.any()):
+        return []
+    changes = [change for change in (_new_levels(pair, name, levels), _shares(pair, name, levels)) if change]
+    return changes or list(filter(None, [_mix(pair, name, levels)]))
+
+
+def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
+    """Any sample of a column such as a postcode brings new levels, about as many as were seen just once (Good-Turing)."""
+    new, rare = (levels.before == 0) & (levels.after > 0), levels.before == 1
+    if pair.grouped:
+        holders = pd.Series(pair.before.tally.keys).groupby(levels.sampled_before).nunique()
+        rare[holders.index[holders == 1]] = True
+    rows = levels.before.sum(), levels.after.sum()
+    together = Shares(levels.before[rare].sum(), rows[0], levels.after[new].sum(), rows[1])
+    largest = Shares(0, rows[0], levels.after[new].max(initial=0), rows[1])
+    least = _NEW_IN_OPEN_SET if together.was > _NEW_IN_FIXED_SET else _NEW_IN_FIXED_SET
+    # The number of levels seen once varies up to twice as much as a count of rows does.
+    if together.now > together.was and together.surprise > 2 * pair.bar and pair.differs(together):
+        telling = new
+    elif largest.now >= least and largest.surprise > pair.split(1 + rare.sum()).bar:
+        telling = new & (levels.after == largest.after)
+    else:
+        return None
+    if not pair.holds_for_groups(levels.marks(rare if telling is new else telling)[0], levels.marks(telling)[1]):
+        return None
+    order = np.flatnonzero(new)[np.argsort(-levels.after[new], kind="stable")]
+    named = [f'"{levels.names[code]}" ({counted(int(levels.after[code]), "row")})' for code in order[:_MOST_NAMED]]
+    text = (
+        f'Column "{name}" has {counted(len(order), "new level")} in {percent(together.after / pair.after.table.rows)} '
+        f"of the rows: {', '.join(named)}"
+        + f" and {len(order) - _MOST_NAMED:,} more, {together.after:,} rows in all" * (len(order) > _MOST_NAMED)
+    )
+    listed = {levels.names[code]: int(levels.after[code]) for code in order[:_MOST_LISTED]}
+    return Change(name, "new_levels", f"{text}.", {"rows": int(together.after), "levels": listed}, together.effect)
+
+
+def _shares(pair: Pair, name: str, levels: Levels) -> Change | None:
+    known = levels.before > 0
+    shares = Shares(levels.before, levels.before.sum(), levels.after, levels.after.sum())
+    # New levels thin out all the others, which is no news about those.
+    among_known = shares._replace(after=levels.after * known, after_rows=levels.after[known].sum())
+    pair = pair.split(known.sum())
+    changed = np.flatnonzero(known & pair.differs(shares) & pair.differs(among_known))
+    order = changed[np.argsort(-shares.surprise[changed], kind="stable")][:_MOST_LISTED]
+    order = [code for code in order if pair.holds_for_groups(*levels.marks(np.arange(len(known)) == code))]
+    if not order:
+        return None
+    listed = {levels.names[code]: {"before": float(shares.was[code]), "after": float(shares.now[code])} for code in order}
+    moves = [f'"{level}" from {percent(own["before"])} to {percent(own["after"])}' for level, own in listed.items()]
+    text = f'Column "{name}" has another mix of levels: {", ".join(moves[:3])}{", among others" * (len(moves) > 3)}.'
+    return Change(name, "level_shares", text, {"levels": listed}, shares.effect[order[0]])
+
+
+def _mix(pair: Pair, name: str, levels: Levels) -> Change | None:
+    """Many small levels can move together. Those that gained in one half of the samples are tested in the other."""
+    halves, size = (pair.before.first_half, pair.after.first_half), len(levels.names)
+    was, now = (
+        np.bincount(codes[half], minlength=size) / max(half.sum(), 1)
+        for codes, half in zip((levels.sampled_before, levels.sampled_after), halves)
+    )
+    marks = [np.where(half, np.nan, own) for own, half in zip(levels.marks(now > was), halves)]
+    shares = Shares.of(*marks)
+    if not (shares.now > shares.was and pair.differs(shares) and pair.holds_for_groups(*marks)):
+        return None
+    text = (
+        f'Column "{name}" has another mix of levels: a set of them that held {percent(shares.was)} of the rows now '
+        f"holds {percent(shares.now)}."
+    )
+    return Change(name, "level_shares", text, {"before": float(shares.was), "after": float(shares.now)}, shares.effect)

@@ -1,0 +1,162 @@
+"""Drift in columns of numbers, dates and vectors, judged on the samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .changes import Change, number, percent
+from .evidence import Pair, Shares, marked
+
+_CUTS = np.linspace(0, 1, 201)
+_INDEPENDENT_CUTS = 10  # Neighbouring cuts make nearly the same test.
+_QUANTILES = np.linspace(0.05, 0.95, 19)
+_HOUR, _DAY, _YEAR = 3600, 86_400, 31_557_600
+# Summer time moves a timetable by an hour, which changes the share before any hour by less than this.
+_SMALLEST_GAP_IN_HOURS = 0.2
+
+
+class Gap(NamedTuple):
+    """The value at which two distributions differ most clearly, and the shares of rows at or below it."""
+
+    cut: float
+    was: float
+    now: float
+    effect: float
+
+
+def widest_gap(pair: Pair, before: np.ndarray, after: np.ndarray) -> Gap | None:
+    """Takes a value for each sampled row, or NaN. None where the distributions do not differ."""
+    old, new = np.sort(before[~np.isnan(before)]), np.sort(after[~np.isnan(after)])
+    if not (len(old) and len(new)):
+        return None
+    cuts = np.unique(np.concatenate([_quantiles(old, _CUTS), _quantiles(new, _CUTS)]))
+    # 0.1 in float32 is not 0.1 in float64, yet nothing has changed.
+    edges = cuts + np.minimum(2e-7 * np.abs(cuts), 1e-3 * np.ptp(old) or np.inf)
+    shares = Shares(np.searchsorted(old, edges, "right"), len(old), np.searchsorted(new, edges, "right"), len(new))
+    pair = pair.split(_INDEPENDENT_CUTS)
+    if not (differs := pair.differs(shares)).any():
+        return None
+    best = np.argmax(differs * shares.surprise)
+    if not pair.holds_for_groups(*(marked(values <= edges[best], ~np.isnan(values)) for values in (before, after))):
+        return None
+    return Gap(*(float(values[best]) for values in (cuts, shares.was, shares.now, shares.effect)))
+
+
+def _quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return ordered[np.rint(shares * (len(ordered) - 1)).astype(int)]
+
+
+def number_change(pair: Pair, name: str) -> Change | None:
+    before, after = pair.before.numbers(name), pair.after.numbers(name)
+    if (gap := widest_gap(pair, before, after)) is None:
+        return None
+    old, new = np.sort(before[~np.isnan(before)]), np.sort(after[~np.isnan(after)])
+    was, now = float(np.median(old)), float(np.median(new))
+    medians = f" (median {number(was)}, now {number(now)})" * (number(was) != number(now))
+
+    def change(kind: str, what: str, **figures: float) -> Change:
+        return Change(name, kind, f'Column "{name}" {what}', {"before": was, "after": now, **figures}, gap.effect)
+
+    place = pair.after.position[name]
+    if pair.after.tally.low[place] == pair.after.tally.high[place]:
+        return change("constant", f"is now {number(now)} in every row that has a value.")
+    (offset, offset_misfit), (factor, factor_misfit) = _as_shift(old, new), _as_scale(old, new)
+    if factor_misfit < min(offset_misfit, 1):
+        what = f"has changed scale: its values are about {factor:.3g} times what they were{medians}. Check its units."
+        return change("scale", what, factor=factor)
+    if offset_misfit < 1:
+        what = f"has shifted {'up' if offset > 0 else 'down'} by about {number(abs(offset))}{medians}."
+        return change("shift", what, offset=offset)
+    side, shares = "at or below", (gap.was, gap.now)
+    if gap.now < gap.was:
+        side, shares = "above", (1 - gap.was, 1 - gap.now)
+    what = f"has changed: {percent(shares[1])} of its values are {side} {number(gap.cut)}, against {percent(shares[0])}"
+    return change("values", f"{what} before{medians}.")
+
+
+def _as_shift(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
+    """The offset that best turns the old values into the new, and its misfit. Both arrays are sorted."""
+    was, now = _quantiles(old, _QUANTILES), _quantiles(new, _QUANTILES)
+    offset = float(np.median(now - was))
+    return offset, _misfit(was, was + offset, now)
+
+
+def _as_scale(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
+    """The same for a factor. Zeros, which may be most of a column, are the same in any unit."""
+    if not (old.any() and new.any()) or abs(np.mean(old == 0) - np.mean(new == 0)) > 0.1:
+        return 1.0, np.inf
+    was, now = _quantiles(old[old != 0], _QUANTILES), _quantiles(new[new != 0], _QUANTILES)
+    far_from_zero = np.abs(was) >= np.median(np.abs(was))
+    fits = []
+    for ordered in (was, was[::-1]):  # A negative factor reverses the order.
+        factor = float(np.median((now / ordered)[far_from_zero if ordered is was else far_from_zero[::-1]]))
+        if (factor > 0) == (ordered is was):
+            # A sign is said to have flipped only where that is clear: a symmetric column fits either way.
+            fits.append((factor, _misfit(was, factor * ordered, now) * (1 if factor > 0 else 3)))
+    return min(fits, key=lambda fit: fit[1], default=(1.0, np.inf))
+
+
+def _misfit(was: np.ndarray, expected: np.ndarray, now: np.ndarray) -> float:
+    """Below 1 where the quantiles that were `expected` explain most of the change, and have the new ones' shape."""
+    allowed = min(np.abs(now - was).mean() / 3, np.ptp(now) / 8 or np.inf)
+    return float(np.abs(now - expected).mean() / allowed) if allowed else np.inf
+
+
+def date_change(pair: Pair, name: str) -> Change | None:
+    """Dates may move on, or back, as a table's period does. They may not leap, stick, or change their time of day."""
+    before, after = pair.before.numbers(name), pair.after.numbers(name)
+    if np.isnan(before).all() or np.isnan(after).all():
+        return None
+    (first, last), (start, end) = (np.nanquantile(values, [0.01, 0.99]) for values in (before, after))
+    leap = max(2 * (last - first), 10 * _YEAR)
+    far = [marked((own < first - leap) | (own > last + leap), ~np.isnan(own)) for own in (before, after)]
+    if pair.differs(shares := Shares.of(*far)) and pair.holds_for_groups(*far):
+        text = (
+            f'Column "{name}" has leapt in time: {percent(shares.now)} of its dates, such as '
+            f"{_day(np.median(after[far[1] == 1]))}, are far from the earlier {_day(first)} to {_day(last)}."
+        )
+        return Change(name, "dates", text, {"before": float(shares.was), "after": float(shares.now)}, shares.effect)
+    if min(last - first, end - start) < 2 * _DAY:  # A short period need not hold every hour.
+        return None
+    gap = widest_gap(pair, before % _DAY // _HOUR, after % _DAY // _HOUR)
+    if gap is None or abs(gap.now - gap.was) < _SMALLEST_GAP_IN_HOURS:
+        return None
+    text = (
+        f'Column "{name}" has changed its time of day: {percent(gap.now)} of its values are before '
+        f"{int(gap.cut) + 1:02}:00 UTC, against {percent(gap.was)} earlier. Check its time zone."
+    )
+    return Change(name, "time_of_day", text, {"before": gap.was, "after": gap.now}, gap.effect)
+
+
+def _day(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s").astype("M8[D]"))
+
+
+def vector_change(pair: Pair, name: str) -> Change | None:
+    """Vectors are compared by their length, by their place along the line between the two means, and by spread."""
+    before, after = pair.before.vectors(name), pair.after.vectors(name)
+    pair = pair.split(3)
+    lengths = [np.linalg.norm(own.astype(np.float64), axis=1) for own in (before, after)]
+    if np.isnan(lengths[0]).all() or np.isnan(lengths[1]).all():
+        return None
+    # Vectors of length 1 differ in length by their rounding alone.
+    was, now = (float(np.nanmedian(own)) for own in lengths)
+    gap = widest_gap(pair, *(np.rint(20 * np.log(np.maximum(own / (was or 1), 1e-9))) for own in lengths))
+    if gap and abs(now - was) > 0.05 * was:
+        text = f'The vectors in column "{name}" have changed length, from a median of {number(was)} to {number(now)}.'
+        return Change(name, "scale", f"{text} Check how they were made.", {"before": was, "after": now}, gap.effect)
+    halves = pair.before.first_half, pair.after.first_half
+    fitted = [own[half & ~np.isnan(length)] for own, half, length in zip((before, after), halves, lengths)]
+    if not all(map(len, fitted)):
+        return None
+    centre, moved = (own.mean(axis=0, dtype=np.float64) for own in fitted)
+    for measure in (lambda own: own @ (moved - centre), lambda own: np.linalg.norm(own, axis=1)):
+        scores = (np.where(half, np.nan, measure(own - centre)) for own, half in zip((before, after), halves))
+        if gap := widest_gap(pair, *scores):
+            was, now = (gap.was, gap.now) if gap.now > gap.was else (1 - gap.was, 1 - gap.now)
+            text = (
+                f'The vectors in column "{name}" have moved: {percent(now)} of them lie in a part of the space that '
+                f"held {percent(was)} before. Either what they describe has changed, or the model that made them."
+            )
+            return Change(name, "vectors", text, {"before": was, "after": now}, gap.effect)
+    return None
