@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from .analysis import analyze
     from .boolean import boolean_variation
     from .estimator import ComplexityAnalyzer
+    from .filtering import ComplexityFilter
     from .result import compare, open_result
 
 __all__ = [
     "ComplexityAnalyzer",
+    "ComplexityFilter",
     "ComplexityWarning",
     "InputError",
     "Settings",
@@ -27,6 +29,7 @@ __all__ = [
 # Imported on first use, so that `--help` does not wait for Dask and scikit-learn.
 _MODULES = {
     "ComplexityAnalyzer": ".estimator",
+    "ComplexityFilter": ".filtering",
     "analyze": ".analysis",
     "boolean_variation": ".boolean",
     "compare": ".result",

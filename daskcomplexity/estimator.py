@@ -13,12 +13,24 @@ from .errors import InputError
 from .settings import SettingOptions
 
 
+def _per_row(name: str) -> Any:
+    def scores(analyzer: "ComplexityAnalyzer") -> np.ndarray:
+        check_is_fitted(analyzer)
+        try:
+            return getattr(analyzer.result_, name).compute()
+        except InputError as error:
+            raise AttributeError(str(error)) from None
+
+    return property(scores, doc=f"The result's `{name}` as a NumPy array, in the input's row order.")
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class ComplexityAnalyzer(SettingOptions, BaseEstimator):
     """Measure how hard each row of the training data is. The parameters are those of `analyze`.
 
     After `fit`, `result_` is the whole result. Each of its per-row scores is also a NumPy array here, with an
-    underscore after its name, such as `hardness_`. Work goes to the active Dask client, if there is one.
+    underscore after its name, such as `hardness_`, `suggested_` or `suspicion_`, where its measure was among
+    `measures`. Work goes to the active Dask client, if there is one.
     """
 
     nominal: Any = None
@@ -56,15 +68,18 @@ class ComplexityAnalyzer(SettingOptions, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
-    def _scores(self, name: str) -> np.ndarray:
-        check_is_fitted(self)
-        try:
-            return getattr(self.result_, name).compute()
-        except InputError as error:
-            raise AttributeError(str(error)) from None
-
-    mri_ = property(lambda self: self._scores("mri"))
-    hardness_ = property(lambda self: self._scores("hardness"))
-    region_ = property(lambda self: self._scores("region"))
-    variation_ = property(lambda self: self._scores("variation"))
-    cohesiveness_ = property(lambda self: self._scores("cohesiveness"))
+    mri_ = _per_row("mri")
+    mri_error_ = _per_row("mri_error")
+    hardness_ = _per_row("hardness")
+    region_ = _per_row("region")
+    isolated_ = _per_row("isolated")
+    variation_ = _per_row("variation")
+    cohesiveness_ = _per_row("cohesiveness")
+    suggested_ = _per_row("suggested")
+    confidence_ = _per_row("confidence")
+    suspicion_ = _per_row("suspicion")
+    ambiguity_ = _per_row("ambiguity")
+    suspect_ = _per_row("suspect")
+    nearest_ = _per_row("nearest")
+    nearest_distance_ = _per_row("nearest_distance")
+    disagreement_ = _per_row("disagreement")

@@ -15,7 +15,7 @@ from .answers.suspects import confusion, suspect_rows
 from .answers.targets import Path
 from .engine.executor import Executor, executor_for
 from .errors import ComplexityWarning, InputError
-from .measures import find_array
+from .measures import DRIFT, find_array
 from .pipeline import reclustering, scoring
 from .pipeline.running import Finished, Output
 from .settings import Settings
@@ -84,12 +84,16 @@ class Result:
     suspicion = _per_row("suspicion", "From 0 to 1, how strongly the columns speak against the label. It only ranks.")
     ambiguity = _per_row("ambiguity", "0 where the columns settle the class, and 1 where they say nothing of it.")
     suspect = _per_row("suspect", "Whether another label is likelier, and the row's own is well below its share.")
+    outside = _per_row("outside", "After `score`, whether the row lies outside the stored data.")
 
     def __getattr__(self, name: str) -> da.Array:
         """Every array that a measure declares is a field."""
         if name.startswith("_") or (found := find_array(name)) is None:
             raise AttributeError(f"'Result' object has no attribute {name!r}")
-        self._stored.require(found[0], name)
+        if found[0] != DRIFT:
+            self._stored.require(found[0], name)
+        elif DRIFT not in self._stored.summary:
+            raise InputError(f"This result has no {name}: only `score` gives it. Score the new rows against a run.")
         return lazy.row_array(self._stored, self._folder, found[1])
 
     @property
@@ -202,7 +206,13 @@ class Result:
         return Result(reclustering.recluster(executor, self._stored, n_regions, Output(output, overwrite)), executor)
 
     def export(
-        self, path: Path, *, region: int | str | None = None, hardest: int | None = None, suspects: int | None = None, parts: bool = False,
+        self,
+        path: Path,
+        *,
+        region: int | str | None = None,
+        hardest: int | None = None,
+        suspects: int | None = None,
+        parts: bool = False,
     ) -> None:
         """Write all rows, one region, the hardest few or the likeliest suspects to a .parquet or .csv file.
 

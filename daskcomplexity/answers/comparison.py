@@ -6,6 +6,7 @@ from ..errors import quoted
 from ..storage.view import StoredRun
 
 _FIGURES = ("rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness_per_row")
+_MODEL_FIGURES = ("accuracy", "balanced_accuracy", "auc", "baseline_accuracy", "wrong_labels")
 # The kind of space that was used is compared, and not the setting.
 _HARMLESS_SETTINGS = (
     "measures",
@@ -18,6 +19,23 @@ _HARMLESS_SETTINGS = (
     "max_rung_pairs",
 )
 _SIMILAR_ROWS = 1.25
+# What a table shows of each run: its title, where it is in `runs`, and its format.
+_SHOWN = (
+    ("rows", None, "rows", ","),
+    ("MRI ÷ chance", None, "mri_ratio", ".3f"),
+    ("MRI", None, "mri", ".3f"),
+    ("hardness", None, "hardness", ".3f"),
+    ("variation", None, "variation", ".3f"),
+    ("quick model's accuracy", "model", "accuracy", ".1%"),
+    ("accuracy of guessing", "model", "baseline_accuracy", ".1%"),
+    ("balanced accuracy", "model", "balanced_accuracy", ".1%"),
+    ("AUC", "model", "auc", ".3f"),
+    ("ambiguity", "model", "ambiguity", ".3f"),
+    ("suspect labels", "model", "suspect_share", ".1%"),
+    ("estimated wrong labels", "model", "wrong_labels", ".1%"),
+)
+_SHOWN_FOR_EACH = (("share in {}", "region_shares", ".1%"), ("hardness of {}", "class_hardness", ".3f"))
+_MOST_SHOWN = 20
 
 
 def compare(opened: list[StoredRun]) -> dict[str, Any]:
@@ -34,23 +52,57 @@ def compare(opened: list[StoredRun]) -> dict[str, Any]:
 
 def _figures(stored: StoredRun) -> dict[str, Any]:
     summary = stored.summary
+    absent = "This run did not compute that measure." if summary["labelled_rows"] else "No row has a label."
     return {
         "store": stored.url,
         **{name: summary.get(name) for name in _FIGURES},
         "region_shares": {
-            region["name"]: region["rows"] / max(summary["labelled_rows"], 1) for region in summary["regions"]
+            region["name"]: region["rows"] / summary["labelled_rows"]
+            for region in summary["regions"]
+            if summary["labelled_rows"]
         },
         "class_hardness": {str(own["label"]): own["hardness"] for own in summary["classes"] if "hardness" in own},
         "ho_basu": summary.get("ho_basu", {}),
-        "null_reasons": {
-            name: "This run did not compute that measure." for name in _FIGURES if summary.get(name) is None
-        },
+        "model": _model_figures(summary),
+        "null_reasons": {name: absent for name in _FIGURES if summary.get(name) is None},
     }
+
+
+def _model_figures(summary: dict[str, Any]) -> dict[str, float]:
+    """Those that the run has."""
+    if "model" not in summary or not summary["labelled_rows"]:
+        return {}
+    figures = {name: summary["model"][name] for name in _MODEL_FIGURES}
+    figures |= {
+        "ambiguity": summary["ambiguity"],
+        "suspect_share": summary["model"]["suspects"] / summary["labelled_rows"],
+    }
+    return {name: value for name, value in figures.items() if value is not None}
+
+
+def side_by_side(runs: list[dict[str, Any]]) -> list[list[str]]:
+    """A comparison's `runs` as lines of a table: a title, and then each run's figure with its change."""
+    shown: list[tuple[str, str | None, str, str]] = list(_SHOWN)
+    for title, each, form in _SHOWN_FOR_EACH:
+        names = list(dict.fromkeys(name for run in runs for name in run[each]))[:_MOST_SHOWN]
+        shown += [(title.format(name), each, name, form) for name in names]
+    lines = []
+    for title, group, name, form in shown:
+        values, changes = (
+            [(own[group] if group else own).get(name) for own in part]
+            for part in (runs, [run["change"] for run in runs])
+        )
+        if sum(value is not None for value in values) < (2 if group == "model" else 1):
+            continue
+        cells = ["absent" if value is None else format(value, form) for value in values]
+        notes = ["", *("" if change is None else f" ({change:+{form}})" for change in changes[1:])]
+        lines.append([title, *map(str.__add__, cells, notes)])
+    return lines
 
 
 def _change(first: dict[str, Any], run: dict[str, Any]) -> dict[str, Any]:
     change = {name: None if None in (first[name], run[name]) else run[name] - first[name] for name in _FIGURES}
-    for group in ("region_shares", "class_hardness"):
+    for group in ("region_shares", "class_hardness", "model"):
         change[group] = {name: value - first[group][name] for name, value in run[group].items() if name in first[group]}
     change["ho_basu"] = {
         name: own["value"] - before["value"]
@@ -83,9 +135,8 @@ def _obstacles(first: StoredRun, other: StoredRun) -> list[str]:
         obstacles.append(
             f"it has {sizes[0]:,} rows, not {sizes[1]:,}, and MRI grows with the row count. Go by MRI ÷ chance."
         )
-    columns = [
-        {*stored.summary["reading"]["numeric"], *stored.summary["reading"]["nominal"]} for stored in (first, other)
-    ]
+    readings = [stored.summary["reading"] for stored in (first, other)]
+    columns = [{*own["numeric"], *own["nominal"], *own.get("vectors", ())} for own in readings]
     if odd := sorted(columns[0] ^ columns[1]):
         obstacles.append(f"only one of them has the columns {quoted(odd)}.")
     for space, own in other.summary["sampling"].items():

@@ -11,7 +11,7 @@ import pandas as pd
 from ..engine.executor import Executor, groups
 from ..errors import InputError
 from ..ingest import dates
-from ..measures import measures_named
+from ..measures import DRIFT, measures_named
 from ..storage import format_1
 from ..storage.table import NO_LABEL, Table, feature_frame
 from ..storage.view import StoredRun
@@ -48,7 +48,8 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     columns["label"] = labels_of(table, read("table/label"))
     users = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
     derived: dict[str, Any] = {}
-    for name, measure in zip(stored.settings.measures, measures_named(stored.settings.measures)):
+    names = [*stored.settings.measures, *[DRIFT] * (DRIFT in stored.summary)]
+    for name, measure in zip(names, measures_named(names)):
         scores = {array.name: read(array.name) for array in measure.arrays if array.column}
         derived |= measure.derive_columns(stored, scores) if measure.derive_columns else {}
         scores |= {array.name: labels_of(table, scores[array.name]) for array in measure.arrays if array.labels}

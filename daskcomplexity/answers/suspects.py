@@ -24,4 +24,6 @@ def confusion(stored: StoredRun) -> pd.DataFrame:
 
 
 def _suspicion_of_suspects(stored: StoredRun, span: slice) -> np.ndarray:
-    return np.where(stored.read("suspect", span), stored.read("suspicion", span), np.nan)
+    # The model only guesses at a scored row outside the stored data, so such rows come after all other suspects.
+    outside = stored.read("outside", span) if "drift" in stored.summary else 0
+    return np.where(stored.read("suspect", span), stored.read("suspicion", span) - outside, np.nan)

@@ -1,4 +1,4 @@
-"""One function for each command. A true return value means that a limit on hardness was passed."""
+"""One function for each command. A true return value means that a gate failed."""
 
 import json
 import warnings
@@ -21,9 +21,13 @@ from ..pipeline.plan import plan_run
 from ..pipeline.status import store_status
 from ..result import Result, open_result, stored_run
 from ..result import compare as compare_results
-from ..settings import split_options
+from ..settings import Settings, split_options
+from ..storage.files import locate
 from ..storage.view import StoredRun
 from . import printing
+from .baseline import Baseline, with_notices
+from .changes import change_lines, comparison_lines
+from .gates import check_gates, require_checkable, unpinned_space
 from .jobfile import JobOptions, job_options
 
 _HARDEST_SHOWN = 5
@@ -50,7 +54,7 @@ def score(arguments: Namespace) -> bool:
     def work(executor: Executor) -> Result:
         return Result(scoring.score(executor, stored, job.input, None, **options), executor)
 
-    return _run(job, stored.settings.measures, work)
+    return _run(job, stored.settings, Baseline.of(job), work)
 
 
 def plan(arguments: Namespace) -> None:
@@ -76,7 +80,7 @@ def export(arguments: Namespace) -> None:
 
 def compare(arguments: Namespace) -> None:
     comparison = compare_results(*arguments.stores)
-    _show(arguments, comparison, printing.comparison_lines)
+    _show(arguments, comparison, comparison_lines)
     for warning in comparison["warnings"]:
         log.warning("%s", warning)
 
@@ -95,18 +99,18 @@ def _input(job: JobOptions) -> str:
 
 
 def _analyze(job: JobOptions, data: Any) -> bool:
+    baseline = Baseline.of(job)
+    job = baseline.fixing_space(job) if baseline else job
+
     def work(executor: Executor) -> Result:
         return analyze_on(executor, data, None, job.analysis, job.output, job.overwrite)
 
-    return _run(job, split_options(job.analysis)[0].measures, work)
+    return _run(job, split_options(job.analysis)[0], baseline, work)
 
 
-def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], Result]) -> bool:
+def _run(job: JobOptions, settings: Settings, baseline: Baseline | None, work: Callable[[Executor], Result]) -> bool:
     # A fault in what comes after the run is found now, not hours later.
-    baseline = open_result(job.baseline) if job.baseline else None
-    limited = job.max_hardness is not None or job.max_hardness_increase is not None
-    if limited and ("mrca" not in measures or (baseline and baseline.summary["hardness"] is None)):
-        raise InputError('A limit on hardness needs "mrca" among the measures, in the baseline too.')
+    require_checkable(job, settings.measures, baseline.stored if baseline else None)
     for path in filter(None, (job.report, job.export, job.summary)):
         check_target(path, [job.input])
     if job.export:
@@ -114,23 +118,42 @@ def _run(job: JobOptions, measures: tuple[str, ...], work: Callable[[Executor], 
 
     with cluster(job.cluster) as connect, warnings.catch_warnings():
         warnings.simplefilter("ignore", ResourceWarning)
-        result = work(Executor(connect))
+        executor = Executor(connect)
+        if baseline and job.output and locate(job.output) == baseline.stored.url:
+            baseline.census(executor, settings.random_state)  # Before the run replaces it.
+        result = work(executor)
+        summary = _job_summary(job, executor, result, baseline)
         ranked = not job.json and hardness_score(stored_run(result))
         hardest = result.hardest(_HARDEST_SHOWN) if ranked else None
         suspects = result.suspects(_HARDEST_SHOWN) if "model" in result.summary and not job.json else None
         if job.report:
-            result.report(job.report)
+            from ..answers.report.page import write_report  # matplotlib is slow to import.
+
+            write_report(executor, stored_run(result), job.report, None, summary=summary)
         if job.export:
             result.export(job.export)
-    summary = dict(result.summary)
-    if baseline:
-        summary["comparison"] = compare_results(baseline, result)
     if job.summary:
         check_target(job.summary, stored=stored_run(result))
         with writing(job.summary) as file:
             file.write(json.dumps(summary, indent=2).encode())
     _print_result(job, result, summary, hardest, suspects)
-    return _limit_passed(job, summary["hardness"], baseline)
+    failed = [gate["sentence"] for gate in summary.get("gates", []) if gate["failed"]]
+    for sentence in failed:
+        log.error("%s", sentence)
+    return bool(failed)
+
+
+def _job_summary(job: JobOptions, executor: Executor, result: Result, baseline: Baseline | None) -> dict[str, Any]:
+    """The run's own summary, with the comparison and the gates, which depend on the job and so are not stored."""
+    stored, summary = stored_run(result), dict(result.summary)
+    if baseline:
+        summary = baseline.compared(executor, stored, summary)
+    if notices := unpinned_space(job, stored):
+        summary = with_notices(summary, stored, notices)
+    if job.fail_on_drift and stored.scored and "drift" not in summary:
+        raise InputError(f"Release 0.1.0 scored {stored.url}, and did not look for drift. Run again with --overwrite.")
+    gates = check_gates(job, summary, baseline.stored if baseline else None)
+    return summary | ({"gates": [gate._asdict() for gate in gates]} if gates else {})
 
 
 def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hardest: Any, suspects: Any) -> None:
@@ -141,17 +164,6 @@ def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hard
     else:
         ids = id_columns(stored_run(result).table)
         printing.say(*printing.result_lines(summary, hardest, ids, suspects))
-        if "comparison" in summary:
-            printing.say("", *printing.comparison_lines(summary["comparison"]))
+        printing.say(*change_lines(summary, stored_run(result).scored))
     for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):
         log.warning("%s", warning)
-
-
-def _limit_passed(job: JobOptions, hardness: float, baseline: Result | None) -> bool:
-    limits = {} if job.max_hardness is None else {"max_hardness": job.max_hardness}
-    if baseline and job.max_hardness_increase is not None:
-        limits["the baseline's plus max_hardness_increase"] = baseline.summary["hardness"] + job.max_hardness_increase
-    passed = {name: limit for name, limit in limits.items() if hardness > limit}
-    for name, limit in passed.items():
-        log.error("Mean hardness is %.4f, above %s (%.4f).", hardness, name, limit)
-    return bool(passed)

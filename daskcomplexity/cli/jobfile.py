@@ -15,6 +15,7 @@ _CLUSTER_KEYS = tuple(key.name for key in fields(ClusterSpec))
 _PLACES = ("kind", "scheduler", "scheduler_file")
 _PATHS = ("input", "output", "report", "export", "summary", "baseline")
 _LIMITS = ("max_hardness", "max_hardness_increase")
+_SWITCHES = ("overwrite", "fail_on_drift")
 _ANALYSIS_KEYS = tuple(name for name in SETTING_NAMES + READING_NAMES if name != "projection")
 
 
@@ -32,6 +33,11 @@ class JobOptions:
     baseline: str | None = None
     max_hardness: float | None = None
     max_hardness_increase: float | None = None
+    fail_on_drift: bool = False
+
+    @property
+    def limits_hardness(self) -> bool:
+        return self.max_hardness is not None or self.max_hardness_increase is not None
 
 
 def job_options(arguments: argparse.Namespace) -> JobOptions:
@@ -52,16 +58,18 @@ def job_options(arguments: argparse.Namespace) -> JobOptions:
     for names, kinds, cure in (
         (_PATHS, (str,), "a path in quotes"),
         (_LIMITS, (int, float), "a number"),
-        (("overwrite",), (bool,), "true or false"),
+        (_SWITCHES, (bool,), "true or false"),
     ):
         for name in names:
             if name in merged and (type(merged[name]) not in kinds or merged[name] != merged[name]):
                 raise InputError(f"{name} is {merged[name]!r}. Give {cure}.")
     if "max_hardness_increase" in merged and "baseline" not in merged:
         raise InputError("max_hardness_increase needs a result to compare with. Give it as --baseline.")
+    if merged.get("fail_on_drift") and "baseline" not in merged and arguments.command != "score":
+        raise InputError("fail_on_drift needs a result to compare with. Give it as --baseline, or use `score`.")
     date = str(merged.get("date", datetime.now(UTC).date()))
     paths = {name: merged[name].replace("{date}", date) for name in _PATHS if name in merged}
-    rest = {name: merged[name] for name in ("json", "overwrite", *_LIMITS) if name in merged}
+    rest = {name: merged[name] for name in ("json", *_SWITCHES, *_LIMITS) if name in merged}
     return JobOptions(analysis, ClusterSpec(**cluster), **paths, **rest)
 
 
@@ -73,7 +81,7 @@ def _read(path: str) -> dict[str, Any]:
         raise InputError(f"Cannot read the job file {path}: {error}. It must be TOML, such as n_radii = 12.") from None
     if misplaced := [key for key in written if key in _CLUSTER_KEYS]:
         raise InputError(f'"{misplaced[0]}" in {path} belongs in the [cluster] table. Move it there.')
-    require_known(written, (*_ANALYSIS_KEYS, *_PATHS, *_LIMITS, "overwrite", "date", "cluster"), f"key in {path} named")
+    require_known(written, (*_ANALYSIS_KEYS, *_PATHS, *_LIMITS, *_SWITCHES, "date", "cluster"), f"key in {path} named")
     if not isinstance(written.get("cluster", {}), dict):
         raise InputError(f'cluster in {path} must be a table: [cluster], then kind = "slurm" on the next line.')
     require_known(written.get("cluster", {}), _CLUSTER_KEYS, f"[cluster] key in {path} named")

@@ -10,7 +10,7 @@ from ..settings import READING_NAMES, SETTING_NAMES, Reading, Settings
 from ..version import __version__
 
 _CHOOSING = ("features", "nominal")
-_EXITS = "Exit status: 0 success, 1 failure, 2 bad input or usage, 3 a limit on hardness was passed."
+_EXITS = "Exit status: 0 success, 1 failure, 2 bad input or usage, 3 a limit on hardness was passed, or drift."
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -52,8 +52,9 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("--suspects", type=int, metavar="N", help="only the N labels likeliest to be wrong, for review")
     export.add_argument("--parts", action="store_true", help="write a folder of files, one for each chunk")
 
-    score = command("score", "measure new labelled rows against a result's rows", _store, _reading, _outputs, _cluster)
-    score.add_argument("input", metavar="INPUT")
+    score = command("score", "measure new rows against a result's rows", _store, _reading, _outputs, _cluster)
+    score.add_argument("input", metavar="INPUT", help="some or all of its rows may lack a label")
+    score.add_argument("--config", metavar="FILE.toml", help="a job file without settings; flags override it")
 
     compare = command("compare", "put results side by side, against the first")
     compare.add_argument("stores", nargs="+", metavar="RUN.zarr")
@@ -112,6 +113,7 @@ def _outputs(parser: argparse.ArgumentParser) -> None:
     add("--baseline", metavar="RUN.zarr", help="a result to compare with")
     add("--max-hardness", type=float, metavar="LIMIT", help="exit with 3 if mean hardness is above this")
     add("--max-hardness-increase", type=float, metavar="LIMIT", help="or is this much above the baseline's")
+    add("--fail-on-drift", action=argparse.BooleanOptionalAction, help="exit with 3 if the columns or labels drift")
 
 
 def _cluster(parser: argparse.ArgumentParser) -> None:

@@ -174,43 +174,6 @@ def duplicate_lines(found: dict[str, Any]) -> list[str]:
     return lines
 
 
-def comparison_lines(comparison: dict[str, Any]) -> list[str]:
-    runs = comparison["runs"]
-
-    def line(title: str, value: Any, change: Any, form: str = ".3f") -> list[str]:
-        cells = ["absent" if value(run) is None else format(value(run), form) for run in runs]
-        changes = [
-            "" if run is runs[0] or change(run["change"]) is None else f" ({change(run['change']):+{form}})"
-            for run in runs
-        ]
-        return [title, *map(str.__add__, cells, changes)]
-
-    def figure(title: str, key: str, form: str = ".3f") -> list[str]:
-        return line(title, lambda run: run[key], lambda change: change[key], form)
-
-    def each(title: str, group: str, form: str) -> list[list[str]]:
-        names = list(dict.fromkeys(name for run in runs for name in run[group]))[:20]
-        return [
-            line(title.format(n), lambda run, n=n: run[group].get(n), lambda c, n=n: c[group].get(n), form)
-            for n in names
-        ]
-
-    rows = [
-        figure("rows", "rows", ","),
-        figure("MRI ÷ chance", "mri_ratio"),
-        figure("MRI", "mri"),
-        figure("hardness", "hardness"),
-    ]
-    rows += [
-        figure("variation", "variation"),
-        *each("share in {}", "region_shares", ".1%"),
-        *each("hardness of {}", "class_hardness", ".3f"),
-    ]
-    names = [f"run {number}" for number in range(1, len(runs) + 1)]
-    stores = [f"{name}: {run['store']}" for name, run in zip(names, runs)]
-    return [*stores, "", *table(["", *names], rows), *_ho_basu_comparison(names, runs)]
-
-
 def plan_lines(plan: dict[str, Any]) -> list[str]:
     lines = [
         f"Rows: {'' if plan['rows_exact'] else 'about '}{plan['rows']:,}, with {counted(plan['columns'], 'column')}"

@@ -16,7 +16,7 @@ from ..errors import InputError, Notice, RunError
 from ..ingest.fingerprint import Fingerprint, fingerprint
 from ..ingest.selection import Selection
 from ..ingest.spooling import is_lazy, spool
-from ..measures import measures_named
+from ..measures import measures_named, with_drift
 from ..measures.base import Summary
 from ..settings import Settings
 from ..storage.faults import faults_explained
@@ -71,7 +71,7 @@ class Output:
             request.require_same(store, kept)
             if "summary" in kept or kept["layout"]["version"] == LAYOUT:
                 return Claim(store, kept, resumed=True)
-        measures = measures_named(request.settings.measures)
+        measures = measures_named(with_drift(request.settings.measures, request.reference is not None))
         own = [name for measure in measures for name in (*measure.members, *(array.name for array in measure.arrays))]
         return Claim.new(self.url, request.header(), sorted({*_COMMON_MEMBERS, *own}), replaces=self.found is not None)
 

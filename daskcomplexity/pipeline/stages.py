@@ -10,7 +10,7 @@ from ..engine.run import Run
 from ..errors import counted
 from ..ingest.copying import ingest
 from ..ingest.selection import Selection
-from ..measures import measures_named
+from ..measures import measures_named, with_drift
 from ..measures.base import Findings, Measure, Summary
 from ..search.distance import Distance
 from ..spaces.survey import survey
@@ -24,7 +24,7 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
     """`take` makes the store this run's own, which is done once the input is known to be sound."""
     with executor.stage("ingest"):
         missing = ingest(executor, run, selection, chunking, take)
-    table, measures = load_table(run.store), measures_named(run.settings.measures)
+    table, measures = load_table(run.store), measures_named(with_drift(run.settings.measures, run.scoring))
     log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
     constant = [] if run.scoring else executor.shared(survey, run).constant
     if not run.scoring:  # With this, `lookalikes` takes one pass.

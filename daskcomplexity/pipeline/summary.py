@@ -14,7 +14,8 @@ from ..engine.run import Run
 from ..errors import Notice, counted, quoted
 from ..measures import measures_named
 from ..measures.base import Findings, RowArray, Summary, Total
-from ..measures.verdict import judge
+from ..measures.drift import reason_to_doubt
+from ..measures.verdict import Verdict, judge
 from ..settings import MEASURES
 from ..storage.table import NO_LABEL, Table, load_table
 from ..storage.view import StoredRun
@@ -51,7 +52,8 @@ def summarize(executor: Executor, run: Run, findings: Sequence[Findings]) -> Sum
     summary["method"] = "exact" if all(own["method"] == "exact" for own in summary["sampling"].values()) else "sampled"
     notices = [notice for own in findings for notice in own.notices] + _conclusions(run, summary)
     if verdict := judge(run, summary, {notice.code for notice in notices}):
-        summary["verdict"] = verdict._asdict()
+        doubt = reason_to_doubt(run, summary)
+        summary["verdict"] = (Verdict("undecided", doubt) if doubt else verdict)._asdict()
     return _with_notices(summary, notices)
 
 

@@ -14,7 +14,7 @@ spec:
       podReplacementPolicy: Failed
       podFailurePolicy:
         rules:
-          # Bad input (2) and a limit on hardness (3) would be the same on a retry.
+          # Bad input (2) and drift or a limit on hardness (3) would be the same on a retry.
           - action: FailJob
             onExitCodes: {containerName: launcher, operator: In, values: [2, 3]}
           - action: Ignore

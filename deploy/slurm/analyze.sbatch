@@ -1,5 +1,6 @@
 #!/bin/bash
 # From a folder that every node shares:  sbatch analyze.sbatch [FLAGS]
+# The first time, make the baseline that job.toml names:  sbatch analyze.sbatch --date baseline
 # Near its time limit, or when pre-empted, the job stops, requeues itself and resumes.
 #
 # CHANGE: the tasks (a scheduler, a client, and the rest are workers), the time, and the memory from `plan`.

@@ -77,7 +77,8 @@ def project(local, tmp_path, monkeypatch):
     shutil.copy(local[0], "table.parquet")
     script = (DEPLOY / "slurm/analyze.sbatch").read_text()
     Path("analyze.sbatch").write_text(script.replace("--ntasks=6", "--ntasks=4"))
-    Path("job.toml").write_text((DEPLOY / "job.toml").read_text().replace('"label"', '"y"') + 'interface = "lo"\n')
+    job = re.sub(r"(?m)^(baseline|fail_on_drift) = .*", "", (DEPLOY / "job.toml").read_text())
+    Path("job.toml").write_text(job.replace('"label"', '"y"') + 'interface = "lo"\n')
     yield
     if left := slurm("squeue", "-h", "-o", "%i").split():
         slurm("scancel", *left)

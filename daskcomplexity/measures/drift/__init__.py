@@ -16,7 +16,7 @@ from .census import Census, take_census
 from .changes import Drift, percent
 from .classes import aligned_classes, class_changes
 from .columns import column_changes, steady_columns
-from .evidence import Pair, Shares
+from .evidence import Pair, Shares, bar_for
 from .labels import label_changes
 from .outside import build_fence, lie_outside
 
@@ -54,18 +54,26 @@ def _compute(executor: Executor, run: Run) -> Findings:
         marking = executor.submit(run.store, "drift.outside", _mark_chunk, [(chunk,) for chunk in table.chunks])
         drift = find_drift(before, after, seed)
         outside = _Outside(*map(sum, zip(*executor.outcomes(marking))))
-    summary, notices = drift.as_summary(), drift.notices()
-    summary["outside"] = {"rows": outside.rows, "labelled_rows": outside.labelled, "sentence": None}
-    # Rows can leave the stored data though no column changes alone, as when two columns get out of step.
-    shares = Shares(_USUALLY_OUTSIDE * before.table.rows, before.table.rows, outside.rows, table.rows)
-    if shares.now >= _TELLING_OUTSIDE and shares.surprise > Pair(before, after).split(2).bar:
-        text = (
-            f"{outside.rows:,} of the {table.rows:,} new rows ({percent(shares.now)}) lie outside the stored data, so "
-            'their scores and suggested labels are guesses. The column "outside" marks them.'
-        )
-        summary["drifted"], summary["outside"]["sentence"] = True, text
-        notices.append(Notice("drift_outside", text))
-    return Findings({"drift": summary}, notices)
+    summary, many = drift.as_summary(), outside_notice(before.table.rows, outside.rows, table.rows)
+    summary["drifted"] |= bool(many)
+    summary["outside"] = {
+        "rows": outside.rows,
+        "labelled_rows": outside.labelled,
+        "sentence": many[0].text if many else None,
+    }
+    return Findings({"drift": summary}, drift.notices() + many)
+
+
+def outside_notice(stored_rows: int, outside: int, rows: int) -> list[Notice]:
+    """Rows can leave the stored data though no column changes alone, as when two columns get out of step."""
+    shares = Shares(_USUALLY_OUTSIDE * stored_rows, stored_rows, outside, rows)
+    if shares.now < _TELLING_OUTSIDE or shares.surprise <= bar_for(2):
+        return []
+    text = (
+        f"{outside:,} of the {rows:,} new rows ({percent(shares.now)}) lie outside the stored data, so their scores "
+        'and suggested labels are guesses. The column "outside" marks them.'
+    )
+    return [Notice("drift_outside", text)]
 
 
 def _mark_chunk(task: Task, chunk: int) -> _Outside:
@@ -75,24 +83,22 @@ def _mark_chunk(task: Task, chunk: int) -> _Outside:
     return _Outside(int(outside.sum()), int(np.count_nonzero(outside & (rows.label != NO_LABEL))))
 
 
-def _withhold_verdict(run: Run, summary: Summary) -> list[Notice]:
-    """A row without neighbours has no rivals, which the counts would take for ease."""
-    if not (summary.get("verdict") and (labelled := summary["labelled_rows"])):
-        return []
+def reason_to_doubt(run: Run, summary: Summary) -> str | None:
+    """Why scored rows get no verdict. A row without neighbours has no rivals, which the counts would take for ease."""
+    if not (run.scoring and (labelled := summary["labelled_rows"])):
+        return None
     outside, isolated = summary["drift"]["outside"]["labelled_rows"] / labelled, _isolated_share(summary)
     if outside >= _MANY:
         reason = f"{percent(outside)} of the new labelled rows lie outside the stored data"
     elif isolated >= _isolated_share(StoredRun(run.reference).summary) + _MANY:
         reason = f"{percent(isolated)} of the new labelled rows have no neighbour among the stored rows"
     else:
-        return []
-    sentence = f"There is no telling how hard these rows are: {reason}, so their scores and regions are no evidence."
-    summary["verdict"] = {**summary["verdict"], "word": "undecided", "sentence": sentence}
-    return []
+        return None
+    return f"There is no telling how hard these rows are: {reason}, so their scores and regions are no evidence."
 
 
 def _isolated_share(summary: dict[str, Any]) -> float:
     return (summary.get("isolated") or 0) / summary["labelled_rows"]
 
 
-MEASURE = Measure(compute=_compute, arrays=(RowArray("outside", bool),), conclude=_withhold_verdict)
+MEASURE = Measure(compute=_compute, arrays=(RowArray("outside", bool),))

@@ -48,11 +48,6 @@ class Census:
         blocks = self.table.numeric, self.table.nominal, self.table.vectors
         return {column["name"]: place for block in blocks for place, column in enumerate(block)}
 
-    @cached_property
-    def first_half(self) -> np.ndarray:
-        """(sampled rows,) bool. What is chosen on one half is tested on the other, which shares no copy or group."""
-        return self.tally.keys % np.uint64(2) == 0
-
     def numbers(self, name: str) -> np.ndarray:
         """(sampled rows,) float64."""
         return self.tally.sample.numeric[:, self.position[name]]

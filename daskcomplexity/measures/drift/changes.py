@@ -36,7 +36,9 @@ class Drift:
 
     def as_summary(self) -> dict[str, Any]:
         def listed(changes: list[Change], subject: str) -> list[dict[str, Any]]:
-            return [{subject: own.subject, "change": own.kind, **own.figures, "sentence": own.sentence} for own in changes]
+            return [
+                {subject: own.subject, "change": own.kind, **own.figures, "sentence": own.sentence} for own in changes
+            ]
 
         return {
             "drifted": bool(self.columns or self.classes),

@@ -39,7 +39,9 @@ def aligned_classes(pair: Pair) -> Classes:
     recoded = np.array([*(position[label] for label in spelled), NO_LABEL])
     before = np.pad(old.class_rows, (0, len(position) - len(old.classes)))
     after = np.bincount(recoded[:-1], new.class_rows, len(position)).astype(np.int64)
-    return Classes(list(position), before, after, pair.before.tally.sample.label, recoded[pair.after.tally.sample.label])
+    return Classes(
+        list(position), before, after, pair.before.tally.sample.label, recoded[pair.after.tally.sample.label]
+    )
 
 
 def class_changes(pair: Pair, classes: Classes) -> list[Change]:
@@ -59,7 +61,9 @@ def _new_classes(classes: Classes, shares: Shares) -> list[Change]:
     for code in np.flatnonzero(new):
         label, rows, share = classes.labels[code], int(classes.after[code]), float(shares.now[code])
         text = f'Class "{label}" is new, with {counted(rows, "row")} ({percent(share)} of the labelled rows).'
-        changes.append(Change(label, "new_class", text, {"before": 0.0, "after": share, "rows": rows}, shares.effect[code]))
+        changes.append(
+            Change(label, "new_class", text, {"before": 0.0, "after": share, "rows": rows}, shares.effect[code])
+        )
     return changes
 
 

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import rel_entr
 
+from ...storage import ranks
 from .census import Census
 
 # What the tests of columns, of classes' shares and of labels may each risk. The bound in `surprise` is several times
 # too careful, which keeps all false alarms together near 1%.
 _RISK = 0.02
+_HALVES = 97  # The purpose of a seeded hash.
 SMALLEST_EFFECT = 0.2
 """In Cohen's h: from 50% to 60%, from 10% to 17%, or from none to 1%."""
 
@@ -52,6 +54,11 @@ class Shares(NamedTuple):
         return sum(rel_entr(hits, rows * common) + rel_entr(rows - hits, rows * (1 - common)) for hits, rows in sides)
 
 
+def bar_for(tests: float) -> float:
+    """The surprise that is beyond luck, in any one of that many tests."""
+    return float(np.log(tests / _RISK))
+
+
 @dataclass(frozen=True)
 class Pair:
     """Two tables, and the number of tests that share the risk of a false alarm."""
@@ -65,12 +72,22 @@ class Pair:
 
     @property
     def bar(self) -> float:
-        """The surprise that is beyond luck."""
-        return float(np.log(self.tests / _RISK))
+        return bar_for(self.tests)
 
     @property
     def grouped(self) -> bool:
         return self.before.table.group is not None and self.after.table.group is not None
+
+    def halves(self) -> list[np.ndarray]:
+        """(sampled rows,) bool for each table. What is chosen on one half of the rows is tested on the other.
+
+        Copies and groups stay together, unless both tables are made of the same few distinct rows.
+        """
+        old, new = self.before.tally, self.after.tally
+        distinct = np.unique(old.keys)
+        if not self.grouped and 2 * len(distinct) < len(old.keys) and np.isin(new.keys, distinct).mean() > 0.9:
+            return [ranks.rank(own.sample.row, 0, _HALVES) < 0.5 for own in (old, new)]
+        return [own.keys % np.uint64(2) == 0 for own in (old, new)]
 
     def differs(self, shares: Shares) -> Any:
         return (shares.surprise > self.bar) & (shares.effect >= SMALLEST_EFFECT)

@@ -65,7 +65,7 @@ def _likeness(
     """(sampled rows, classes) for each table, from a forest that saw the other half. NaN for a row left out."""
     from sklearn.ensemble import RandomForestClassifier
 
-    halves, random = (pair.before.first_half, pair.after.first_half), np.random.default_rng(seed)
+    halves, random = pair.halves(), np.random.default_rng(seed)
     likeness = [np.full((len(own), classes), np.nan, np.float32) for own in labels]
     for half in (True, False):
         rows = np.flatnonzero((halves[0] == half) & (labels[0] != NO_LABEL))
@@ -100,8 +100,8 @@ def _class_fit(
     instead = names[np.bincount(labels[1][marks[1] == 0]).argmax()]
     text = (
         f'The labels of class "{names[own]}" no longer fit the rows: of the rows that look most like it, '
-        f'{percent(fit.now)} have its label, against {percent(fit.was)} before. The usual label instead is "{instead}". '
-        "Check how the labels were made."
+        f"{percent(fit.now)} have its label, against {percent(fit.was)} before. The others are "
+        f'{"" if len(names) == 2 else "most often "}labelled "{instead}". Check how the labels were made.'
     )
     figures = {"before": float(fit.was), "after": float(fit.now), "instead": instead}
     return Change(names[own], "labels", text, figures, fit.effect)

@@ -11,7 +11,7 @@ from .changes import Change, percent
 from .evidence import Pair, Shares, marked
 
 _MOST_NAMED, _MOST_LISTED = 5, 100
-# The share of rows from which new levels matter: where every level has been seen repeatedly, and where new ones are usual.
+# The share of rows from which a new level matters, in a column that seldom gains one and in a column that often does.
 _NEW_IN_FIXED_SET, _NEW_IN_OPEN_SET = 0.001, 0.01
 
 
@@ -54,7 +54,7 @@ def level_changes(pair: Pair, name: str) -> list[Change]:
 
 
 def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
-    """Any sample of a column such as a postcode brings new levels, about as many as were seen just once (Good-Turing)."""
+    """Any sample of postcodes, say, has about as many rows of new levels as had a level seen once (Good-Turing)."""
     new, rare = (levels.before == 0) & (levels.after > 0), levels.before == 1
     if pair.grouped:
         holders = pd.Series(pair.before.tally.keys).groupby(levels.sampled_before).nunique()
@@ -77,7 +77,8 @@ def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
     text = (
         f'Column "{name}" has {counted(len(order), "new level")} in {percent(together.after / pair.after.table.rows)} '
         f"of the rows: {', '.join(named)}"
-        + f" and {len(order) - _MOST_NAMED:,} more, {together.after:,} rows in all" * (len(order) > _MOST_NAMED)
+        + f" and {len(order) - _MOST_NAMED:,} more, {together.after:,} rows in all"
+        * (len(order) > _MOST_NAMED)
     )
     listed = {levels.names[code]: int(levels.after[code]) for code in order[:_MOST_LISTED]}
     return Change(name, "new_levels", f"{text}.", {"rows": int(together.after), "levels": listed}, together.effect)
@@ -94,7 +95,9 @@ def _shares(pair: Pair, name: str, levels: Levels) -> Change | None:
     order = [code for code in order if pair.holds_for_groups(*levels.marks(np.arange(len(known)) == code))]
     if not order:
         return None
-    listed = {levels.names[code]: {"before": float(shares.was[code]), "after": float(shares.now[code])} for code in order}
+    listed = {
+        levels.names[code]: {"before": float(shares.was[code]), "after": float(shares.now[code])} for code in order
+    }
     moves = [f'"{level}" from {percent(own["before"])} to {percent(own["after"])}' for level, own in listed.items()]
     text = f'Column "{name}" has another mix of levels: {", ".join(moves[:3])}{", among others" * (len(moves) > 3)}.'
     return Change(name, "level_shares", text, {"levels": listed}, shares.effect[order[0]])
@@ -102,7 +105,7 @@ def _shares(pair: Pair, name: str, levels: Levels) -> Change | None:
 
 def _mix(pair: Pair, name: str, levels: Levels) -> Change | None:
     """Many small levels can move together. Those that gained in one half of the samples are tested in the other."""
-    halves, size = (pair.before.first_half, pair.after.first_half), len(levels.names)
+    halves, size = pair.halves(), len(levels.names)
     was, now = (
         np.bincount(codes[half], minlength=size) / max(half.sum(), 1)
         for codes, half in zip((levels.sampled_before, levels.sampled_after), halves)

@@ -61,11 +61,12 @@ def number_change(pair: Pair, name: str) -> Change | None:
     if pair.after.tally.low[place] == pair.after.tally.high[place]:
         return change("constant", f"is now {number(now)} in every row that has a value.")
     (offset, offset_misfit), (factor, factor_misfit) = _as_shift(old, new), _as_scale(old, new)
-    if factor_misfit < min(offset_misfit, 1):
-        what = f"has changed scale: its values are about {factor:.3g} times what they were{medians}. Check its units."
+    if factor_misfit < 1 and factor_misfit <= offset_misfit:
+        times = number(float(f"{factor:.2g}"))
+        what = f"has changed scale: its values are about {times} times what they were{medians}. Check its units."
         return change("scale", what, factor=factor)
     if offset_misfit < 1:
-        what = f"has shifted {'up' if offset > 0 else 'down'} by about {number(abs(offset))}{medians}."
+        what = f"has shifted {'up' if offset > 0 else 'down'} by about {number(float(f'{abs(offset):.3g}'))}{medians}."
         return change("shift", what, offset=offset)
     side, shares = "at or below", (gap.was, gap.now)
     if gap.now < gap.was:
@@ -82,18 +83,18 @@ def _as_shift(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
 
 
 def _as_scale(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
-    """The same for a factor. Zeros, which may be most of a column, are the same in any unit."""
+    """The same for a factor, or a flipped sign. Zeros, which may be most of a column, are the same in any unit."""
     if not (old.any() and new.any()) or abs(np.mean(old == 0) - np.mean(new == 0)) > 0.1:
         return 1.0, np.inf
     was, now = _quantiles(old[old != 0], _QUANTILES), _quantiles(new[new != 0], _QUANTILES)
-    far_from_zero = np.abs(was) >= np.median(np.abs(was))
-    fits = []
-    for ordered in (was, was[::-1]):  # A negative factor reverses the order.
-        factor = float(np.median((now / ordered)[far_from_zero if ordered is was else far_from_zero[::-1]]))
-        if (factor > 0) == (ordered is was):
-            # A sign is said to have flipped only where that is clear: a symmetric column fits either way.
-            fits.append((factor, _misfit(was, factor * ordered, now) * (1 if factor > 0 else 3)))
-    return min(fits, key=lambda fit: fit[1], default=(1.0, np.inf))
+    factor = float(np.exp(np.median(np.log(np.sort(np.abs(now)) / np.sort(np.abs(was))))))
+    # A heavy tail's quantiles are uncertain, so large values are compared by their logarithms.
+    was, same, flipped, now = np.arcsinh(
+        np.stack([was, factor * was, -factor * was[::-1], now]) / np.median(np.abs(now))
+    )
+    if (misfit := _misfit(was, same, now)) < 1 or abs(factor - 1) > 0.1:
+        return factor, misfit
+    return -factor, 0.0 if _misfit(was, flipped, now) < 1 else np.inf
 
 
 def _misfit(was: np.ndarray, expected: np.ndarray, now: np.ndarray) -> float:
@@ -145,7 +146,7 @@ def vector_change(pair: Pair, name: str) -> Change | None:
     if gap and abs(now - was) > 0.05 * was:
         text = f'The vectors in column "{name}" have changed length, from a median of {number(was)} to {number(now)}.'
         return Change(name, "scale", f"{text} Check how they were made.", {"before": was, "after": now}, gap.effect)
-    halves = pair.before.first_half, pair.after.first_half
+    halves = pair.halves()
     fitted = [own[half & ~np.isnan(length)] for own, half, length in zip((before, after), halves, lengths)]
     if not all(map(len, fitted)):
         return None

@@ -49,7 +49,9 @@ def lie_outside(fence: Fence, table: Table, rows: Rows) -> np.ndarray:
         outside |= fence[f"unseen_{place}"].take(codes, mode="clip")
     for number, block in enumerate(blocks):
         if f"reach_{number}" in fence:
-            centre, scale, landmarks, reach = (fence[f"{own}_{number}"] for own in ("centre", "scale", "marks", "reach"))
+            centre, scale, landmarks, reach = (
+                fence[f"{own}_{number}"] for own in ("centre", "scale", "marks", "reach")
+            )
             outside |= _to_nearest(_scaled(block, centre, scale), landmarks) > reach
     return outside
 

@@ -1,0 +1,45 @@
+"""What has changed, as plain text: runs side by side, drift, and the gates."""
+
+from typing import Any
+
+from ..answers.comparison import side_by_side
+from .printing import table
+
+_MOST_CHANGES = 12
+
+
+def comparison_lines(comparison: dict[str, Any]) -> list[str]:
+    runs = comparison["runs"]
+    names = [f"run {number}" for number in range(1, len(runs) + 1)]
+    return [
+        *(f"{name}: {run['store']}" for name, run in zip(names, runs)),
+        "",
+        *table(["", *names], side_by_side(runs)),
+    ]
+
+
+def change_lines(summary: dict[str, Any], scored: bool) -> list[str]:
+    """Nothing for a job that has no baseline, stored run or gate."""
+    lines = ["", *comparison_lines(summary["comparison"])] if "comparison" in summary else []
+    for key, earlier in (
+        ("drift", "the stored rows" if scored else "the baseline"),
+        ("baseline_drift", "the baseline"),
+    ):
+        lines += ["", *_drift_lines(summary[key], earlier)] if key in summary else []
+    gates = [f"{'FAILED' if own['failed'] else 'Passed'}: {own['sentence']}" for own in summary.get("gates", [])]
+    return lines + ["", *gates] * bool(gates)
+
+
+def _drift_lines(drift: dict[str, Any], earlier: str) -> list[str]:
+    if not drift["drifted"]:
+        return [
+            f"No drift from {earlier}: no change is both beyond luck and large enough to matter.",
+            *drift["unchecked"],
+        ]
+    lines = [f"Drift from {earlier}:"]
+    for part in ("classes", "columns"):
+        lines += [f"- {change['sentence']}" for change in drift[part][:_MOST_CHANGES]]
+        more = len(drift[part]) - _MOST_CHANGES
+        lines += [f"- Further changes in {part}: {more:,}. --summary lists them all."] * (more > 0)
+    outside = drift.get("outside", {}).get("sentence")
+    return lines + [f"- {outside}"] * bool(outside) + drift["unchecked"]
