@@ -82,6 +82,7 @@ def points_between(label: np.ndarray, random: np.random.Generator) -> tuple[np.n
     _, starts, sizes = np.unique(label[order], return_index=True, return_counts=True)
     start, size = np.repeat(starts, sizes), np.repeat(sizes, sizes)
     step = random.integers(1, np.maximum(size, 2))
+    place: np.ndarray = start + (np.arange(len(label)) - start + step) % size
     other = np.empty(len(label), np.int64)
-    other[order] = order.take(start + (np.arange(len(label)) - start + step) % size)
+    other[order] = order[place]
     return other, random.random(len(label))
