@@ -1,5 +1,6 @@
 """The 22 standard measures against pymfe and problexity. --data is the folder of the KEEL datasets."""
 
+import inspect
 import os
 import resource
 import subprocess
@@ -10,83 +11,96 @@ import numpy as np
 from common import run_parts, wavy, write_parquet
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "DASK_NUM_WORKERS": "1"}
-LOAD = "import sys, numpy as np; X, y = np.load(sys.argv[1]).values()\n"
-OURS = LOAD + "import daskcomplexity as dc; dc.analyze(X, y, measures='ho_basu')"
-PEERS = {
-    "pymfe": LOAD + "from pymfe.mfe import MFE; MFE(groups=['complexity'], random_state=0).fit(X, y).extract()",
-    "problexity": LOAD + "import problexity; problexity.ComplexityCalculator().fit(X, y)",
+# Each program defines measure(argument). It is called on a small table first, which loads what it imports or compiles.
+PROGRAM = """
+import sys, time, numpy as np
+{}
+measure(sys.argv[1])
+print(time.process_time(), flush=True)
+measure(sys.argv[2])
+"""
+OURS = "import daskcomplexity as dc; measure = lambda file: dc.analyze(file, label='y', space='pca', measures={!r})"
+ON_ARRAYS = {
+    "ours": ("import daskcomplexity as dc", "dc.analyze({}, measures='ho_basu')"),
+    "pymfe": ("from pymfe.mfe import MFE", "MFE(groups=['complexity'], random_state=0).fit({}).extract()"),
+    "problexity": ("import problexity", "problexity.ComplexityCalculator().fit({})"),
 }
-# Where pymfe follows the definitions: its name for each measure, and how to take our value from its values.
+MOST_SECONDS = 75
+# Where pymfe follows the definitions, and how to take our value from its values.
 SOUND = {
-    "F1": ("f1", np.nanmin),
-    **{name: (name.lower(), np.mean) for name in ("F2", "F3", "N1", "N3", "LSC", "T2", "T3", "T4", "C2")},
-    "C1": ("c1", lambda entropy: 1 - entropy),
+    "F1": np.nanmin,
+    **dict.fromkeys(("F2", "F3", "N1", "N3", "LSC", "T2", "T3", "T4", "C2"), np.mean),
+    "C1": lambda entropy: 1 - entropy,
 }
 
 
 class Cost(NamedTuple):
-    seconds: float
+    """CPU seconds of the measured call and of the whole process, and its peak memory."""
+
+    call: float
+    process: float
     megabytes: float
     finished: bool
 
 
-def cost(program, argument, most_seconds=resource.RLIM_INFINITY):
-    """The CPU time and peak memory of a fresh process, with its imports. It is stopped after `most_seconds` of CPU."""
+def cost(definition, small, table, most_seconds=resource.RLIM_INFINITY):
     process = subprocess.Popen(
-        [sys.executable, "-W", "ignore", "-c", program, argument],
+        [sys.executable, "-W", "ignore", "-c", PROGRAM.format(definition), small, table],
         env={**os.environ, **ONE_THREAD},
+        stdout=subprocess.PIPE,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (most_seconds, most_seconds)),
     )
+    start_up = float(process.stdout.read())
     _, status, usage = os.wait4(process.pid, 0)
     if os.WIFEXITED(status) and status:
-        raise SystemExit(f"This failed: {program}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, not status)
+        raise SystemExit(f"This failed: {definition}")
+    seconds = usage.ru_utime + usage.ru_stime
+    return Cost(seconds - start_up, seconds, usage.ru_maxrss / 1000, not status)
 
 
 def show(name, found, ours):
-    line = f"{name:12}{found.seconds:7.1f} s of CPU{found.megabytes:7.0f} MB"
+    line = f"{name:12}{found.call:7.1f} s of CPU,{found.process:7.1f} s with start-up,{found.megabytes:6.0f} MB"
     if found is not ours:
-        line += f"   ours ÷ this: CPU {ours.seconds / found.seconds:.2f}, memory {ours.megabytes / found.megabytes:.2f}"
-    print(line + "   (stopped, so it needs more than this)" * (not found.finished))
+        line += "   ours ÷ these: " + ", ".join(f"{own / other:.2f}" for own, other in zip(ours[:3], found))
+    print(line + "   (stopped, so it needs more)" * (not found.finished))
 
 
 def peers(data, scratch):
     """5,000 × 20. The target is a fifth of the better peer's CPU and half of its memory."""
-    np.savez(scratch / "warm.npz", *wavy(100, 20))
-    np.savez(scratch / "table.npz", *wavy(5000, 20))
-    cost(OURS, scratch / "warm.npz")  # Compiles the kernels, if they are not cached.
-    show("ours", ours := cost(OURS, scratch / "table.npz"), ours)
-    for name, program in PEERS.items():
-        show(name, cost(program, scratch / "table.npz", most_seconds=round(8 * ours.seconds)), ours)
+    np.savez(small := scratch / "small.npz", *wavy(100, 20))
+    np.savez(table := scratch / "table.npz", *wavy(5000, 20))
+    costs = {}
+    for name, (imports, call) in ON_ARRAYS.items():
+        definition = f"{imports}; measure = lambda file: {call.format('*np.load(file).values()')}"
+        costs[name] = cost(definition, small, table, MOST_SECONDS)
+        show(name, costs[name], costs["ours"])
 
 
 def large(data, scratch):
     """6,000,000 × 5, from Parquet. The target is less CPU than the papers' measures take, in the same memory."""
-    path = write_parquet(scratch / "table.parquet", 6_000_000)
-    program = "import sys, daskcomplexity as dc; dc.analyze(sys.argv[1], label='y', space='pca', measures={!r})"
-    show("ours", ours := cost(program.format("ho_basu"), path), ours)
-    show("the papers'", cost(program.format(("mrca", "variation")), path), ours)
+    files = write_parquet(scratch / "small.parquet", 500), write_parquet(scratch / "table.parquet", 6_000_000)
+    show("ours", ours := cost(OURS.format("ho_basu"), *files), ours)
+    show("the papers'", cost(OURS.format(("mrca", "variation")), *files), ours)
 
 
 def agreement(data, scratch):
-    """The MRCA paper's five datasets. Each cell is our value, and how far pymfe's is above it."""
+    """The MRCA paper's five datasets: our value of each measure, and how far pymfe's is above it."""
     # Imported here, since a child's peak memory starts from its parent's.
-    import pandas as pd
     from papers import FIVE, keel
-    from pymfe.mfe import MFE
+    from pymfe.complexity import MFEComplexity
 
     import daskcomplexity as dc
 
-    found = {}
     for dataset in FIVE:
         X, y = keel(data, dataset)
         ours = dc.analyze(X, y, measures="ho_basu").ho_basu["value"]
-        peer = MFE(groups=["complexity"], features=[own for own, _ in SOUND.values()], summary=None, random_state=0)
-        theirs = dict(zip(*peer.fit(X, y).extract()))
-        found[dataset] = {
-            name: f"{ours[name]:.4g} ({value(theirs[own]) - ours[name]:+.0e})" for name, (own, value) in SOUND.items()
-        }
-    print(pd.DataFrame(found).to_string())
+        # Its functions are called one by one, since MFE.fit would first prepare for all its other measures.
+        known, cells = {"N": X, "y": y, **MFEComplexity.precompute_norm_dist_mat(X)}, []
+        for name, value in SOUND.items():
+            function = getattr(MFEComplexity, f"ft_{name.lower()}")
+            theirs = function(**{key: known[key] for key in inspect.signature(function).parameters if key in known})
+            cells.append(f"{name} {ours[name]:.4g} ({value(theirs) - ours[name]:+.0e})")
+        print(f"{dataset}: {', '.join(cells)}")
 
 
 if __name__ == "__main__":
