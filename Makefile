@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-deploy bench
+.PHONY: demo test lint test-lowest test-deploy bench
 
 # An old pip takes minutes to find a boto3 that suits s3fs.
 .venv/installed: pyproject.toml
@@ -25,6 +25,16 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The demo, with every measure and output, on the lowest version of each dependency. Those need Python 3.11 or 3.12.
+test-lowest:
+	$(PYTHON) -m venv .tools/lowest
+	$(PYTHON) tests/deploy/lowest.py >.tools/lowest/constraints.txt
+	.tools/lowest/bin/pip install --quiet --upgrade pip
+	.tools/lowest/bin/pip install --quiet --no-compile --constraint .tools/lowest/constraints.txt --editable '.[s3,http,delta,hpc]'
+	NUMBA_CACHE_DIR=.tools/lowest/compiled .tools/lowest/bin/daskcomplexity demo --workers 1 --overwrite --output .tools/lowest/run.zarr \
+		--measures $$(.tools/lowest/bin/python -c 'from daskcomplexity.settings import MEASURES; print(*MEASURES)') \
+		--report .tools/lowest/report.html --export .tools/lowest/rows.parquet
 
 test-deploy: .venv/installed-test
 	tests/deploy/run.sh
