@@ -1,5 +1,6 @@
 """From a part's batches to pieces in the working area, with the evidence on what each column is."""
 
+import io
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,18 +63,11 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> dict[str, Any]:
 
 
 def _write(task: Task, name: str, columns: dict[str, pa.Array]) -> None:
-    record = pa.record_batch(columns)
-    # Measured first, since a buffer that grows would be copied many times over.
-    sink = pa.MockOutputStream()
-    _stream(record, sink)
-    buffer = pa.allocate_buffer(sink.size())
-    _stream(record, pa.FixedSizeBufferWriter(buffer))
-    task.store.work.write(name, [buffer.to_pybytes()])
-
-
-def _stream(record: pa.RecordBatch, sink: pa.NativeFile) -> None:
+    # Unlike Arrow's own buffer, this one gives its bytes away without a copy.
+    record, sink = pa.record_batch(columns), io.BytesIO()
     with pa.ipc.new_stream(sink, record.schema) as writer:
         writer.write_batch(record)
+    task.store.work.write(name, [sink.getvalue()])
 
 
 def _feature(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:

@@ -134,10 +134,12 @@ def _by_arrow(block: str, shape: Shape) -> pa.Table | None:
     width = len(shape.names)
     if len(_rows_like(table.columns[width:], [""] * (shape.cells - width), len(table))) < len(table):
         return None
-    if shape.named and len(_rows_like(table.columns, shape.names, len(table))):
-        return None
-    if len(blank := _rows_like(table.columns, [""] * width, len(table))):
-        table = table.take(np.delete(np.arange(len(table)), blank))
+    first = pc.utf8_trim_whitespace(table.column(0))
+    if pc.any(pc.is_in(first, pa.array(["", shape.names[0]]))).as_py():
+        if shape.named and len(_rows_like(table.columns, shape.names, len(table))):
+            return None
+        blank = _rows_like(table.columns, [""] * width, len(table))
+        table = table.take(np.delete(np.arange(len(table)), blank)) if len(blank) else table
     return pa.table(table.columns[:width], shape.names)
 
 
