@@ -17,6 +17,7 @@ from scipy import sparse
 
 import daskcomplexity as dc
 from daskcomplexity import InputError, limits
+from daskcomplexity.cli import main
 from daskcomplexity.ingest.readers import lines, open_source, spread
 from daskcomplexity.settings import Reading
 
@@ -94,6 +95,7 @@ def test_json_lines(tmp_path, monkeypatch):
     "text, message",
     [
         ('{"a": 1}\n{"a": 2\n{"a": 3}\n', "Line 2 .* not a whole JSON object"),
+        ('{"a": 1}\n2\n', "Line 2 .* not a whole JSON object"),
         ('{"a": 1}\n[2]\n', "Line 2 .* not a whole JSON object"),
         ('[{"a": 1, "y": 0}, {"a": 2, "y": 1}]', "Line 1 .*lines=True"),
         ('[\n {"a": 1, "y": 0},\n {"a": 2, "y": 1}\n]', "Line 1 .*lines=True"),
@@ -137,6 +139,12 @@ def test_new_libsvm_rows_may_lack_the_first_and_the_last_feature(tmp_path):
     (tmp_path / "new").write_text("0 1:7\n1 1:8\n")
     table = stored_like(tmp_path / "old", tmp_path / "new", {})
     assert (cells(table), table.attrs["codes"]) == ([[0, 7, 0, 0], [0, 8, 0, 1]], ["sparse_input"])
+
+
+def test_plan_says_that_sparse_input_is_made_dense(tmp_path, capsys):
+    (tmp_path / "t.svm").write_text("".join(f"{k % 2} 1:{k} 3:{k % 5}\n" for k in range(60)))
+    assert main(["plan", str(tmp_path / "t.svm"), "--measures=variation"]) == 0
+    assert "sparse, and is made dense: 180 values" in capsys.readouterr().out
 
 
 def test_what_is_known_to_pass_a_limit_is_refused_on_opening(tmp_path, monkeypatch):

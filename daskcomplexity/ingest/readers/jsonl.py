@@ -61,7 +61,6 @@ def _next_line(file: File, offset: int) -> int:
 def _parse(block: str, lines_above: int) -> pa.Table:
     data = block.encode()
     options = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-    # Arrow can crash on a line that holds only null, so it gets the blocks that start with an object.
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         if block.lstrip().startswith("{"):
             table = arrow_json.read_json(pa.BufferReader(data), options)
