@@ -1,0 +1,107 @@
+"""Steps overlap, passes reduce in a tree, and how work is cut changes no result."""
+
+import hashlib
+import threading
+import tracemalloc
+
+import dask
+import naive
+import numpy as np
+import pytest
+from helpers import analyze, arrays, assert_identical, small_blocks, wavy
+
+from daskcomplexity import Settings
+from daskcomplexity.engine.executor import Executor
+from daskcomplexity.engine.folding import Fold, added, fold_now
+from daskcomplexity.pipeline.sizing import memory_per_thread
+from daskcomplexity.search import count
+from daskcomplexity.storage.lifecycle import Claim
+
+
+def test_a_pass_has_a_task_for_each_chunk_and_a_fixed_order(tmp_path):
+    store, values = Claim.new(str(tmp_path), {}, [], False).store, np.random.default_rng(0).standard_normal(200)
+    what = Fold(lambda chunk: [{"sum": values[chunk]}], added)
+    found = fold_now(Executor(lambda: None), store, "pass", 200, what)["sum"]
+    edges = np.linspace(0, 200, 129).astype(int)
+    assert found == sum(sum(values[start:stop]) for start, stop in zip(edges, edges[1:]))
+    assert store.work.progress()["pass.chunks"] == (200, 200)
+
+
+def test_the_two_spaces_are_counted_side_by_side(monkeypatch):
+    both, climb = threading.Barrier(2, timeout=60), count._climb
+
+    def meeting(*arguments):
+        both.wait()
+        return climb(*arguments)
+
+    monkeypatch.setattr(count, "_climb", meeting)
+    with dask.config.set(num_workers=2):
+        analyze(*wavy(100))
+    assert not both.broken
+
+
+def test_dask_sees_named_steps_and_their_dependencies(client):
+    from distributed.diagnostics.plugin import SchedulerPlugin
+
+    class Edges(SchedulerPlugin):
+        name, seen = "edges", set()
+
+        def update_graph(self, scheduler, *, tasks, **_):
+            states = [scheduler.tasks[key] for key in tasks if key in scheduler.tasks]
+            self.seen |= {(own.prefix.name, other.prefix.name) for own in states for other in own.dependencies}
+
+    client.register_plugin(Edges())
+    analyze(*wavy(300), client=client)
+    edges = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.plugins["edges"].seen))
+    assert {("count_probe", "index_order_probe"), ("measures_shell", "count_shell")} <= set(map(tuple, edges))
+
+
+def grid(rows):
+    """Whole numbers in spaces without PCA, so that no CPU's rounding can move a count."""
+    values = np.random.default_rng(0).integers(0, 40, (rows, 3))
+    return values, (values.sum(axis=1) + np.arange(rows) % 9) // 30 % 2
+
+
+GRID = {"n_components": None, "standardize": False, "method": "sampled"}
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    return analyze(*grid(12_000), **GRID)
+
+
+def test_sampled_counts_are_those_of_release_0_1_0(sampled):
+    counts = np.array(list(arrays(sampled, ("neighbors", "rivals")).values()))
+    assert sampled.summary["method"] == "sampled"
+    assert hashlib.sha256(counts.tobytes()).hexdigest()[:16] == "6a8e3803a7860b50"
+    assert sampled.summary["variation"] == pytest.approx(0.2093218487094062, rel=1e-12)
+
+
+def test_finer_slices_give_the_same_bits(sampled, monkeypatch):
+    slices, climb = [], count._climb
+    monkeypatch.setattr(count, "_LEAST_WORK", 4e6)
+    monkeypatch.setattr(count, "_climb", lambda *arguments: slices.append(1) or climb(*arguments))
+    found = analyze(*grid(12_000), **GRID)
+    assert len(slices) > 20 and found.summary == sampled.summary
+    assert_identical(sampled, found)
+
+
+def test_score_on_a_sampled_store(sampled):
+    X, y = grid(12_000)
+    new, new_y = X[:300] + 0.25, 1 - y[:300]
+    found = arrays(sampled.score(new, new_y), ("mri", "mri_error", "neighbors"))
+    distances = naive.probe_distances(X, new, n_components=None, standardize=False)
+    exact = naive.counts(distances, y, sampled.radii[0], 30, new_y)
+    error = found["mri"] - naive.mri(naive.profile(*exact))
+    assert 0 < np.sqrt(np.mean(error**2)) < 0.005 and np.mean(np.abs(error) <= 2 * found["mri_error"]) >= 0.9
+    assert found["neighbors"].sum() == pytest.approx(exact[0].sum(), rel=0.02)
+
+
+def test_the_memory_that_plan_states_covers_the_measured_peak(sampled):
+    X, y = wavy(140_000, 2)  # Over a chunk, where the figure levels off.
+    with small_blocks(131_072, 128), dask.config.set(num_workers=1):
+        tracemalloc.start()
+        analyze(X, y, measures="mrca")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak <= memory_per_thread(140_000, 2, Settings(measures="mrca", space="pca")) <= 4 * peak
