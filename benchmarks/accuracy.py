@@ -5,16 +5,16 @@ import time
 import dask
 import numpy as np
 import pandas as pd
-from common import run_parts, wavy
+from common import PAPERS, run_parts, wavy
 
 import daskcomplexity as dc
 
 
 def against_exact(title, *table, **options):
     began = time.perf_counter()
-    exact = dc.analyze(*table, method="exact", **options)
+    exact = dc.analyze(*table, method="exact", **PAPERS, **options)
     middle = time.perf_counter()
-    sampled = dc.analyze(*table, method="sampled", **options)
+    sampled = dc.analyze(*table, method="sampled", **PAPERS, **options)
     seconds = f"{middle - began:.0f} s exact, {time.perf_counter() - middle:.0f} s sampled"
     error, stated, same = dask.compute(sampled.mri - exact.mri, sampled.mri_error, sampled.region == exact.region)
     rms, off = np.sqrt(np.mean(error**2)), lambda key: sampled.summary[key] / exact.summary[key] - 1

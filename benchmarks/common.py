@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 warnings.simplefilter("ignore")
 COMMAND = [sys.executable, "-m", "daskcomplexity"]
+PAPERS = {"measures": ("mrca", "variation"), "space": "pca"}
 
 
 def wavy(rows, columns=5, seed=0, kind="normal"):

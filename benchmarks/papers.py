@@ -46,7 +46,7 @@ def mrca_tables(data, scratch):
         tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, ccp_alpha=0.002, random_state=0)
         predicted = cross_val_predict(tree, probe, y, cv=KFold(10, shuffle=True, random_state=0))
         for coverage in (0.05, 0.10, 0.15):
-            result = dc.analyze(X, y, measures="mrca", standardize=False, coverage=coverage)
+            result = dc.analyze(X, y, measures="mrca", space="pca", standardize=False, coverage=coverage)
             for count in (3, 4, 5):
                 found = (result if count == 3 else result.recluster(count)).evaluate(predicted)
                 correlations.append({"regions": count, "coverage": coverage, **found["correlation"]})
@@ -135,7 +135,7 @@ def flipped_labels(data, scratch):
         (X, y), rng, scores = keel(data, name), np.random.default_rng(seed), {}
         flipped = rng.random(len(y)) < 0.05
         noisy = np.where(flipped, (y + rng.integers(1, y.max() + 1, len(y))) % (y.max() + 1), y)
-        for method, find in zip(seconds, (lambda X, y: dc.analyze(X, y, measures="mrca"), disagreement, cleanlab)):
+        for method, find in zip(seconds, (lambda X, y: dc.analyze(X, y, measures="mrca", space="pca"), disagreement, cleanlab)):
             began = time.process_time()
             scores[method] = find(X, noisy)
             seconds[method] += (time.process_time() - began) / 3

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from common import measure, wavy
+from common import PAPERS, measure, wavy
 
 SECONDS, BYTES = 60, 16e9
 ROWS = (5_000, 16_000, 50_000)
@@ -15,7 +15,7 @@ def run_tool(tool, rows):
     if tool == "daskcomplexity":
         import daskcomplexity as dc
 
-        dc.analyze(X, y)
+        dc.analyze(X, y, **PAPERS)
     elif tool == "pymfe":
         from pymfe.mfe import MFE
 

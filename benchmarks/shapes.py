@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import PAPERS
 
 # Rows, columns, classes, and the file's format.
 CASES = {
@@ -51,9 +52,9 @@ def measure(path):
 
     warnings.simplefilter("ignore")
     dask.config.set(num_workers=1)
-    dc.analyze(np.random.default_rng(0).random((300, 8)), np.arange(300) % 2)
+    dc.analyze(np.random.default_rng(0).random((300, 8)), np.arange(300) % 2, **PAPERS)
     baseline, began = peak_megabytes(), time.process_time()
-    dc.analyze(path, label=-1)
+    dc.analyze(path, label=-1, **PAPERS)
     print(json.dumps([time.process_time() - began, peak_megabytes(), baseline]))
 
 

@@ -132,8 +132,16 @@ class Files:
 
     def remove(self, key: str) -> None:
         """Remove an object or a folder, if the storage allows it. Nothing that we compute depends on that."""
+        self._remove(self.path(key))
+
+    def remove_all(self, keys: Sequence[str]) -> None:
+        """Remove several objects; an object store takes them in one request."""
+        if keys:
+            self._remove([self.path(key) for key in keys])
+
+    def _remove(self, paths: str | list[str]) -> None:
         try:
-            patiently(lambda: self.fs.rm(self.path(key), recursive=True))
+            patiently(lambda: self.fs.rm(paths, recursive=isinstance(paths, str)))
         except (FileNotFoundError, PermissionError):
             pass
         except OSError as error:
