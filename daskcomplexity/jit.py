@@ -1,25 +1,47 @@
 """The compiler's options, set once."""
 
+import os
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from glob import escape, glob
 from typing import Any
 
+import locket
 import numba
 from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
 
 _CPU = numba.config.CPU_NAME or binding.get_host_cpu_name()
 _FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 
 
 def jit(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, and cache the machine code."""
-    # numba numbers a function's cache files without a lock, so two kinds of node that share a folder could load each
-    # other's code. The files are named after the function.
+    """Compile a function that Python calls, once for a machine, and cache the machine code."""
+    # Two kinds of node may share a folder, and must not load each other's code. The files are named after the function.
     function.__qualname__ += f"_{zlib.crc32(f'{_CPU}{_FEATURES}'.encode()):08x}"
     try:
-        return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+        compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
     except RuntimeError:  # Neither the package nor the home folder can be written to.
         return numba.njit(nogil=True, error_model="numpy")(function)
+    lock = os.path.join(compiled.stats.cache_path, f"{function.__qualname__}.lock")
+    compiled.compile = partial(_one_at_a_time, compiled.compile, lock)
+    return compiled
+
+
+def _one_at_a_time(compile: Callable[[Any], Any], lock: str, signature: Any) -> Any:
+    """While one worker compiles, the others wait, and then find its code in the cache."""
+    with global_compiler_lock, ExitStack() as stack:
+        with suppress(OSError, locket.LockError):  # Not every shared disk has locks.
+            stack.enter_context(locket.lock_file(lock, timeout=120))
+        return compile(signature)
+
+
+def is_cached(compiled: Any) -> bool:
+    """Whether this machine has compiled the function before."""
+    pattern = f"{escape(compiled.stats.cache_path or '')}/*.{compiled.py_func.__qualname__}-*.nbi"
+    return bool(compiled.signatures or glob(pattern))
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -55,6 +55,11 @@ class ClusterSpec:
             raise InputError(f'memory_limit is {self.memory_limit!r}. Give a size such as "2GB".') from None
 
     @property
+    def unasked(self) -> bool:
+        """Nothing was said of a cluster, here or in the environment."""
+        return self == ClusterSpec(worker_timeout=self.worker_timeout) and not self.address
+
+    @property
     def address(self) -> str | None:
         """Asking for a cluster of our own overrides the environment's."""
         asked = self.kind or self.scheduler_file or self.workers

@@ -29,17 +29,19 @@ _MOST_GROUPS = 128
 class Executor:
     """Runs the steps of one run, on the client that `connect` gives, or on local threads where it gives None.
 
-    A step's name is its stage, a dot and more, such as "count.probe".
+    A step's name is its stage, a dot and more, such as "count.probe". `only_if_large` says that the client is worth
+    starting only for a large table.
     """
 
-    def __init__(self, connect: Callable[[], Client | None]) -> None:
-        self._connect, self._tracker, self._lock = connect, Tracker(), threading.RLock()
+    def __init__(self, connect: Callable[[], Client | None], only_if_large: bool = False) -> None:
+        self.only_if_large = only_if_large
+        self._connect, self.tracker, self._lock = connect, Tracker(), threading.RLock()
         self._backend: OnClient | OnThreads | None = None
         self._shared: dict[Any, Future[Any]] = {}
         self._unawaited: list[Step[Any]] = []
         self.resuming = False
         self.seconds: dict[str, float] = defaultdict(float)
-        """The time that tasks have taken, by stage."""
+        """The time that tasks have taken, by step."""
         self.costs: dict[str, Any] = {}
         """What counting has cost, by space, for `plan` and the benchmarks."""
 
@@ -47,6 +49,11 @@ class Executor:
     def client(self) -> Client | None:
         """Asked for on first need, so that bad input or a finished store starts no cluster."""
         return self._connect()
+
+    def prefer_threads(self) -> None:
+        """The work is small, so start no client that was not asked for."""
+        if self.only_if_large and "client" not in vars(self):
+            self.client = None
 
     @contextmanager
     def working(self) -> Iterator[OnClient | OnThreads]:
@@ -87,7 +94,7 @@ class Executor:
         gate = self._gate(name, after)
         inputs = [[*([part.step.tasks[k] for k in part.numbers] for part in own), *gate] for own in parts]
         calls = [Call(function, Task(store, f"{name}/{k}"), step.size, own) for k, own in enumerate(arguments)]
-        with self._tracker.track(name, step.size * (self.client is None)) as advance:
+        with self.tracker.track(name, step.size * (self.client is None)) as advance:
             step.tasks = self._backend.start(name, calls, inputs, -1 if filler else 0, advance)
         with self._lock:
             self._unawaited.append(step)
@@ -107,13 +114,13 @@ class Executor:
                 self.outcomes(earlier)
             tasks = step.tasks
             if not all(isinstance(task, Finished) for task in tasks):
-                with self._tracker.track(step.name, step.size) as advance:
+                with self.tracker.track(step.name, step.size) as advance:
                     tasks = self._backend.finish(tasks, advance)
             with self._lock:
                 if not step.finished:
                     step.tasks, step.finished = tasks, True
                     self._unawaited.remove(step)
-                    self.seconds[step.name.partition(".")[0]] += sum(task.seconds for task in tasks)
+                    self.seconds[step.name] += sum(task.seconds for task in tasks)
         return [task.outcome for task in step.tasks]
 
     def step(
@@ -129,7 +136,7 @@ class Executor:
             return self.outcomes(self.submit(store, name, function, arguments, after))
 
     def once(self, store: Store, name: str, function: Callable[[], T], kind: Any = None) -> T:
-        """Do small work on the client, unless an earlier run did. `kind` is its type, where `function` declares none."""
+        """Do small work on the client, unless an earlier run did. `kind` is its type, if `function` declares none."""
 
         def as_task(task: Task) -> T:
             return function()
@@ -147,9 +154,9 @@ class Executor:
         bound = [partial(_with_inputs, partial(call[0], *call[1:count])) for call, count in zip(calls, eager)]
         inputs = [list(call[count:]) for call, count in zip(calls, eager)]
         began = time.perf_counter()
-        with self.working() as backend, self._tracker.track(name, len(calls)) as advance:
+        with self.working() as backend, self.tracker.track(name, len(calls)) as advance:
             values = backend.finish(backend.start(name, bound, inputs, 0, advance), advance)
-        self.seconds[name.partition(".")[0]] += time.perf_counter() - began
+        self.seconds[name] += time.perf_counter() - began
         return values
 
     def side_by_side(self, *branches: Callable[[], T]) -> list[T]:
@@ -181,12 +188,12 @@ class Executor:
         log.info("%s: done in %s%s", name, duration(time.monotonic() - began), detail and f" ({detail})")
 
     @contextmanager
-    def computing(self, stage: str) -> Iterator[None]:
+    def computing(self, name: str) -> Iterator[None]:
         """A context in which Dask collections run where our tasks do."""
         began = time.perf_counter()
         with self.working() as backend, dask.config.set(scheduler=backend.scheduler):
             yield
-        self.seconds[stage] += time.perf_counter() - began
+        self.seconds[name] += time.perf_counter() - began
 
 
 def _discard(task: Task, step: str) -> None:

@@ -1,4 +1,4 @@
-"""A pass over a table's chunks that merges their arrays in a tree, always in the same order, and so to the same bits."""
+"""A pass over a table's chunks that merges their arrays in a tree, in a fixed order, and so to the same bits."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce

@@ -1,17 +1,18 @@
-"""Progress by step, with the time left: bars on a terminal or in a notebook, and plain lines in a log."""
+"""Progress by step, with the time left for the whole run: bars on a terminal or in a notebook, and lines in a log."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 log = logging.getLogger("daskcomplexity")
 
 _SECONDS_BETWEEN_LINES = 10
+_LEAST_TO_GO_BY = 0.02
 
 
 def duration(seconds: float) -> str:
@@ -25,38 +26,54 @@ class Tracker:
 
     def __init__(self) -> None:
         console = Console(stderr=True)
-        columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+        columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[left]}")
         self._bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
         self._interactive, self._lock = console.is_terminal or console.is_jupyter, threading.Lock()
+        self._began = self._reported = time.monotonic()
+        self._expected: dict[str, float] = {}
+        self._shares_done: dict[str, float] = {}
+
+    def expect(self, work: Mapping[str, float]) -> None:
+        """Note how much work there is, in any one unit, in the steps whose names start in these ways."""
+        if not self._expected:
+            self._began = time.monotonic()
+        self._expected = {**self._expected, **work}
+
+    def time_left(self) -> str:
+        """For the whole run, at the pace so far. It is empty until there is enough to go by."""
+        shares, done = dict(self._shares_done), 0.0
+        for start, work in self._expected.items():
+            steps = [share for step, share in shares.items() if step.startswith(start)]
+            done += work * sum(steps) / max(len(steps), 1)
+        total = sum(self._expected.values())
+        if not _LEAST_TO_GO_BY * total < done < total:
+            return ""
+        return f"about {duration((time.monotonic() - self._began) * (total - done) / done)} left in all"
 
     @contextmanager
     def track(self, step: str, total: int) -> Iterator[Callable[[], None]]:
         """Yields the function to call as each task ends."""
-        if total < 2 or not self._interactive:
-            yield _logging(step, total)
-            return
-        with self._lock:
-            bar = self._bars.add_task(step, total=total)
-            self._bars.start()
-        try:
-            yield lambda: self._bars.advance(bar)
-        finally:
+        finished, bar = 0, None
+
+        def advance() -> None:
+            nonlocal finished
+            finished += 1
+            self._shares_done[step] = finished / max(total, 1)
+            if bar is not None:
+                self._bars.update(bar, completed=finished, left=self.time_left())
+            elif not self._interactive and (now := time.monotonic()) - self._reported >= _SECONDS_BETWEEN_LINES:
+                self._reported, left = now, self.time_left()
+                log.info("%s: %d of %d tasks%s", step, finished, total, left and f", {left}")
+
+        if total > 1 and self._interactive:
             with self._lock:
-                self._bars.remove_task(bar)
-                if not self._bars.tasks:
-                    self._bars.stop()
-
-
-def _logging(step: str, total: int) -> Callable[[], None]:
-    began = reported = time.monotonic()
-    finished = 0
-
-    def advance() -> None:
-        nonlocal finished, reported
-        finished += 1
-        if (now := time.monotonic()) - reported >= _SECONDS_BETWEEN_LINES:
-            reported = now
-            left = (now - began) / finished * (total - finished)
-            log.info("%s: %d of %d tasks, about %s left", step, finished, total, duration(left))
-
-    return advance
+                bar = self._bars.add_task(step, total=total, left=self.time_left())
+                self._bars.start()
+        try:
+            yield advance
+        finally:
+            if bar is not None:
+                with self._lock:
+                    self._bars.remove_task(bar)
+                    if not self._bars.tasks:
+                        self._bars.stop()

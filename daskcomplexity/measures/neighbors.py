@@ -55,6 +55,8 @@ class CountsIn:
         with executor.stage("index", f"{name} space"):
             index = build_index(executor, run, name)
         pairs = sum(calibration.pairs[: len(load_geometry(run.store, name).rates)])
+        columns, rows = load_geometry(run.store, name).space.columns, load_table(run.store).labelled
+        executor.tracker.expect({f"count.{name}": 1e-9 * rows * pairs * (columns + 10) / 15})
         return Neighbors(search, fitted, calibration, start_counting(executor, run, search, index, pairs))
 
 

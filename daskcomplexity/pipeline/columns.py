@@ -64,7 +64,8 @@ def _unsuited_columns(run: Run, table: Table, sample: Rows) -> Iterator[Notice]:
     if copies := [column["name"] for column, values in columns if _copies(values, sample.label)]:
         yield Notice(
             "copies_label",
-            f"Column {quoted(copies)} copies the label, so the problem looks easier than it is. Leave it out with --drop.",
+            f"Column {quoted(copies)} copies the label, so the problem looks easier than it is. "
+            "Leave it out with --drop.",
         )
 
 

@@ -1,17 +1,20 @@
 """`plan`: run the pipeline on a sample, and scale what it took up to the whole table."""
 
 import logging
+import time
 from dataclasses import replace
 from typing import Any
 
 import dask
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..clusters.checks import WORKER_BYTES
 from ..engine.executor import Executor
 from ..engine.progress import log
 from ..errors import InputError
+from ..ingest import values
 from ..ingest.readers import memory
 from ..ingest.selection import Selection
 from ..measures.mrca.probe import SEARCH
@@ -27,11 +30,17 @@ _COUNTED_ROWS = 500_000
 _PARTS_READ = 16
 # A client and two workers import their libraries and load compiled code, whatever the table's size.
 _START_UP_SECONDS = 20
-_PER_ROW_STAGES = ("ingest", "index", "measures", "summary")
+# Steps that work on a sample of at most so many rows. Counting is scaled by its pairs, and any other step by the rows.
+_BOUNDED = {
+    **dict.fromkeys(("learning.encode", "learning.fit", "learning.quarter", "regions.start"), 100_000),
+    **dict.fromkeys(("learning.blend", "learning.save", "spaces.trial", "spaces.columns", "radii"), 20_000),
+    **dict.fromkeys(("ho_basu.near", "ho_basu.pairs"), 60_000),
+    **dict.fromkeys(("count", "tidy", "index.splits"), 1),
+}
 
 
 def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str, Any]:
-    source, columns = selection.source, len(selection.features)
+    source, columns = selection.source, selection.width
     rows, exact_rows = selection.rows, source.rows is not None
     if not exact_rows and rows < _COUNTED_ROWS:
         rows, exact_rows = sum(len(batch) for part in source.parts for batch in part(selection.features[:1])), True
@@ -41,17 +50,16 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     most = min(_SAMPLED_ROWS if rates[1:] else _EXACT_ROWS, max(_WARM_UP_ROWS, 2 * CHUNK_BYTES // (8 * columns)))
     # A sample the size of one of the table's rungs has the same rungs below it.
     wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
-    sample = _sample(selection, wanted)
+    sample, decoding = _sample(selection, wanted)
     trial = replace(settings, method="sampled" if rates[1:] else "exact", max_rung_pairs=len(sample))
     _timed(selection, sample[:_WARM_UP_ROWS], trial)
     executor, tried = _timed(selection, sample, trial)
 
     scale = rows / len(sample)
-    # Clustering and the spaces' passes cost about as much a row as the other stages outside counting.
-    seconds = sum(executor.seconds.values()) + 1.5 * (scale - 1) * sum(
-        executor.seconds[stage] for stage in _PER_ROW_STAGES
+    seconds = rows * decoding + sum(
+        spent * _growth(step, len(sample), rows) for step, spent in executor.seconds.items()
     )
-    spaces, disk = {}, 2 * (8 * columns + 8) + 16 * columns * source.untyped
+    spaces, disk = {}, 2 * (8 * columns + 8) + 16 * columns * source.untyped + _disk_of_other_measures(settings)
     for name, (cost, pilot) in executor.costs.items():
         geometry = tried[name]
         pairs = ladder.rung_costs(rows, rates, pilot[: len(rates)])
@@ -74,24 +82,45 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     }
 
 
-def _sample(selection: Selection, rows: int) -> pa.Table:
-    """Rows from the start of parts that are spread over the table."""
-    parts = selection.source.parts
+def _growth(step: str, tried: int, rows: int) -> float:
+    bound = next((most for start, most in _BOUNDED.items() if step.startswith(start)), rows)
+    # The cells that a row's nearest rows are sought in grow with the root of the row count.
+    return (max(min(rows, bound), tried) / tried) ** (1.4 if step.startswith("nearest") else 1)
+
+
+def _disk_of_other_measures(settings: Settings) -> int:
+    """Bytes for each row."""
+    learns = "model" in settings.measures or settings.space != "pca"
+    return (
+        130 * learns
+        + 60 * ("duplicates" in settings.measures)
+        + 40 * settings.n_nearest * ("nearest" in settings.measures)
+    )
+
+
+def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:
+    """Rows from the start of parts that are spread over the table, and the CPU seconds that decoding a row took."""
+    parts, columns = selection.source.parts, [*selection.features, str(selection.label)]
     chosen = np.unique(np.linspace(0, len(parts) - 1, _PARTS_READ).astype(int))
     batches: list[pa.Table] = []
+    began, decoded = time.process_time(), 0
     for done, number in enumerate(chosen, 1):
-        for batch in parts[number](selection.features):
+        for batch in parts[number](columns):
+            decoded += len(batch)
             batches.append(batch.slice(0, rows * done // len(chosen) - sum(map(len, batches))))
             batches[-1] = batches[-1].take(np.arange(len(batches[-1])))  # Frees the rest of the batch.
             if sum(map(len, batches)) >= rows * done // len(chosen):
                 break
-    sample = pa.concat_tables([batch.select(selection.features) for batch in batches], promote_options="permissive")
-    return sample.take(np.random.default_rng(0).permutation(len(sample)))
+    decoding = (time.process_time() - began) / max(decoded, 1)
+    sample = pa.concat_tables([batch.select(columns) for batch in batches], promote_options="permissive")
+    return sample.take(np.random.default_rng(0).permutation(len(sample))), decoding
 
 
 def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[Executor, dict[str, Any]]:
-    # The cost does not depend on the labels, and the top of a sorted file may hold only one class.
-    labels = memory.read(np.arange(len(sample)) % 2)
+    # The learners' cost depends on the labels. But the top of a sorted file may hold one class, and a sample of very
+    # many classes looks like an id, so then they are made up.
+    codes = pc.dictionary_encode(values.plain(sample[selection.label].combine_chunks())).indices.fill_null(0).to_numpy()
+    labels = memory.read(codes if 1 <= codes.max() < len(sample) / 2 - 1 else np.arange(len(sample)) % 2)
     source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
     trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[], group=None)
     executor, level = Executor(lambda: None), log.level

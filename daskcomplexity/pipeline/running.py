@@ -16,8 +16,10 @@ from ..errors import InputError, Notice, RunError
 from ..ingest.fingerprint import Fingerprint, fingerprint
 from ..ingest.selection import Selection
 from ..ingest.spooling import is_lazy, spool
+from ..jit import is_cached
 from ..measures import measures_named, with_drift
 from ..measures.base import Summary
+from ..search.kernels.ordering import kd_order
 from ..settings import Settings
 from ..storage.faults import faults_explained
 from ..storage.files import locate
@@ -26,6 +28,7 @@ from ..storage.store import Store
 from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from ..storage.work import LAYOUT, LostWork, WorkArea
+from .forecast import forecast
 from .request import Request, misreading_notices
 from .sizing import memory_per_thread
 from .stages import run_stages
@@ -33,6 +36,8 @@ from .stages import run_stages
 Path = str | os.PathLike[str]
 Stages = Callable[[Executor, Run, Selection, str, Callable[[], None]], Summary]
 _MOST_REBUILDS = 10
+# Up to here, starting worker processes takes longer than they would save.
+_SMALL_ROWS, _SMALL_VALUES = 50_000, 5_000_000
 _COMMON_MEMBERS = ("table", "spaces", "learner", StoredRun.SOURCE)
 _KEPT_FOR_SCORING = "index.pages"
 _SPOOL = "input-"
@@ -88,6 +93,9 @@ def run_table(
     """Take a table to a finished store. `chosen` names the settings that the caller gave."""
     inputs = [*selection.source.files[:1], *([reference.url] if reference else [])]
     output.require_apart_from(inputs)
+    rows = max(selection.rows, reference.table.rows if reference else 0)
+    if rows <= _SMALL_ROWS and rows * selection.width <= _SMALL_VALUES:
+        executor.prefer_threads()
     kept, lazy = output.kept or {}, is_lazy(selection.source) or is_lazy(selection.labels)
     with explained(output.url), ExitStack() as stack:
         # A finished store is only read. Otherwise a Dask input is computed now, once, and kept until the run ends.
@@ -105,6 +113,7 @@ def run_table(
         claim = output.claim(Request.for_table(settings, chosen, selection, identity, reference))
 
         def attempt(run: Run) -> Summary:
+            executor.tracker.expect(forecast(selection.rows, selection.width, settings))
             return stages(executor, run, selection, identity.chunking, claim.take)
 
         memory = memory_per_thread(selection.rows, selection.width, settings)
@@ -131,6 +140,8 @@ def complete(
         _check_cluster(executor, output, claim.store.work, inputs)
         if executor.client is not None:
             check_memory(executor.client, memory)
+        if {"mrca", "variation"}.intersection(settings.measures) and not is_cached(kd_order):
+            log.info("the first run on this machine also compiles its code, which takes up to a minute")
         executor.resuming = claim.resumed
         _attempt_until_finished(executor, claim, lambda: attempt(run))
     _tidy(executor, claim.store)

@@ -69,7 +69,7 @@ class Counting(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Some rows' neighbours, estimated where they were sampled. Each is (rows, shells) float64, but for the first two."""
+    """Some rows' neighbours, estimated where they were sampled. The last three are (rows, shells) float64."""
 
     row: np.ndarray
     label: np.ndarray

@@ -111,7 +111,9 @@ class WorkArea:
         """Free the objects of a step that later steps have used up. Its markers stay, so it does not run again."""
         files = self.files
         files.write(f"{step}/{_DISCARDED}", b"")
-        files.remove_all([f"{step}/{name}" for name in files.names(step) if name[0].isdigit() and not name.endswith(".done")])
+        files.remove_all(
+            [f"{step}/{name}" for name in files.names(step) if name[0].isdigit() and not name.endswith(".done")]
+        )
 
     def progress(self) -> dict[str, tuple[int, int]]:
         """Finished and total tasks of each step that has begun."""

@@ -13,6 +13,7 @@ from ..neighbors import CountsIn, Neighbors
 from . import formulas
 from .advice import advise
 from .probe import SEARCH, describe_space
+from .profiles import sample_share
 from .regions import find_regions, load_k_means
 from .scores import write_scores
 
@@ -20,7 +21,8 @@ _BY_RADIUS = "radius", lambda settings: settings.n_radii
 
 
 def _compute(executor: Executor, run: Run, neighbors: Neighbors) -> Findings:
-    load_k_means()  # While the workers count.
+    if not run.scoring and sample_share(run) < 1:
+        load_k_means()  # While the workers count.
     about_space = describe_space(executor, run, neighbors)
     profiles, findings = write_scores(executor, run, neighbors)
     with executor.stage("regions"):

@@ -42,11 +42,16 @@ def stored_profiles(store: Store, settings: Settings, span: slice) -> np.ndarray
     return profiles
 
 
+def sample_share(run: Run) -> float:
+    """The share of rows on which k-means finds its start."""
+    return min(_SAMPLE_ROWS, CHUNK_BYTES // (8 * run.settings.n_radii)) / max(load_table(run.store).labelled, 1)
+
+
 def save_profiles(task: Task, run: Run, chunk: int, profiles: np.ndarray, labels: np.ndarray) -> ChunkProfiles:
     """Write the labelled rows' profiles, then a seeded sample of them, then a few that differ from each other."""
     table, settings, rows = load_table(task.store), run.settings, np.flatnonzero(labels != NO_LABEL)
     profiles = profiles if len(rows) == len(profiles) else profiles[rows]
-    rate = min(_SAMPLE_ROWS, CHUNK_BYTES // (8 * settings.n_radii)) / max(table.labelled, 1)
+    rate = sample_share(run)
     sample = profiles[ranks.rank(table.span(chunk).start + rows, settings.random_state, ranks.REGIONS) < rate]
     # They are needed only where the sample has fewer distinct profiles than there are regions.
     varied = profiles[distinct(profiles)[-settings.n_regions :] if len(distinct(sample)) < settings.n_regions else []]

@@ -4,7 +4,7 @@ import uuid
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -39,8 +39,10 @@ def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) ->
         centroids = run.reference.read("centroids")
     else:
         chunks = [own for own in profiles if own.rows]
-        (start,) = executor.step(store, "regions.start", _starting_centres, [(run, chunks)])
-        fitted = _fit_all_rows(executor, run, chunks, start)
+        (start,) = executor.step(store, "regions.start", _start, [(run, chunks)])
+        fitted = start.centres if start.settled else _fit_all_rows(executor, run, chunks, start.centres)
+        # Profiles are float32, and so are their centres.
+        fitted = fitted.astype(np.float32).astype(np.float64) if len(fitted) > 1 else fitted
         totals = executor.step(store, "regions.rank", _cluster_totals, [(*job, fitted) for job in jobs])
         rows, mri = np.sum(totals, axis=0)
         filled = np.flatnonzero(rows)
@@ -51,13 +53,28 @@ def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) ->
     return region_names(len(centroids))
 
 
-def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles]) -> np.ndarray:
+class _Start(NamedTuple):
+    centres: np.ndarray
+    settled: bool
+    """A pass over all rows would not move them, as where the sample is the whole table."""
+
+
+def _start(task: Task, run: Run, chunks: list[ChunkProfiles]) -> _Start:
+    sample = read_profiles(task.store, run.settings.n_radii, chunks, SAMPLE).astype(np.float64)
+    centres = _starting_centres(task, run, chunks, sample)
+    if len(centres) == 1 or len(sample) < sum(own.rows for own in chunks):
+        return _Start(centres, len(centres) == 1)
+    members = _nearest(sample, centres) == np.arange(len(centres))[:, None]
+    moved = np.array([sample[own].sum(axis=0) / max(own.sum(), 1) for own in members])
+    return _Start(centres, bool(((moved - centres) ** 2).sum() < _SHIFT / 2))
+
+
+def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles], sample: np.ndarray) -> np.ndarray:
     """dask-ml's own start depends on the chunking and never restarts, so scikit-learn finds one on the sample."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
     settings = run.settings
-    sample = read_profiles(task.store, settings.n_radii, chunks, SAMPLE).astype(np.float64)
     if len(distinct(sample)) < settings.n_regions:
         sample = np.concatenate([sample, read_profiles(task.store, settings.n_radii, chunks, VARIED)])
     if len(different := distinct(sample)) <= settings.n_regions:
@@ -73,12 +90,10 @@ def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles]) -> np.n
 
 def _fit_all_rows(executor: Executor, run: Run, chunks: list[ChunkProfiles], centres: np.ndarray) -> np.ndarray:
     """dask-ml's k-means, an iteration at a time, so that a stopped run goes on from its last centres."""
-    if len(centres) == 1:
-        return centres
     profiles = profile_array(run, chunks)
 
     def iterate() -> np.ndarray:
-        with executor.computing("regions"):
+        with executor.computing("regions.kmeans"):
             return load_k_means()(profiles, len(centres), init=centres, max_iter=1, tol=0)[1]
 
     for iteration in range(_MOST_ITERATIONS):
@@ -86,7 +101,7 @@ def _fit_all_rows(executor: Executor, run: Run, chunks: list[ChunkProfiles], cen
         if ((moved - centres) ** 2).sum() < _SHIFT:
             break
         centres = moved
-    return centres.astype(np.float32).astype(np.float64)
+    return centres
 
 
 def profile_array(run: Run, chunks: list[ChunkProfiles]) -> da.Array:
