@@ -118,7 +118,7 @@ def _run(job: JobOptions, settings: Settings, baseline: Baseline | None, work: C
 
     with cluster(job.cluster) as connect, warnings.catch_warnings():
         warnings.simplefilter("ignore", ResourceWarning)
-        executor = Executor(connect)
+        executor = Executor(connect, only_if_large=job.cluster.unasked)
         if baseline and job.output and locate(job.output) == baseline.stored.url:
             baseline.census(executor, settings.random_state)  # Before the run replaces it.
         result = work(executor)

@@ -121,8 +121,10 @@ class WorkArea:
         for step in files.names():
             names = files.names(step)
             done = sum(name.endswith(".done") for name in names)
-            if total := max([done, *(int(name.removeprefix("of-")) for name in names if name.startswith("of-"))]):
-                steps[step] = done, total
+            sizes = [int(name.removeprefix("of-")) for name in names if name.startswith("of-")]
+            # Only some tasks note their step's size. Until one has, at least one task is left.
+            if names:
+                steps[step] = done, max(sizes, default=done + 1)
         return steps
 
     def _lost(self, task: str, fault: str) -> RunError:

@@ -7,6 +7,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import distributed
 import fsspec
 import pandas as pd
 import pytest
@@ -71,7 +72,7 @@ def test_dask_tries_a_task_again(tmp_path, client):
     flag = tmp_path / "fail"
 
     def first_two(rows):
-        if flag.exists() and threading.current_thread().name.startswith("Dask-Default"):
+        if flag.exists() and hasattr(distributed.worker.thread_state, "key"):
             flag.unlink(missing_ok=True)
             raise ConnectionResetError("reset by peer")
         return rows[:, :2]

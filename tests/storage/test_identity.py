@@ -95,14 +95,15 @@ def pick_and_bend(rows):
 
 @pytest.mark.parametrize("function", [pick, pick_and_bend])
 def test_a_function_is_known_by_what_it_does(function, tmp_path, monkeypatch):
-    X, y = wavy(200, 2)
+    X = wavy(200, 2)[0]
+    y = X[:, 1] > 0
     options = {"projection": FunctionTransformer(function), "output": tmp_path, "measures": "mrca"}
     first = analyze(X, y, **options).summary
     assert analyze(X, y, **options).summary == first
     monkeypatch.setitem(globals(), "COLUMN", 1)
     with pytest.raises(dc.InputError, match="projection maps the rows elsewhere"):
         analyze(X, y, **options)
-    assert analyze(X, y, overwrite=True, **options).summary["mri"] < 0.9 * first["mri"]
+    assert analyze(X, y, overwrite=True, **options).summary["mri"] < first["mri"] / 5
 
 
 @pytest.mark.parametrize("kind", ["fewer rows than columns", "columns that move together"])
