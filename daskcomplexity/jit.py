@@ -47,3 +47,9 @@ def is_cached(compiled: Any) -> bool:
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a step of an inner loop: it allocates nothing and counts no references."""
     return numba.njit(forceinline=True, _nrt=False, error_model="numpy", no_cpython_wrapper=True)(function)
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """The same for a long sum, whose terms may be regrouped so that it runs in vector lanes."""
+    options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
+    return numba.njit(fastmath={"reassoc"}, **options)(function)

@@ -85,6 +85,9 @@ class Result:
     ambiguity = _per_row("ambiguity", "0 where the columns settle the class, and 1 where they say nothing of it.")
     suspect = _per_row("suspect", "Whether another label is likelier, and the row's own is well below its share.")
     outside = _per_row("outside", "After `score`, whether the row lies outside the stored data.")
+    nearest = _per_row("nearest", "(rows, n_nearest): the nearest labelled rows. After `score` they are stored rows.")
+    nearest_distance = _per_row("nearest_distance", "(rows, n_nearest): the distances to them, nearest first.")
+    disagreement = _per_row("disagreement", "The share of the nearest rows that have another label (kDN).")
 
     def __getattr__(self, name: str) -> da.Array:
         """Every array that a measure declares is a field."""
@@ -173,8 +176,12 @@ class Result:
         return confusion(self._stored)
 
     def duplicates(self) -> "dd.DataFrame":
-        """The rows that have a copy, as a lazy Dask frame. `group` is the first row that has the same features."""
-        self._stored.require("duplicates", "duplicates")
+        """The rows that have a copy, as a lazy Dask frame. `group` is the first row that has the same features.
+
+        With the `nearest` measure it has near duplicates too, and after `score` the rows that copy a stored one.
+        """
+        if "nearest" not in self.settings.measures:
+            self._stored.require("duplicates", "duplicates")
         return lazy.duplicates(self._stored, self._folder)
 
     def lookalikes(self, rows: Any, k: int = 5) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from .errors import InputError
 from .options import Option, Values, as_tuple, check_all, declared, one_of, real, refuse, require_known, whole
 
 # The names of the measures, in the order of their outputs. measures/NAME.py defines each.
-MEASURES = ["mrca", "variation", "model", "duplicates", "ho_basu"]
+MEASURES = ["mrca", "variation", "model", "duplicates", "nearest", "ho_basu"]
 DEFAULT_MEASURES = ("mrca", "variation", "model", "duplicates")
 FORMATS = ("text", "jsonl", "parquet", "delta", "arrow", "zarr", "npy", "arff", "keel", "libsvm", "xlsx")
 
@@ -174,6 +174,11 @@ class Settings(_Checked, SettingOptions):
         super().__post_init__()
         if self.space == "learned" and self.projection is not None:
             raise InputError('A projection was given with space="learned". Each takes PCA\'s place, so choose one.')
+
+    @property
+    def scores_per_row(self) -> int:
+        """The most 8-byte values that a measure holds for one row, which bounds the rows in a chunk."""
+        return max(self.n_radii, 3 * self.n_nearest * ("nearest" in self.measures))
 
     def __hash__(self) -> int:
         return hash(astuple(replace(self, projection=None)))

@@ -178,8 +178,8 @@ def first_copies(X, new):
     return np.array([first.get(identity, -1) for identity in _identities(new)])
 
 
-def nearest(X, y, k, metric, new=None):
-    """(rows, k) row numbers and distances of the nearest labelled rows of X, for X's own rows or for new ones."""
+def nearest(X, y, k, metric, new=None, rows=None):
+    """(rows, k) row numbers and distances of the nearest labelled rows of X, for its first `rows` or for new ones."""
     stored, labelled = pd.DataFrame(X), np.array([label is not None for label in y])
     frame = stored if new is None else pd.concat([stored, pd.DataFrame(new)], ignore_index=True)
     blocks, scales = [], []
@@ -194,7 +194,7 @@ def nearest(X, y, k, metric, new=None):
         blocks.append(np.where(np.isnan(values), mean.astype(np.float32) if vector else mean, values))
         scales += [1.0] * len(mean) if vector else [blocks[-1][: len(stored)][labelled].std() or np.inf]
     points = np.hstack(blocks)
-    queries, references = points[len(stored) * (new is not None) :], points[: len(stored)]
+    queries, references = points[len(stored) * (new is not None) : rows], points[: len(stored)]
     if metric == "cosine":
         with np.errstate(invalid="ignore"):
             distances = np.nan_to_num(cdist(queries, references, "cosine"), nan=1.0)
@@ -204,5 +204,5 @@ def nearest(X, y, k, metric, new=None):
     distances[:, ~labelled] = np.inf
     if new is None:
         np.fill_diagonal(distances, np.inf)
-    rows = np.argsort(distances.round(11), axis=1, kind="stable")[:, :k]
-    return rows, np.take_along_axis(distances, rows, axis=1)
+    order = np.argsort(distances.round(11), axis=1, kind="stable")[:, :k]
+    return order, np.take_along_axis(distances, order, axis=1)

@@ -5,30 +5,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..measures import nearest
 from ..measures.duplicates.grouping import GROUP, NONE
 from ..storage.view import StoredRun
 from .rows import chunk_frame, id_columns, with_columns
 
 
 def chunk_duplicates(stored: StoredRun, chunk: int) -> pd.DataFrame:
-    """Each row's position, id and label, with its `group` (the group's first row), `group_rows` and `conflicting`.
+    """The position, id and label of each row that has a copy, and what docs/nearest.md lists of that copy."""
+    span, measures = stored.table.span(chunk), stored.settings.measures
+    columns: dict[str, Any] = {}
+    listed = np.zeros(span.stop - span.start, bool)
 
-    After `score`, `reference_row` is the first stored row that it copies, and `reference_conflict` says that its
-    stored copies all have other labels.
-    """
-    span = stored.table.span(chunk)
+    def read(group: str, name: str) -> np.ndarray:
+        return stored.read(f"{group}/{name}", span)
 
-    def read(name: str) -> np.ndarray:
-        return stored.read(f"{GROUP}/{name}", span)
-
-    columns: dict[str, Any] = {"group": read("first_row").astype(np.int64), "group_rows": read("group_rows")}
-    columns["conflicting"] = read("conflicting")
-    if stored.scored:
-        columns["reference_row"] = _row_numbers(read("reference_row"))
-        columns["reference_conflict"] = read("reference_conflict")
-    which = np.flatnonzero(columns["group"] != NONE)
-    frame = chunk_frame(stored, chunk, which).iloc[:, : 2 + len(id_columns(stored.table))]
-    return with_columns(frame, frame.shape[1], "duplicates", **{name: own[which] for name, own in columns.items()})
+    if "duplicates" in measures:
+        first = read(GROUP, "first_row")
+        listed |= first != NONE
+        columns["group"] = np.where(listed, first, np.r_[span])
+        columns |= {name: read(GROUP, name) for name in ("group_rows", "conflicting")}
+        if stored.scored:
+            columns["reference_row"] = _row_numbers(read(GROUP, "reference_row"))
+            columns["reference_conflict"] = read(GROUP, "reference_conflict")
+    if "nearest" in measures:
+        near = read(nearest.GROUP, "duplicate")
+        listed |= near
+        columns["near_row"] = _row_numbers(np.where(near, stored.read("nearest", span)[:, 0], NONE))
+        columns["near_distance"] = np.where(near, stored.read("nearest_distance", span)[:, 0], np.nan)
+        columns["near_conflict"] = read(nearest.GROUP, "conflicting")
+    frame = chunk_frame(stored, chunk, listed).iloc[:, : 2 + len(id_columns(stored.table))]
+    return with_columns(frame, frame.shape[1], "duplicates", **{name: own[listed] for name, own in columns.items()})
 
 
 def _row_numbers(rows: np.ndarray) -> Any:

@@ -78,6 +78,15 @@ def export(arguments: Namespace) -> None:
     log.info("wrote %s", arguments.output)
 
 
+def lookalikes(arguments: Namespace) -> None:
+    result = open_result(arguments.store)
+    found, ids = result.lookalikes(arguments.rows, arguments.k), id_columns(stored_run(result).table)
+    if getattr(arguments, "json", False):
+        printing.print_json(json.loads(found.to_json(orient="records", date_format="iso", double_precision=15)))
+    else:
+        printing.say(*printing.lookalike_lines(found, ids))
+
+
 def compare(arguments: Namespace) -> None:
     comparison = compare_results(*arguments.stores)
     _show(arguments, comparison, comparison_lines)

@@ -56,6 +56,10 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("input", metavar="INPUT", help="some or all of its rows may lack a label")
     score.add_argument("--config", metavar="FILE.toml", help="a job file without settings; flags override it")
 
+    lookalikes = command("lookalikes", "find the exact nearest rows to a few of a result's rows", _store)
+    lookalikes.add_argument("rows", nargs="+", type=int, metavar="ROW", help="a position in the input, from 0")
+    lookalikes.add_argument("-k", "--k", type=int, default=5, metavar="N", help="lookalikes for each row (default: 5)")
+
     compare = command("compare", "put results side by side, against the first")
     compare.add_argument("stores", nargs="+", metavar="RUN.zarr")
     return parser

@@ -75,6 +75,7 @@ def result_lines(summary: dict[str, Any], hardest: Any, identifier: list[str], s
     if summary["variation"] is not None:
         lines.append(f"Variation {summary['variation']:.3f}; cohesiveness {summary['cohesiveness']:.6g}.")
     lines += duplicate_lines(summary["duplicates"]) if "duplicates" in summary else []
+    lines += nearest_lines(summary) if "nearest" in summary else []
     if summary["method"] == "sampled":
         shares = " and ".join(
             f"{own['reference_share']:.1%} in the {space} space" for space, own in summary["sampling"].items()
@@ -172,6 +173,26 @@ def duplicate_lines(found: dict[str, Any]) -> list[str]:
     if "rows_in_reference" in found:
         lines.append(f"New rows that copy a stored row: {found['rows_in_reference']:,}.")
     return lines
+
+
+def nearest_lines(summary: dict[str, Any]) -> list[str]:
+    found = summary["nearest"]
+    how = "exact" if found["method"] == "exact" else f"recall {found['recall']:.1%}"
+    rivals = "" if summary["disagreement"] is None else f"{summary['disagreement']:.1%} have another label; "
+    lines = [
+        f"Nearest rows ({found['metric']}, {how}): {rivals}{counted(found['near_duplicates'], 'near duplicate')} "
+        f"and {counted(found['outliers'], 'outlier')}."
+    ]
+    if estimate := found["best_accuracy"]:
+        lines.append(f"They put the best possible accuracy at roughly {estimate[0]:.1%} to {estimate[1]:.1%}.")
+    return lines
+
+
+def lookalike_lines(found: Any, identifier: list[str]) -> list[str]:
+    """`found` has the columns query, rank, row, the id, label and distance, in that order."""
+    shown = found.iloc[:, : 5 + len(identifier)]
+    cells = ([*map(str, line[:-1]), f"{line[-1]:.4g}"] for line in shown.itertuples(index=False))
+    return [f"Nearest rows by {found.attrs['metric']} distance (counted from 0):", *table(list(shown), cells)]
 
 
 def plan_lines(plan: dict[str, Any]) -> list[str]:

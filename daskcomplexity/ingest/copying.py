@@ -77,7 +77,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
 
     table = Table(
         rows=pieces.rows,
-        chunk_rows=run.layout.chunk_rows(width, run.settings.n_radii),
+        chunk_rows=run.layout.chunk_rows(width, run.settings.scores_per_row),
         label=selection.label_name,
         classes=classes,
         class_rows=class_rows,

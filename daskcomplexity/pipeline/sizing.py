@@ -3,6 +3,7 @@
 import math
 
 from ..measures.ho_basu.sampling import task_bytes
+from ..search.cells.blocks import searching_bytes
 from ..search.pages import BATCH_BYTES
 from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout, bytes_per_query
@@ -17,6 +18,7 @@ def memory_per_thread(rows: int, columns: int, settings: Settings) -> int:
     )
     # Blocks are cut on a sample, so the largest is above the mean.
     block = max((1.25 * min(rows, layout.block_rows(*shape)) * bytes_per_query(*shape) for shape in shapes), default=0)
-    chunk = 6 * min(CHUNK_BYTES, rows * 8 * max(columns, settings.n_radii))
+    chunk = 6 * min(CHUNK_BYTES, rows * 8 * max(columns, settings.scores_per_row))
     standard = task_bytes(rows, columns) * ("ho_basu" in settings.measures)
-    return int(max(block + 4 * BATCH_BYTES, chunk, standard) + 2 * CHUNK_BYTES)
+    nearest = searching_bytes(rows, columns, settings.n_nearest) * ("nearest" in settings.measures)
+    return int(max(block + 4 * BATCH_BYTES, chunk, standard, nearest) + 2 * CHUNK_BYTES)

@@ -70,8 +70,10 @@ class Distance(NamedTuple):
 
     def weights(self, columns: int) -> np.ndarray:
         """(numeric columns,) what multiplies a difference between two `Points`. A constant column has none."""
+        if self.cosine or not columns:
+            return np.ones(columns)
         fraction = np.frexp(self.spread[:columns])[0]
-        return np.ones(columns) if self.cosine else (fraction > 0) / np.maximum(fraction, 0.5)
+        return (fraction > 0) / np.maximum(fraction, 0.5)
 
     def points(self, rows: Rows) -> Points:
         columns, shrink = rows.numeric.shape[1], np.ones(len(rows.row))
@@ -103,6 +105,11 @@ class Distance(NamedTuple):
 
     def of_gaps(self, gaps: np.ndarray) -> np.ndarray:
         return gaps / 2 if self.cosine else np.sqrt(gaps)
+
+    def typical_gap(self, table: Table) -> float:
+        """About the gap between two rows taken at random. For cosine it is that of a right angle."""
+        numeric, vectors = np.split(self.spread, [len(table.numeric)])
+        return 2.0 if self.cosine else float(2 * (np.count_nonzero(numeric) + vectors @ vectors) + len(table.nominal))
 
     def notices(self, table: Table) -> list[Notice]:
         """Cosine takes values as given, so a column of large numbers can drown a vector column."""

@@ -30,3 +30,11 @@ def awkward(rows, kind, seed=0):
     source[rng.random(rows) < 0.1] = 1
     labels = rng.choice(np.array(["a", "b", "c", None]), rows, p=[0.6, 0.25, 0.1, 0.05])
     return frame.iloc[source][COLUMNS[kind]].reset_index(drop=True), labels.tolist()
+
+
+def clustered(rows):
+    """A vector column of 32 numbers in overlapping clusters, and labels that follow them. Fewer rows are a prefix."""
+    centres = np.random.default_rng(0).standard_normal((20, 32))
+    cluster = np.random.default_rng(1).integers(0, 20, rows)
+    vectors = centres[cluster] + 0.9 * np.random.default_rng(2).standard_normal((rows, 32))
+    return pd.DataFrame({"vector": list(vectors.astype(np.float32))}), (cluster % 3).tolist()

@@ -1,0 +1,114 @@
+"""The exact nearest rows: compare queries with pages of rows, by a matrix product, and keep the closest."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..engine.executor import Executor, groups
+from ..engine.run import Run
+from ..engine.step import Task
+from ..storage.store import Store
+from ..storage.table import NO_LABEL, load_table, read_rows
+from .distance import Distance, Points
+from .kernels.closest import centre, keep_closest, origin_at, scratch_for
+
+NO_ROW = -1
+_TILE_QUERIES, _TILE_ROWS = 512, 1024
+_TASKS = 32
+
+
+class Best(NamedTuple):
+    """(queries, k) each, closest first, with ties going to the earlier row. An empty place has an infinite gap."""
+
+    gap: np.ndarray
+    row: np.ndarray
+    label: np.ndarray
+
+    @classmethod
+    def empty(cls, queries: int, k: int) -> "Best":
+        shape = queries, k
+        return cls(np.full(shape, np.inf), np.full(shape, NO_ROW, np.int32), np.full(shape, NO_LABEL, np.int32))
+
+    def merged(self, other: "Best") -> "Best":
+        both = Best(*map(np.hstack, zip(self, other)))
+        order = np.lexsort((both.row, both.gap))[:, : self.gap.shape[1]]
+        return Best(*(np.take_along_axis(values, order, 1) for values in both))
+
+
+class Seeker(NamedTuple):
+    """What is sought: the `k` nearest by a distance. `own_rows` says that queries are among the rows searched."""
+
+    distance: Distance
+    k: int
+    own_rows: bool
+
+    def points(self, store: Store, chunk: int, labelled: bool = False) -> Points:
+        rows = read_rows(store, chunk)
+        return self.distance.points(rows.labelled() if labelled else rows)
+
+    def centred(self, points: Points, which: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """float32 coordinates of some points around an origin, and their squared lengths."""
+        out, lengths = np.empty((len(which), len(origin)), np.float32), np.empty(len(which), np.float32)
+        centre(points, which, origin, self.distance.weights(points.numeric.shape[1]), out, lengths)
+        return out, lengths
+
+    def compare(self, queries: Points, which: np.ndarray, page: Points, best: Best) -> None:
+        """Improve the chosen queries' lines of `best` with a page's rows."""
+        options = self.distance.weights(page.numeric.shape[1]), self.distance.cosine, self.own_rows, best
+        for start in range(0, len(page.row), _TILE_ROWS):
+            tile = page.take(slice(start, start + _TILE_ROWS))
+            # Coordinates around one of the tile's own rows lose the least to cancellation.
+            origin, scratch = origin_at(tile), scratch_for(tile, self.k)
+            others, other_lengths = self.centred(tile, np.arange(len(tile.row)), origin)
+            for first in range(0, len(which), _TILE_QUERIES):
+                chosen = which[first : first + _TILE_QUERIES]
+                own, lengths = self.centred(queries, chosen, origin)
+                with np.errstate(all="ignore"):
+                    products = own @ others.T
+                keep_closest(products, lengths, other_lengths, queries, chosen, tile, *options, scratch)
+
+    def among(self, queries: Points, pages: Iterable[Points]) -> Best:
+        best = Best.empty(len(queries.row), self.k)
+        for page in pages:
+            spare = self.spare_copies(page)
+            self.compare(queries, np.arange(len(queries.row)), page.take(~spare) if spare.any() else page, best)
+        return best
+
+    def spare_copies(self, points: Points) -> np.ndarray:
+        """Flags the rows that follow k + 1 identical ones. Ties go to earlier rows, so these are no one's nearest."""
+        blocks, spare = (points.numeric, points.nominal, points.vectors), np.zeros(len(points.row), bool)
+        with np.errstate(all="ignore"):
+            sums = sum(np.einsum("ij->i", values) for values in blocks)
+        alike = pd.factorize(sums, use_na_sentinel=False)[0]
+        if len(common := np.flatnonzero(np.bincount(alike)[alike] > self.k + 1)):
+            content = np.hstack([values[common].view(np.uint8) for values in blocks if values.size])
+            kinds = pd.factorize(content.view(f"V{content.shape[1]}").ravel().astype(object))[0]
+            spare[common] = pd.Series(kinds).groupby(kinds).cumcount() > self.k
+        return spare
+
+
+class Parts(NamedTuple):
+    """The tasks that hold a chunk's nearest rows, each from a part of the reference."""
+
+    tasks: list[str]
+
+    def best(self, store: Store) -> Best:
+        best = Best(**store.work.read_arrays(self.tasks[0]))
+        for task in self.tasks[1:]:
+            best = best.merged(Best(**store.work.read_arrays(task)))
+        return best
+
+
+def search_exactly(executor: Executor, run: Run, seeker: Seeker) -> list[Parts]:
+    """Compare each of the run's chunks with every labelled row of the reference."""
+    chunks = load_table(run.store).chunks
+    parts = groups(len(load_table(run.reference).chunks), max(1, _TASKS // len(chunks)))
+    executor.step(run.store, "nearest.exact", _search, [(run, seeker, own, part) for own in chunks for part in parts])
+    return [Parts([f"nearest.exact/{own * len(parts) + part}" for part in range(len(parts))]) for own in chunks]
+
+
+def _search(task: Task, run: Run, seeker: Seeker, chunk: int, others: range) -> None:
+    pages = (seeker.points(run.reference, other, labelled=True) for other in others)
+    task.store.work.write_arrays(task.name, seeker.among(seeker.points(run.store, chunk), pages)._asdict())
