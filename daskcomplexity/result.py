@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from .answers import comparison, evaluation, export, lazy, rows, rules
+from .answers import comparison, evaluation, export, lazy, rows, rules, slices
 from .answers.lookalikes import lookalikes
 from .answers.suspects import confusion, suspect_rows
 from .answers.targets import Path
@@ -191,12 +191,23 @@ class Result:
         """
         return lookalikes(self._executor, self._stored, rows, k)
 
+    def slices(self) -> pd.DataFrame:
+        """Short rules over the columns that part the rows, most ambiguous first. They use no row's own label.
+
+        Each has its `rows`, `share`, held-out `ambiguity`, `class_mix`, and the `accuracy` of `suggested` beside the
+        `baseline_accuracy`. Where no rule holds up, the frame is empty and `attrs["note"]` says why.
+        """
+        return slices.slice_frame(slices.find_slices(self._executor, self._stored))
+
     def rules(self) -> pd.DataFrame:
         """Rules over the input's columns that find the hard rows, with held-out rows, precision and recall."""
         return rules.find_rules(self._executor, self._stored)
 
     def evaluate(self, y_pred: Any) -> dict[str, Any]:
-        """How a model does in each region (MRCA section 3.3). Predictions must be out of fold, one for each row."""
+        """How a model does against the baseline and our quick model: overall, by slice and by region.
+
+        Predictions must be out of fold, one for each row.
+        """
         return evaluation.evaluate(self._executor, self._stored, y_pred)
 
     def score(self, X: Any, y: Any = None, **options: Any) -> "Result":
@@ -244,17 +255,23 @@ class Result:
 
         write_report(self._executor, self._stored, path, predictions)
 
-    def plot(self, name: str) -> "Figure":
-        """A figure: profiles, probe_shells, variation_shells, region_map, class_map, hardness or variation."""
+    def plot(self, name: str | None = None) -> "Figure":
+        """A figure: by default the slices, or a map where there are none.
+
+        The names are slices, confusion, profiles, probe_shells, variation_shells, region_map, class_map, hardness
+        and variation.
+        """
         from .answers.report.figures import Plots
 
         return Plots(self._executor, self._stored).draw(name)
 
     def __repr__(self) -> str:
-        figures = [
-            f"{name}={self.summary[name]:.3f}" for name in ("mri", "variation") if self.summary[name] is not None
-        ]
-        return f"<Result of {self.summary['rows']:,} rows: {', '.join(figures)}>"
+        summary = self.summary
+        verdict = ["{word}. {sentence}".format(**summary["verdict"])] if summary.get("verdict") else []
+        figures = {name: summary[name] for name in ("mri", "variation")}
+        figures |= {name: summary.get("model", {}).get(name) for name in ("accuracy", "baseline_accuracy")}
+        known = ", ".join(f"{name}={value:.3f}" for name, value in figures.items() if value is not None)
+        return f"<Result of {summary['rows']:,} rows: {' '.join([*verdict, known])}".rstrip(": ") + ">"
 
     def _repr_html_(self) -> str:
         from .answers.report.page import notebook_summary

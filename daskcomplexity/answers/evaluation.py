@@ -1,60 +1,158 @@
-"""A model's performance in each region, and its correlation with the regions' MRI (MRCA section 3.3)."""
+"""A user's model against the baseline and our learner, by slice, and by region as in MRCA section 3.3."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from dask.delayed import Delayed
+from scipy import sparse
 
-from .. import limits
 from ..engine.executor import Executor
 from ..errors import InputError, quoted
-from ..ingest import kinds, values
-from ..ingest.readers import open_source
-from ..ingest.readers.source import Source
-from ..settings import Reading
-from ..storage.table import NO_LABEL, Table
+from ..storage.table import NO_LABEL
 from ..storage.view import StoredRun
+from .predictions import Batch, over_predictions
 from .rows import top
+from .slices import Rule, Slicing, find_slices, slice_of
+from .standing import against_others, standing
 
 METRICS = ("accuracy", "f_score", "matthews")
-_COLUMN_NAMES = ("prediction", "predictions", "predicted", "y_pred", "pred")
 _EASY_HARDNESS = 0.2
 _LISTED_ERRORS = 100
 
 
-def evaluate(executor: Executor, stored: StoredRun, y_pred: Any) -> dict[str, Any]:
-    stored.require("mrca", "regions")
-    store, table, regions = stored.store, stored.table, stored.summary["regions"]
-    # Per region and class: rows that have it, rows predicted as it, and rows where both hold.
-    tallies = np.zeros((3, len(regions), len(table.classes)))
-    easiest, easy_errors = np.empty((2, 0)), 0
-    for chunk, predicted in enumerate(_predicted_chunks(y_pred, table)):
-        span = table.span(chunk)
-        label, region, hardness = (store.read(name, span) for name in ("table/label", "region", "hardness"))
-        keep = label != NO_LABEL
-        if (absent := keep & (predicted == NO_LABEL)).any():
-            raise InputError(f"Row {span.start + absent.argmax():,} has a label but no prediction. Predict every row.")
-        tallies = np.pad(tallies, [(0, 0), (0, 0), (0, max(0, predicted.max() + 1 - tallies.shape[2]))])
-        for tally, rows, codes in zip(tallies, (keep, keep, keep & (label == predicted)), (label, predicted, label)):
-            tally += np.bincount(region[rows] * tally.shape[1] + codes[rows], minlength=tally.size).reshape(tally.shape)
-        wrong = np.flatnonzero((region == 0) & (hardness < _EASY_HARDNESS) & (label != predicted))
-        easy_errors += len(wrong)
-        easiest = top(np.hstack([easiest, [span.start + wrong, -hardness[wrong]]]), _LISTED_ERRORS)
-    if not tallies[1, :, : len(table.classes)].any():
+class _Tally(NamedTuple):
+    """One task's counts of labelled rows."""
+
+    by_class: sparse.csr_array
+    """(3 · (regions + 1), classes): rows that have the class, are predicted as it, and both. Our learner is last."""
+    strangers: Counter
+    """The predictions of classes that the table lacks, by (region, class)."""
+    outcomes: np.ndarray
+    """(regions + slices, 2, 2, 2): rows by whether the model, the baseline and our learner are right."""
+    easy_errors: int
+    easiest: np.ndarray
+    """(2, rows): the row numbers of easy errors, and their negative hardness."""
+    surest: np.ndarray
+    """(2, rows): the row numbers of errors that our learner does not make, and its confidence."""
+
+
+def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicing | None = None) -> dict[str, Any]:
+    """docs/results.md describes the keys. `slicing` saves finding the slices again."""
+    table, regions, has_learner = stored.table, stored.summary["regions"], "model" in stored.settings.measures
+    if not has_learner:
+        stored.require("mrca", "regions")
+    if not table.labelled:
+        raise InputError("No row has a label, so predictions cannot be judged. Score the rows with their labels.")
+    slices = (slicing or find_slices(executor, stored)).slices if has_learner else []
+    tallies = over_predictions(executor, stored, y_pred, partial(_tally, stored, [own.conditions for own in slices]))
+    stored.check_unchanged()
+    by_class, places = _by_class(tallies, len(table.classes)), max(len(regions), 1)
+    theirs, ours = by_class[:, :places].sum(axis=1), by_class[:, places]
+    if not theirs[1, : len(table.classes)].any():
         raise InputError(f"No prediction is one of the labels {quoted(table.classes)}. Give classes, not their codes.")
 
+    outcomes = np.sum([tally.outcomes for tally in tallies], axis=0)
+    whole, compared = outcomes[:places].sum(axis=0), partial(against_others, has_learner=has_learner)
     rated = [
-        {key: own[key] for key in ("region", "name", "mri")} | _metrics(*tallies[:, k]) for k, own in enumerate(regions)
+        {key: own[key] for key in ("region", "name", "mri")} | compared(outcomes[k]) | _metrics(*by_class[:, k])
+        for k, own in enumerate(regions)
     ]
+    easiest, surest = (_rows(tallies, name) for name in ("easiest", "surest"))
+    largest = table.classes[int(np.argmax(table.class_rows))]
     return {
-        "overall": _metrics(*tallies.sum(axis=1)),
+        "verdict": standing(whole, theirs, ours if has_learner else None, largest)._asdict(),
+        "overall": compared(whole) | _metrics(*theirs) | _balanced(theirs),
+        "baseline": {
+            "label": largest,
+            "accuracy": max(table.class_rows) / table.labelled,
+            "balanced_accuracy": 1 / int(np.count_nonzero(table.class_rows)),
+        },
+        "learner": _metrics(*ours) | _balanced(ours) if has_learner else None,
+        "slices": [
+            {"rule": own.rule, "ambiguity": own.ambiguity} | compared(counts)
+            for own, counts in zip(slices, outcomes[places:])
+        ],
+        "avoidable_errors": {"count": int(whole[0, :, 1].sum()), "rows": surest} if has_learner else None,
         "regions": rated,
         "correlation": _correlations(rated),
-        "easy_errors": {"count": easy_errors, "rows": easiest[0].astype(int).tolist()},
+        "easy_errors": {"count": sum(tally.easy_errors for tally in tallies), "rows": easiest},
     }
+
+
+def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -> _Tally:
+    table, places = stored.table, max(len(stored.summary["regions"]), 1)
+    classes, largest = len(table.classes), np.argmax(table.class_rows)
+    by_class, strangers = np.zeros((3, places + 1, classes), np.int64), Counter[tuple[int, Any]]()
+    outcomes = np.zeros((places + max(len(rules), 1)) * 8, np.int64)
+    easy_errors, easiest, surest = 0, np.empty((2, 0)), np.empty((2, 0))
+    read = lru_cache(maxsize=1)(partial(_stored_scores, stored, rules))
+    for batch in batches:
+        keep = np.flatnonzero(read(batch.chunk)[1][batch.within] != NO_LABEL)
+        row, label, region, hardness, suggested, confidence, within = (
+            own[batch.within][keep] for own in read(batch.chunk)
+        )
+        predicted = batch.codes[keep]
+        if (predicted == NO_LABEL).any():
+            raise InputError(f"Row {row[predicted.argmin()]:,} has a label but no prediction. Predict every row.")
+        for place, guessed in ((region, predicted), (np.full(len(row), places), suggested)):
+            known = (guessed >= 0) & (guessed < classes)
+            for tally, which, codes in zip(by_class, (label >= 0, known, label == guessed), (label, guessed, label)):
+                np.add.at(tally, (place[which], codes[which]), 1)
+        cells, counts = np.unique(
+            np.stack([region, predicted - classes])[:, predicted >= classes], return_counts=True, axis=1
+        )
+        strangers.update(
+            {(k, batch.strangers[code]): count for (k, code), count in zip(cells.T.tolist(), counts.tolist())}
+        )
+        wrong = predicted != label
+        outcome = ~wrong * 4 + (label == largest) * 2 + (label == suggested)
+        for place in (region, places + within):
+            outcomes += np.bincount(place * 8 + outcome, minlength=len(outcomes))
+        easy, avoidable = wrong & (region == 0) & (hardness < _EASY_HARDNESS), wrong & (label == suggested)
+        easy_errors += int(easy.sum())
+        easiest = top(np.hstack([easiest, [row[easy], -hardness[easy]]]), _LISTED_ERRORS)
+        surest = top(np.hstack([surest, [row[avoidable], confidence[avoidable]]]), _LISTED_ERRORS)
+    packed = sparse.csr_array(by_class.reshape(-1, classes))
+    return _Tally(packed, strangers, outcomes.reshape(-1, 2, 2, 2), easy_errors, easiest, surest)
+
+
+def _stored_scores(stored: StoredRun, rules: Sequence[Rule], chunk: int) -> list[np.ndarray]:
+    """A chunk's row numbers, labels, regions, hardness, suggestions, confidence and slices, or stand-ins for them."""
+    span = stored.table.span(chunk)
+    rows = np.arange(span.start, span.stop)
+
+    def read(measure: str, name: str, otherwise: float) -> np.ndarray:
+        return stored.read(name, span) if measure in stored.settings.measures else np.full(len(rows), otherwise)
+
+    return [
+        rows,
+        stored.read("table/label", span),
+        *(read("mrca", "region", 0), read("mrca", "hardness", np.nan)),
+        *(read("model", "suggested", NO_LABEL), read("model", "confidence", np.nan)),
+        slice_of(rules, stored.rows(chunk)) if rules else np.zeros(len(rows), np.int64),
+    ]
+
+
+def _by_class(tallies: list[_Tally], classes: int) -> np.ndarray:
+    """(3, regions + 1, classes), with a further class for each that only the predictions have."""
+    known = sum(tally.by_class for tally in tallies[1:]) + tallies[0].by_class
+    strangers = sum((tally.strangers for tally in tallies), Counter[tuple[int, Any]]())
+    codes = {label: classes + k for k, label in enumerate(sorted({label for _, label in strangers}, key=repr))}
+    by_class = np.pad(known.toarray().reshape(3, -1, classes).astype(float), [(0, 0), (0, 0), (0, len(codes))])
+    for (region, label), count in strangers.items():
+        by_class[1, region, codes[label]] += count
+    return by_class
+
+
+def _rows(tallies: list[_Tally], name: str) -> list[int]:
+    return top(np.hstack([getattr(tally, name) for tally in tallies]), _LISTED_ERRORS)[0].astype(int).tolist()
+
+
+def _balanced(by_class: np.ndarray) -> dict[str, float]:
+    actual, _, right = by_class[:, by_class[0] > 0]
+    return {"balanced_accuracy": float(np.mean(right / actual))}
 
 
 def _metrics(actual: np.ndarray, predicted: np.ndarray, right: np.ndarray) -> dict[str, Any]:
@@ -81,50 +179,3 @@ def _correlations(regions: list[dict[str, Any]]) -> dict[str, Any]:
         else:
             found[metric] = float(np.corrcoef(pairs.T)[0, 1])
     return found
-
-
-def _predicted_chunks(y_pred: Any, table: Table) -> Iterator[np.ndarray]:
-    """Class codes, cut as the store's chunks are. A class that the data lacks gets a code of its own."""
-    codes = {label: code for code, label in enumerate(table.classes)}
-    waiting, seen = np.empty(0, np.int64), 0
-    for column, untyped in _prediction_batches(y_pred, table):
-        encoded = pc.dictionary_encode(values.plain(values.as_text(column, Reading(na_values=()), untyped)))
-        spellings, kind = encoded.dictionary.to_pylist(), values.kind_of(values.plain(column), "predictions")
-        try:
-            labels = (
-                spellings if isinstance(table.classes[0], str) else kinds.label_values("", spellings, {kind}, untyped)
-            )
-        except InputError:
-            raise InputError("The predictions are not whole numbers. Give classes, not probabilities.") from None
-        lookup = [codes.setdefault(label, len(codes)) for label in kinds.as_stored(labels, table.classes)]
-        if len(codes) > len(table.classes) + limits.CLASSES:
-            raise InputError("The predictions have too many distinct values. Give classes, not probabilities.")
-        waiting = np.concatenate([waiting, np.array([*lookup, NO_LABEL])[encoded.indices.fill_null(-1).to_numpy()]])
-        seen += len(column)
-        while seen <= table.rows and len(waiting) >= table.chunk_rows:
-            yield waiting[: table.chunk_rows]
-            waiting = waiting[table.chunk_rows :]
-    if seen != table.rows:
-        raise InputError(f"There are {seen:,} predictions for {table.rows:,} rows. Give one for each row, in order.")
-    if len(waiting):
-        yield waiting
-
-
-def _prediction_batches(y_pred: Any, table: Table) -> Iterator[tuple[pa.Array, bool]]:
-    source = open_source(y_pred, Reading(header=False))
-    if source.untyped and not source.named and _starts_with_header(source, table):
-        source = open_source(y_pred, Reading(header=True))
-    names = [name for name in source.names if name not in source.index]
-    chosen = names if len(names) == 1 else [name for name in names if name.lower() in _COLUMN_NAMES]
-    if len(chosen) != 1:
-        raise InputError(f'The predictions have the columns {quoted(names)}. Keep one, or name it "prediction".')
-    for part in source.parts:
-        for batch in (part.compute() if isinstance(part, Delayed) else part)(chosen):
-            yield batch[chosen[0]].combine_chunks(), source.untyped
-
-
-def _starts_with_header(source: Source, table: Table) -> bool:
-    """A lone column of text cannot show it, but the row count can."""
-    return (
-        len(source.names) > 1 or sum(len(batch) for part in source.parts for batch in part(source.names)) > table.rows
-    )

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ..engine.executor import Executor
+from ..errors import InputError
 from ..ingest import dates
 from ..storage.table import Rows, load_levels
 from ..storage.view import StoredRun
-from .sampling import Sample, draw_sample
+from .sampling import Sample, draw_sample, paper_scores
 
 COLUMNS = ["rule", "rows", "precision", "recall", "lift"]
 SCATTERED = "The hard rows are scattered: no short rule over the columns finds them."
@@ -42,7 +43,9 @@ def find_rules(executor: Executor, stored: StoredRun, sample: Sample | None = No
     """Best first. The frame's `attrs` say what counts as `hard`, and give a `note` where there is no rule."""
     if "variation" not in stored.settings.measures:
         stored.require("mrca", "hard region to describe")
-    sample = sample or draw_sample(executor, stored)
+    if not stored.table.labelled:
+        raise InputError("No row has a label, so none is known to be hard. slices() needs no labels.")
+    sample = sample or draw_sample(executor, stored, paper_scores(stored))
     hard, meaning = _hard_rows(stored, sample)
     noise = stored.summary.get("verdict", {}).get("word") in ("noise", "inverted")
     frame = pd.DataFrame([] if noise else list(_good_rules(stored, sample.rows, hard)), columns=COLUMNS)
@@ -59,13 +62,15 @@ def _hard_rows(stored: StoredRun, sample: Sample) -> tuple[np.ndarray, str]:
     regions = stored.summary["regions"]
     hard = [own for own in regions[1:] if own is regions[-1] or own.get("mri_ratio", 0) >= _NOISE_RATIO]
     names = " and ".join(own["name"] for own in hard) or "hard"
-    return np.isin(sample.scores["region"], [own["region"] for own in hard]), f"the rows of the {names} region"
+    return np.isin(
+        sample.scores["region"], [own["region"] for own in hard]
+    ), f"the rows of the {names} region{'s' * (len(hard) > 1)}"
 
 
 def _good_rules(stored: StoredRun, rows: Rows, hard: np.ndarray) -> Iterator[list[Any]]:
     half = len(hard) // 2
     fit, test, fit_hard, test_hard = rows.take(slice(half)), rows.take(slice(half, None)), hard[:half], hard[half:]
-    if min(fit_hard.sum(), test_hard.sum()) < _FEWEST_ROWS:
+    if min(fit_hard.sum(), test_hard.sum()) < _FEWEST_ROWS or not (stored.table.numeric or stored.table.nominal):
         return
     candidates = [(conditions, _matches(conditions, fit)) for conditions in _tree_nodes(stored, fit, fit_hard)]
     # By F-score, with a small price on each condition so that a simpler rule wins a near tie.

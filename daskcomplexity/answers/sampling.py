@@ -1,99 +1,111 @@
-"""What the report draws on: a seeded sample of rows, and totals over all of them."""
+"""What answers draw on: a seeded sample of rows, and totals over all of them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine.executor import Executor, groups
 from ..measures.mrca.profiles import stored_profiles
-from ..settings import Settings
-from ..spaces.survey import sample_rate
 from ..storage import ranks
-from ..storage.store import Store
-from ..storage.table import NO_LABEL, Rows, join_rows, load_table, read_rows
+from ..storage.layout import CHUNK_BYTES
+from ..storage.table import NO_LABEL, Rows, join_rows
 from ..storage.view import StoredRun
 
 SAMPLE_ROWS = 20_000
 CLASSES_SHOWN = 7
 HARDNESS_BINS = np.linspace(0, 1, 101)
+_MOST_NUMBERS_RETURNED = 8_000_000
 _SCORES = {"mrca": ("hardness", "region"), "variation": ("variation", "cohesiveness")}
 
 
 class Sample(NamedTuple):
-    """Labelled rows in random order, with their scores."""
+    """Rows in random order, with their scores."""
 
     rows: Rows
     scores: dict[str, np.ndarray]
 
 
 class Totals(NamedTuple):
-    """Classes are the `shown` ones, then all others as one. `mix` is regions × classes, `hardness` classes × bins."""
-
     mix: np.ndarray
+    """(regions, classes) rows."""
     hardness: np.ndarray
+    """(shown classes, bins) rows."""
     profile_mean: np.ndarray
+    """(regions, radii)"""
     profile_spread: np.ndarray
 
 
 def shown_classes(stored: StoredRun) -> tuple[np.ndarray, list[str]]:
-    """Each class's position among the few that get a colour, largest first, and the names of those positions."""
+    """Each class's position among the few that get a colour, largest first, and the names of those positions.
+
+    Where there are too many, the last position stands for all the others.
+    """
     table = stored.table
     largest = np.argsort(-np.array(table.class_rows), kind="stable")[: np.count_nonzero(table.class_rows)]
-    shown = largest[:CLASSES_SHOWN]
-    position = np.full(len(table.classes), len(shown))
+    shown = largest[: CLASSES_SHOWN + (len(largest) == CLASSES_SHOWN + 1)]
+    position = np.full(len(table.classes), CLASSES_SHOWN)
     position[shown] = np.arange(len(shown))
-    others = [f"{len(largest) - len(shown):,} more"] if len(largest) > len(shown) else []
+    others = [f"({len(largest) - len(shown):,} other classes)"] if len(largest) > len(shown) else []
     return position, [str(table.classes[code]) for code in shown] + others
 
 
-def draw_sample(executor: Executor, stored: StoredRun) -> Sample:
-    table, seed = stored.table, stored.settings.random_state
-    names = [name for measure in stored.settings.measures for name in _SCORES.get(measure, ())]
+def column_importance(stored: StoredRun) -> dict[str, float]:
+    """The share of the learner's work that rests on each of the columns that matter most. Empty without a learner."""
+    return stored.summary.get("model", {}).get("importance", {})
+
+
+def chunk_groups(stored: StoredRun, numbers_returned: int) -> list[range]:
+    """Fewer, longer tasks where each returns much, so that the client's memory stays small."""
+    return groups(len(stored.table.chunks), max(2, _MOST_NUMBERS_RETURNED // max(numbers_returned, 1)))
+
+
+def paper_scores(stored: StoredRun) -> list[str]:
+    return [name for measure in stored.settings.measures for name in _SCORES.get(measure, ())]
+
+
+def draw_sample(executor: Executor, stored: StoredRun, arrays: Sequence[str], labelled: bool = True) -> Sample:
+    """A sample of the labelled rows, or of all, with their values in the named arrays."""
+    table = stored.table
     width = table.width + sum(min(column["levels"], 64) + 1 for column in table.nominal)
-    jobs = [
-        (_sample_of, stored.store, names, sample_rate(table, width, SAMPLE_ROWS), seed, group)
-        for group in groups(len(table.chunks))
-    ]
+    rate = min(SAMPLE_ROWS, CHUNK_BYTES // (8 * width)) / max(table.labelled if labelled else table.rows, 1)
+    jobs = [(_sample_of, stored, arrays, rate, labelled, group) for group in groups(len(table.chunks))]
     parts = [part for found in executor.run("sample", jobs) for part in found]
     rows = join_rows([part.rows for part in parts])
-    order = np.argsort(ranks.rank(rows.row, seed, ranks.REPORT))
+    order = np.argsort(ranks.rank(rows.row, stored.settings.random_state, ranks.REPORT))
     return Sample(
-        rows.take(order), {name: np.concatenate([part.scores[name] for part in parts])[order] for name in names}
+        rows.take(order), {name: np.concatenate([part.scores[name] for part in parts])[order] for name in arrays}
     )
 
 
-def _sample_of(store: Store, names: list[str], rate: float, seed: int, chunks: range) -> list[Sample]:
+def _sample_of(stored: StoredRun, arrays: Sequence[str], rate: float, labelled: bool, chunks: range) -> list[Sample]:
     parts = []
     for chunk in chunks:
-        rows, span = read_rows(store, chunk), load_table(store).span(chunk)
-        chosen = (ranks.rank(rows.row, seed, ranks.REPORT) < rate) & (rows.label != NO_LABEL)
-        parts.append(Sample(rows.take(chosen), {name: store.read(name, span)[chosen] for name in names}))
+        rows, span = stored.rows(chunk), stored.table.span(chunk)
+        chosen = ranks.rank(rows.row, stored.settings.random_state, ranks.REPORT) < rate
+        chosen &= rows.label != NO_LABEL if labelled else True
+        parts.append(Sample(rows.take(chosen), {name: stored.read(name, span)[chosen] for name in arrays}))
     return parts
 
 
 def totals(executor: Executor, stored: StoredRun) -> Totals:
-    position, names = shown_classes(stored)
-    shape = len(stored.summary["regions"]), len(names)
-    jobs = [
-        (_totals_of, stored.store, stored.settings, position, shape, group)
-        for group in groups(len(stored.table.chunks))
-    ]
+    shape = len(stored.summary["regions"]), len(stored.table.classes)
+    jobs = [(_totals_of, stored, shape, group) for group in chunk_groups(stored, shape[0] * shape[1])]
     mix, hardness, sums, squares = (np.sum(parts, axis=0) for parts in zip(*executor.run("totals", jobs)))
     rows = np.maximum(mix.sum(axis=1, keepdims=True), 1)
     return Totals(mix, hardness, sums / rows, np.sqrt(np.maximum(squares / rows - (sums / rows) ** 2, 0)))
 
 
-def _totals_of(
-    store: Store, settings: Settings, position: np.ndarray, shape: tuple[int, int], chunks: range
-) -> list[Any]:
+def _totals_of(stored: StoredRun, shape: tuple[int, int], chunks: range) -> list[Any]:
     found: list[Any] = [0, 0, 0, 0]
-    for span in map(load_table(store).span, chunks):
-        label = store.read("table/label", span)
-        region, hardness = (store.read(name, span)[label != NO_LABEL] for name in ("region", "hardness"))
-        shown, profiles = position[label[label != NO_LABEL]], stored_profiles(store, settings, span)[label != NO_LABEL]
+    position, names = shown_classes(stored)
+    for span in map(stored.table.span, chunks):
+        keep = stored.read("table/label", span) != NO_LABEL
+        label, region, hardness = (stored.read(name, span)[keep] for name in ("table/label", "region", "hardness"))
+        profiles = stored_profiles(stored.store, stored.settings, span)[keep]
         members = region == np.arange(shape[0])[:, None]
-        found[0] += np.bincount(region * shape[1] + shown, minlength=np.prod(shape)).reshape(shape)
-        found[1] += np.histogram2d(shown, hardness.clip(0, 1), [np.arange(shape[1] + 1), HARDNESS_BINS])[0]
+        found[0] += np.bincount(region * shape[1] + label, minlength=np.prod(shape)).reshape(shape)
+        found[1] += np.histogram2d(position[label], hardness.clip(0, 1), [np.arange(len(names) + 1), HARDNESS_BINS])[0]
         found[2] += np.array([profiles[own].sum(axis=0) for own in members])
         found[3] += np.array([(profiles[own] ** 2).sum(axis=0) for own in members])
     return found

@@ -1,6 +1,9 @@
 import csv
 import json
+import threading
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from helpers import analyze, arrays, small_blocks, wavy, wavy_frame
 from sklearn import metrics
 
 import daskcomplexity as dc
+from daskcomplexity.answers import predictions
 
 FRAME = wavy_frame(900, 3).assign(key=[f"=SUM({k})" for k in range(900)])
 FRAME["y"] = np.where(FRAME["c2"] > 1, "@c", FRAME["y"].map({0: "a", 1: "b"}))
@@ -39,18 +43,39 @@ def test_evaluate_matches_scikit_learn(result, tmp_path):
         assert result.evaluate(tmp_path / "p.csv") == evaluation
 
 
+def test_evaluate_reads_any_cut_of_the_predictions_on_the_workers(result, tmp_path, monkeypatch):
+    expected, threads, codes = result.evaluate(PREDICTED), set(), predictions._codes
+    assert json.loads(json.dumps(expected)) == expected
+    monkeypatch.setattr(predictions, "_codes", lambda *own: threads.add(threading.current_thread()) or codes(*own))
+    frame = dd.from_pandas(pd.DataFrame({"prediction": PREDICTED}), npartitions=7)
+    frame.to_parquet(tmp_path / "parts", write_index=False)
+    for cut in (da.from_array(PREDICTED, ((1, 500, 0, 399),)), frame, tmp_path / "parts"):
+        assert result.evaluate(cut) == expected
+    assert threads and threading.current_thread() not in threads
+
+
+def test_a_constant_guess_is_not_flattered(result):
+    largest = FRAME["y"].mode()[0]
+    evaluation = result.evaluate([largest] * 900)
+    assert evaluation["verdict"]["word"] == "no_better_than_baseline" and evaluation["learner"] is None
+    assert evaluation["baseline"]["label"] == largest
+    assert evaluation["overall"]["balanced_accuracy"] == pytest.approx(1 / 3)
+    assert all(own["accuracy"] == own["baseline_accuracy"] for own in evaluation["regions"])
+
+
 def test_evaluate_gives_reasons_and_refuses_misfits(result):
     constant = result.evaluate(["a"] * 900)
     assert (
         constant["regions"][0]["matthews"] is None and "one class" in constant["regions"][0]["null_reasons"]["matthews"]
     )
     assert "Under three" in constant["correlation"]["null_reasons"]["matthews"]
-    for predictions, cause in (
+    for predicted, cause in (
         (PREDICTED[1:], "899 predictions for 900"),
+        ([*PREDICTED[:700], None, *PREDICTED[701:]], "Row 700 has a label but no prediction"),
         (np.zeros(900, int), "No prediction is one"),
     ):
         with pytest.raises(dc.InputError, match=cause):
-            result.evaluate(predictions)
+            result.evaluate(predicted)
 
 
 def test_hardest_and_export(result, tmp_path):

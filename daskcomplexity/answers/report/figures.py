@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 
 from ...engine.executor import Executor
 from ...errors import InputError, suggestion
-from ...spaces.loading import load_space
-from ...spaces.projection import ProjectedSpace
 from ...storage.view import StoredRun
 from .. import sampling
+from ..slices import Slicing, find_slices
+from . import model_figures
+from .maps import map_arrays, map_points
+from .words import CLASS_COLOURS, short
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 _MARKERS = "o^sDvP*X"
 _LINES = ("-", "--", ":", "-.")
 _POINTS = 5000
@@ -31,16 +31,35 @@ class Plots:
         self.executor, self.stored = executor, stored
         self.class_position, self.class_names = sampling.shown_classes(stored)
         self.region_names = [region["name"] for region in stored.summary["regions"]]
-        self.painters: dict[str, Callable[[Any], None]] = {"class_map": self._class_map}
-        if "mrca" in stored.settings.measures:
+        self.painters: dict[str, Callable[[Any], None]] = {}
+        measures = stored.settings.measures
+        if "model" in measures:
+            self.painters["slices"] = lambda axes: model_figures.slices(axes, self.slicing)
+        if not stored.table.labelled:
+            return
+        self.painters["class_map"] = self._class_map
+        if "model" in measures:
+            self.painters["confusion"] = lambda axes: model_figures.confusion(axes, stored)
+        if "mrca" in measures:
             self.painters |= {"profiles": self._profiles, "region_map": self._region_map, "hardness": self._hardness}
             self.painters["probe_shells"] = lambda axes: self._shells(axes, PROBE)
-        if "variation" in stored.settings.measures:
+        if "variation" in measures:
             self.painters |= {"variation": self._variation, "variation_shells": lambda axes: self._shells(axes, SHELL)}
 
     @cached_property
     def sample(self) -> sampling.Sample:
-        return sampling.draw_sample(self.executor, self.stored)
+        arrays = [*sampling.paper_scores(self.stored), *map_arrays(self.stored)]
+        return sampling.draw_sample(self.executor, self.stored, arrays)
+
+    @cached_property
+    def slicing(self) -> Slicing:
+        return find_slices(self.executor, self.stored)
+
+    @property
+    def default(self) -> str:
+        """The slices where there are some, and otherwise a map."""
+        maps = [name for name in ("region_map", "class_map") if name in self.painters]
+        return maps[0] if maps and not ("slices" in self.painters and self.slicing.slices) else "slices"
 
     @cached_property
     def totals(self) -> sampling.Totals:
@@ -52,7 +71,10 @@ class Plots:
             return ["#56B4E9", "#E69F00", "#5B1A18"] if len(self.region_names) == 3 else ["#56B4E9", "#5B1A18"]
         return [matplotlib.colormaps["viridis_r"](share) for share in np.linspace(0.1, 1, len(self.region_names))]
 
-    def draw(self, name: str) -> Figure:
+    def draw(self, name: str | None = None) -> Figure:
+        if not self.painters:
+            raise InputError('No row has a label, and "model" was not among the measures, so there is nothing to plot.')
+        name = self.default if name is None else name
         if name not in self.painters:
             raise InputError(f'This result has no plot "{name}". {suggestion(str(name), self.painters)}')
         with matplotlib.rc_context(_STYLE):
@@ -87,25 +109,7 @@ class Plots:
 
     @cached_property
     def _map(self) -> tuple[np.ndarray, list[str]]:
-        rows = self.sample.rows.take(slice(_POINTS))
-        transform: Any = load_space(self.stored.store, PROBE if self.region_names else SHELL)
-        points = transform.encoding.one_hot(rows.numbers, rows.nominal)
-        if not self.region_names:  # The shell space keeps codes, so its commonest levels are made into columns here.
-            levels = [codes == code for codes in rows.nominal.T for code in np.argsort(-np.bincount(codes))[:8]]
-            points = np.column_stack([points, *levels])
-        if transform.components.size and not isinstance(transform, ProjectedSpace):
-            points, title = points @ transform.components - transform.offset, "Probe-space axis"
-        else:
-            from sklearn.utils.extmath import randomized_svd
-
-            left, sizes, _ = randomized_svd(points - points.mean(axis=0), 2, random_state=0)
-            points, title = left * sizes, "Principal axis"
-        if points.shape[1] == 1:
-            return np.column_stack([points, np.random.default_rng(0).random(len(points))]), [
-                f"{title} 1",
-                "Random spread",
-            ]
-        return points[:, :2], [f"{title} 1", f"{title} 2"]
+        return map_points(self.stored, self.sample, _POINTS)
 
     def _region_map(self, axes: Any) -> None:
         _scatter(axes, *self._map, self.sample.scores["region"][:_POINTS], self.region_names, self.region_colours)
@@ -137,7 +141,7 @@ class Plots:
             quantiles = centres[
                 np.searchsorted(np.cumsum(counts), np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * counts.sum())
             ]
-            boxes.append({**dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles)), "label": _short(name)})
+            boxes.append({**dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles)), "label": short(name, 22)})
         drawn = axes.bxp(
             boxes,
             orientation="horizontal",
@@ -173,11 +177,6 @@ def _scatter(
 
 
 def _legend(axes: Any, handles: list[Any], names: list[str], **style: Any) -> None:
-    shown = [_short(name) for name in names[:12]]
+    shown = [short(name, 22) for name in names[:12]]
     columns = min(4, max(2, 48 // (max(map(len, shown)) + 4)))
     axes.figure.legend(handles[:12], shown, loc="outside upper center", ncols=columns, frameon=False, **style)
-
-
-def _short(name: str) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= 18 else name[:17] + "…"

@@ -1,25 +1,28 @@
 """The report as one HTML file, and the notebook's summary."""
 
 import base64
+import hashlib
 import io
 import warnings
+from importlib.resources import files
 from typing import Any
 
 import jinja2
-import numpy as np
-import pandas as pd
 
 from ...engine.executor import Executor
-from ...measures.verdict import band as verdict
+from ...errors import Notice, counted
 from ...storage.view import StoredRun
 from ...version import __version__
 from ..evaluation import evaluate
-from ..rows import frame_of, hardest_rows, own_name
-from ..rules import find_rules
 from ..targets import Path, check_target, writing
-from .figures import CLASS_COLOURS, Plots
+from . import confused, faults, labels, near, own_model, papers, predictable, standard, where
+from .blocks import Advice, Pictures, Section, Urgency
+from .facts import Facts
+from .figures import Plots
+from .words import listed, share
 
-_ROWS_LISTED, _CLASSES_LISTED, _FEATURES_LISTED = 15, 12, 30
+_MOST_ADVICE = 5
+_DOTS_PER_INCH = 170
 
 
 def write_report(
@@ -27,79 +30,91 @@ def write_report(
 ) -> None:
     """Write the page. `summary` replaces the stored one, to add a comparison with a baseline and the gates."""
     check_target(path, [predictions] if isinstance(predictions, str) else [], stored)
-    evaluation = None if predictions is None else evaluate(executor, stored, predictions)
-    plots, summary = Plots(executor, stored), summary or stored.summary
-    mistaken = None
-    if evaluation and evaluation["easy_errors"]["rows"]:
-        rows = np.array(evaluation["easy_errors"]["rows"][:_ROWS_LISTED])
-        mistaken = _listing(stored, frame_of(executor, stored, rows, features=True))
+    facts = Facts(executor, stored, summary or stored.summary, Plots(executor, stored))
+    sections = _sections(facts, predictions)
+    blocks = [block for section in sections for block in section.blocks]
+    shown = {block for block in blocks if isinstance(block, Notice)}
+    advice = [(own, section.id) for section in sections for own in section.advice] + _advice_on_changes(facts)
+    if "drift" in facts.summary:  # changes.html says the same, at more length.
+        shown |= {notice for notice in facts.notices if notice.code.startswith("drift_")}
+    script = (files(__package__) / "sorting.js").read_text("utf-8")
     page = _template("page.html").render(
-        summary=summary,
+        summary=facts.summary,
+        table=_describe(stored),
+        advice=sorted(advice, key=lambda own: own[0].urgency)[:_MOST_ADVICE],
+        sections=sections,
+        other_warnings=[notice for notice in facts.notices if notice not in shown],
+        images={
+            name: _image(facts.plots, name) for own in blocks if isinstance(own, Pictures) for name in own.captions
+        },
         settings=stored.header["settings"],
         version=__version__,
-        images={name: _image(plots, name) for name in plots.painters},
-        mixes=[_mix(plots.class_names, rows) for rows in plots.totals.mix] if summary["regions"] else [],
-        classes=sorted(summary["classes"], key=lambda own: -own.get("hardness", own.get("variation")))[
-            :_CLASSES_LISTED
-        ],
-        rules=find_rules(executor, stored, plots.sample),
-        hardest=_listing(stored, frame_of(executor, stored, hardest_rows(executor, stored, _ROWS_LISTED))),
-        evaluation=evaluation,
-        mistaken=mistaken,
-        verdict=verdict,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     with writing(path) as file:
-        file.write(page.encode())
+        file.write(page.encode(errors="replace"))
+
+
+def _sections(facts: Facts, predictions: Any) -> list[Section]:
+    evaluation = None
+    if predictions is not None:
+        slicing = facts.plots.slicing if facts.model else None
+        evaluation = evaluate(facts.executor, facts.stored, predictions, slicing)
+    sections = [
+        predictable.section(facts),
+        where.section(facts),
+        labels.section(facts),
+        near.disagreeing_rows(facts),
+        labels.queue(facts),
+        confused.section(facts),
+        faults.section(facts),
+        own_model.section(facts, evaluation),
+        papers.section(facts),
+        standard.section(facts),
+    ]
+    return [section for section in sections if section]
+
+
+def _advice_on_changes(facts: Facts) -> list[tuple[Advice, str]]:
+    drifted = any(facts.summary.get(key, {}).get("drifted") for key in ("drift", "baseline_drift"))
+    if drifted:
+        reason = "Until the changes above are explained, the figures below may show a fault and not the problem itself."
+        return [(Advice(Urgency.CHANGE, "Find out why the rows have changed.", reason), "changes")]
+    failed = [gate["sentence"] for gate in facts.summary.get("gates", []) if gate["failed"]]
+    return [(Advice(Urgency.CHANGE, "Find out why a check failed.", " ".join(failed)), "changes")] if failed else []
 
 
 def notebook_summary(stored: StoredRun) -> str:
-    return _template("notebook.html").render(summary=stored.summary)
+    return _template("notebook.html").render(summary=stored.summary, table=_describe(stored))
+
+
+def _describe(stored: StoredRun) -> str:
+    table, classes = stored.table, len(stored.summary["classes"])
+    plain = len(table.numeric) + len(table.nominal)
+    columns = [counted(plain, "column")] if plain else []
+    columns += [f"a vector of {column['width']:,} numbers" for column in table.vectors[:3]]
+    columns += [counted(len(table.vectors) - 3, "more vector")] if table.vectors[3:] else []
+    text = listed([counted(table.rows, "row"), *([counted(classes, "class")] if classes else []), *columns])
+    return f"{text}, scored against a stored run" if stored.scored else text
 
 
 def _template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
         "score": lambda value: f"{value:.3f}" if isinstance(value, int | float) else "–",
         "count": lambda value: f"{value:,}",
-        "share": lambda value: f"{value:.1%}",
+        "share": share,
+        "kind": lambda block: type(block).__name__,
     }
     return environment.get_template(name)
 
 
-def _image(plots: Plots, name: str) -> str:
-    buffer = io.BytesIO()
+def _image(plots: Plots, name: str) -> dict[str, Any]:
+    buffer, figure = io.BytesIO(), plots.draw(name)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # The tables spell such labels out.
-        plots.draw(name).savefig(buffer, format="png", dpi=170, metadata={"Software": None})
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def _mix(names: list[str], rows: np.ndarray) -> list[dict[str, Any]]:
-    parts = [
-        {"name": name, "share": own / rows.sum(), "colour": colour}
-        for name, own, colour in zip(names, rows, CLASS_COLOURS)
-        if own
-    ]
-    return sorted(parts, key=lambda part: -part["share"])
-
-
-def _listing(stored: StoredRun, frame: pd.DataFrame) -> dict[str, Any]:
-    """Rows as text: their ids, labels and scores, then their first features."""
-    table = stored.table
-    ids = [own_name(column["name"]) for column in table.carried if column["role"] == "id"]
-    scores = ["hardness", "mri"] if "hardness" in frame else ["variation"]
-    features = [own_name(column["name"]) for column in table.features[:_FEATURES_LISTED] if column["kind"] != "vector"]
-    columns = [("row", list(frame["row"]))]
-    if len(table.carried) > len(ids):
-        columns.append((frame.index.name or "index", list(frame.index)))
-    columns += [(name, list(frame[name])) for name in (*ids, "label")]
-    columns += [(name, [f"{value:.3f}" for value in frame[name]]) for name in scores]
-    columns += [
-        (name, [f"{v:.6g}" if isinstance(v, float) and v == v else v for v in frame[name]]) for name in features
-    ]
-    cells = [["missing" if pd.isna(value) is True else str(value)[:200] for value in values] for _, values in columns]
-    return {
-        "header": [name for name, _ in columns],
-        "rows": list(zip(*cells)),
-        "more": len(table.features) - len(features),
-    }
+        figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    width, height = (figure.get_size_inches() * _DOTS_PER_INCH).round().astype(int).tolist()
+    return {"data": base64.b64encode(buffer.getvalue()).decode(), "width": width, "height": height}

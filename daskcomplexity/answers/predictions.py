@@ -1,0 +1,121 @@
+"""A user's predictions, read on the workers and set beside the stored rows that they belong to."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
+
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask.delayed import Delayed
+
+from .. import limits
+from ..engine.executor import Executor, groups
+from ..errors import InputError, quoted
+from ..ingest import kinds, values
+from ..ingest.readers import open_source
+from ..ingest.readers.source import Part, Source
+from ..settings import Reading
+from ..storage.table import NO_LABEL, Table
+from ..storage.view import StoredRun
+
+T = TypeVar("T")
+_COLUMN_NAMES = ("prediction", "predictions", "predicted", "y_pred", "pred")
+
+
+class Batch(NamedTuple):
+    """Predictions for some neighbouring rows of one chunk."""
+
+    chunk: int
+    within: slice
+    codes: np.ndarray
+    """Positions in the table's classes and then in `strangers`, and NO_LABEL where there is no prediction."""
+    strangers: list[Any]
+    """The predicted classes that the table lacks, as far as this task has met them."""
+
+
+class _Column(NamedTuple):
+    name: str
+    untyped: bool
+
+
+def over_predictions(
+    executor: Executor, stored: StoredRun, y_pred: Any, function: Callable[[Iterator[Batch]], T]
+) -> list[T]:
+    """function(batches) in a task for each run of predictions. A first pass finds the row at which each run begins."""
+    rows, source = stored.table.rows, open_source(y_pred, Reading(header=False))
+    may_have_header = source.untyped and not source.named
+    sizes = None if may_have_header and source.names[1:] else _sizes(executor, stored, source, y_pred)
+    # A lone column of text cannot show that it has a header, but the row count can.
+    if sizes is None or (may_have_header and sum(sizes) > rows):
+        source = open_source(y_pred, Reading(header=True))
+        sizes = _sizes(executor, stored, source, y_pred)
+    if sum(sizes) != rows:
+        raise InputError(f"There are {sum(sizes):,} predictions for {rows:,} rows. Give one for each row, in order.")
+    spans = [range(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes))]
+    jobs = [(_apply, function, stored, _column(source), span, *own) for span, own in zip(spans, _runs(stored, source))]
+    return executor.run("evaluate", jobs)
+
+
+def _column(source: Source) -> _Column:
+    names = [name for name in source.names if name not in source.index]
+    chosen = names if len(names) == 1 else [name for name in names if name.lower() in _COLUMN_NAMES]
+    if len(chosen) != 1:
+        raise InputError(f'The predictions have the columns {quoted(names)}. Keep one, or name it "prediction".')
+    return _Column(chosen[0], source.untyped)
+
+
+def _runs(stored: StoredRun, source: Source) -> list[Sequence[Any]]:
+    """The parts of each task. A Dask part is in memory as a whole, and so has a task to itself."""
+    if not source.parts or isinstance(source.parts[0], Delayed):
+        return [[part] for part in source.parts]
+    return [source.parts[run.start : run.stop] for run in groups(len(source.parts), len(stored.table.chunks))]
+
+
+def _sizes(executor: Executor, stored: StoredRun, source: Source, y_pred: Any) -> list[int]:
+    column = _column(source)
+    if isinstance(y_pred, da.Array) and source.rows is not None:
+        return list(y_pred.chunks[0])
+    return executor.run("evaluate.count", [(_count, column, *parts) for parts in _runs(stored, source)])
+
+
+def _count(column: _Column, *parts: Part) -> int:
+    return sum(len(batch) for part in parts for batch in part([column.name]))
+
+
+def _apply(
+    function: Callable[[Iterator[Batch]], T], stored: StoredRun, column: _Column, rows: range, *parts: Part
+) -> T:
+    return function(_batches(stored.table, column, rows, parts))
+
+
+def _batches(table: Table, column: _Column, rows: range, parts: Sequence[Part]) -> Iterator[Batch]:
+    known, row = {label: code for code, label in enumerate(table.classes)}, rows.start
+    changed = InputError("The predictions changed in number while they were read. Save them to a file, and give that.")
+    for batch in (batch for part in parts for batch in part([column.name])):
+        codes = _codes(batch[column.name].combine_chunks(), column.untyped, table, known)
+        if row + len(codes) > rows.stop:
+            raise changed
+        strangers = list(known)[len(table.classes) :]
+        while len(codes):
+            chunk, start = divmod(row, table.chunk_rows)
+            own, codes = np.split(codes, [table.chunk_rows - start])
+            yield Batch(chunk, slice(start, start + len(own)), own, strangers)
+            row += len(own)
+    if row != rows.stop:
+        raise changed
+
+
+def _codes(column: pa.Array, untyped: bool, table: Table, known: dict[Any, int]) -> np.ndarray:
+    """Class codes. A class that the data lacks is added to `known`, with a code of its own."""
+    encoded = pc.dictionary_encode(values.plain(values.as_text(column, Reading(na_values=()), untyped)))
+    spellings, kind = encoded.dictionary.to_pylist(), values.kind_of(values.plain(column), "predictions")
+    try:
+        labels = spellings if isinstance(table.classes[0], str) else kinds.label_values("", spellings, {kind}, untyped)
+    except InputError:
+        raise InputError("The predictions are not whole numbers. Give classes, not probabilities.") from None
+    lookup = [known.setdefault(label, len(known)) for label in kinds.as_stored(labels, table.classes)]
+    if len(known) > len(table.classes) + limits.CLASSES:
+        raise InputError("The predictions have too many distinct values. Give classes, not probabilities.")
+    return np.array([*lookup, NO_LABEL])[encoded.indices.fill_null(-1).to_numpy()]

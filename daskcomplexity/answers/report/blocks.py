@@ -1,0 +1,127 @@
+"""What a section is made of. All of it is plain text, which the template escapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import Notice
+from ...storage.view import StoredRun
+from ..sampling import shown_classes
+from .words import CLASS_COLOURS, named, share
+
+_CLASSES_NAMED = 3
+
+
+class Urgency(IntEnum):
+    """The order of the things to do next. What makes the other findings untrue comes first."""
+
+    CHANGE = auto()
+    LEAK = auto()
+    MISREAD = auto()
+    SIGNAL = auto()
+    OWN_MODEL = auto()
+    LABELS = auto()
+    REPEATS = auto()
+    CLASSES = auto()
+    HARD_SLICE = auto()
+    METRIC = auto()
+    SAFE_ROWS = auto()
+    MORE_ROWS = auto()
+    TRAIN = auto()
+
+
+class Advice(NamedTuple):
+    urgency: Urgency
+    action: str
+    reason: str
+
+
+class Cell(NamedTuple):
+    text: str
+    key: float | None = None
+    """The number that it sorts by. A cell without one is text."""
+    bar: Sequence[tuple[float, str]] = ()
+    """(width from 0 to 1, colour) for each part of a bar above the text."""
+    aside: str = ""
+    """A remark after the text, in another type."""
+
+    @property
+    def is_text(self) -> bool:
+        """Whether it is set from the left."""
+        return bool(self.bar or (self.text and self.key is None))
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it wraps, and has a line to itself on a phone."""
+        return len(self.text) + len(self.aside) > 26
+
+
+class Text(NamedTuple):
+    text: str
+    term: str = ""
+    """What the paragraph explains, which opens it in bold."""
+    small: bool = False
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Listing(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    wide: bool = False
+    """On a phone, each row becomes a card."""
+
+
+class Pictures(NamedTuple):
+    captions: dict[str, str]
+    """By the name of the plot."""
+
+
+Block = Text | Heading | Listing | Pictures | Notice
+
+
+@dataclass
+class Section:
+    id: str
+    question: str
+    answer: str
+    blocks: list[Block] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
+
+
+_NOTHING = Cell("–", -1e300)
+
+
+def count_cell(count: int, of: int | None = None) -> Cell:
+    return Cell(f"{count:,}", count, aside=f"({share(count / of)})" if of else "")
+
+
+def share_cell(value: float | None, colour: str | None = None) -> Cell:
+    return _NOTHING if value is None else Cell(share(value), value, [(value, colour)] if colour else ())
+
+
+def score_cell(value: float | None, digits: int = 2, colour: str | None = None) -> Cell:
+    return _NOTHING if value is None else Cell(f"{value:.{digits}f}", value, [(value, colour)] if colour else ())
+
+
+def mix_cell(stored: StoredRun, class_rows: np.ndarray) -> Cell:
+    """A bar of the classes' shares, with the largest named. It sorts by the share of the table's largest class."""
+    if not class_rows.any():
+        return _NOTHING
+    shares, present, position = class_rows / class_rows.sum(), np.count_nonzero(class_rows), shown_classes(stored)[0]
+    largest = np.argsort(-shares, kind="stable")[: present if present <= _CLASSES_NAMED + 1 else _CLASSES_NAMED]
+    text = ", ".join(f"{named(stored.table.classes[code])}\N{NO-BREAK SPACE}{share(shares[code])}" for code in largest)
+    rest, others = 1 - shares[largest].sum(), present - len(largest)
+    aside = f"The other {share(rest)} are spread over {others:,} classes." if others else ""
+    parts = [(float(own), colour) for own, colour in zip(np.bincount(position, shares), CLASS_COLOURS) if own]
+    return Cell(text, float(shares[position == 0].sum()), parts, aside)
+
+
+def ours(frame: Any, name: str, source: str) -> Any:
+    """A frame's column of ours, which is marked with its source where the user has one of that name."""
+    return frame[f"{name} ({source})" if f"{name} ({source})" in frame else name]

@@ -1,0 +1,77 @@
+"""Which classes are confused? The worst pairs, and the classes that are found least often."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...measures.model.tallies import MOST_PAIRS
+from .blocks import Advice, Block, Cell, Listing, Pictures, Section, Text, Urgency, count_cell, share_cell
+from .facts import Facts
+from .model_figures import MATRIX_CLASSES
+from .words import CLASS_COLOURS, listed, named, share, short
+
+_PAIRS_LISTED, _CLASSES_NAMED = 8, 3
+_FEWEST_ROWS, _MATERIAL_SHARE = 10, 0.05
+
+
+def section(facts: Facts) -> Section | None:
+    if not facts.model or not facts.labelled:
+        return None
+    question, table, pairs = "Which classes are confused?", facts.stored.table, facts.stored.read("confusion")
+    if not facts.model["beats_chance"]:
+        return Section("confused", question, "All of them alike: the quick model tells no class from another.")
+    if not len(pairs):
+        return Section("confused", question, "None: the quick model is right on every row.")
+    label, other, rows = pairs[0].tolist()
+    answer = (
+        f"The commonest mistake is to take {named(table.classes[label])} for {named(table.classes[other])}. "
+        f"That happens to {rows:,} of its {table.class_rows[label]:,} rows ({share(rows / table.class_rows[label])})."
+    )
+    return Section("confused", question, answer, list(_shown(facts, pairs)), list(_advice(facts, pairs)))
+
+
+def _shown(facts: Facts, pairs: np.ndarray) -> Iterator[Block]:
+    table = facts.stored.table
+    rows = [
+        [
+            *(Cell(short(str(table.classes[code]), 60)) for code in (label, other)),
+            count_cell(count),
+            share_cell(count / table.class_rows[label], CLASS_COLOURS[5]),
+        ]
+        for label, other, count in pairs[:_PAIRS_LISTED].tolist()
+    ]
+    yield Listing(["Label", "Taken for", "Rows", "Share of the label's rows"], rows)
+    classes, sizes = len(table.classes), np.array(table.class_rows)
+    if classes == 2:
+        if sizes.min() < sizes.max() / 2 and pairs[0, 0] == sizes.argmin():
+            rare = named(table.classes[int(sizes.argmin())])
+            text = f"A model leans to the larger class. A lower threshold would find more of {rare}"
+            yield Text(f"{text}, at the price of more false alarms.", small=True)
+    else:
+        caption = "How often the quick model takes one class for another. Darker is more often."
+        if classes > MATRIX_CLASSES:
+            caption += f" Of {classes:,} classes, those in the worst pairs are shown."
+        yield Pictures({"confusion": caption})
+    if classes > _CLASSES_NAMED and len(pairs) < MOST_PAIRS:
+        missed = np.bincount(pairs[:, 0], pairs[:, 2], classes) / np.maximum(sizes, 1) * (sizes >= _FEWEST_ROWS)
+        worst = [code for code in np.argsort(-missed, kind="stable")[:_CLASSES_NAMED] if missed[code]]
+        if names := [f"{named(table.classes[code])} ({share(missed[code])} missed)" for code in worst]:
+            yield Text(f"{listed(names)}.", "Missed most often:")
+
+
+def _advice(facts: Facts, pairs: np.ndarray) -> Iterator[Advice]:
+    """Only for a pair that is confused both ways, and far more often than pairs of its size are by chance."""
+    table, (label, other, there) = facts.stored.table, pairs[0].tolist()
+    back = int(pairs[(pairs[:, 0] == other) & (pairs[:, 1] == label), 2].sum())
+    first, second = table.class_rows[label], table.class_rows[other]
+    if len(facts.summary["classes"]) < 3 or not back or not facts.has_signal:
+        return
+    by_chance = pairs[:, 2].sum() * 2 * first * second / (table.labelled**2 - sum(rows**2 for rows in table.class_rows))
+    if there + back >= max(_FEWEST_ROWS, _MATERIAL_SHARE * (first + second), 2 * by_chance):
+        action = f"Review what sets {named(table.classes[label])} apart from {named(table.classes[other])}."
+        mistaken = (there + back) / (first + second)
+        reason = (
+            f"The quick model takes {there + back:,} of their {first + second:,} rows ({share(mistaken)}) for the "
+            f"other. A sharper definition may part them{', or they may be one class' * (mistaken > 0.3)}."
+        )
+        yield Advice(Urgency.CLASSES, action, reason)

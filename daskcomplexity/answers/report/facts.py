@@ -1,0 +1,67 @@
+"""What every section is given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ...engine.executor import Executor
+from ...errors import Notice
+from ...storage.view import StoredRun
+from .figures import Plots
+
+# The section that shows each warning, by its code. Any other warning is shown near the top.
+_SECTIONS = {
+    "verdict": ("lost_signal", "projection_too_good", "few_distinct_rows"),
+    "data": (
+        *("reading", "more_columns", "numbers_as_text", "stray_text", "similar_spellings", "misread_before"),
+        *("free_text", "row_id", "copies_label", "mostly_missing", "wild_value", "label_is_quantity"),
+        *("unlabelled_rows", "unseen_labels", "duplicate_rows", "conflicting_labels", "leaked_rows"),
+        *("sparse_input", "weights_ignored", "drowned_vectors", "near_duplicates"),
+    ),
+    "papers": (
+        *("isolated_rows", "small_classes", "few_regions", "hard_region_is_a_class", "coinciding_rows"),
+        *("short_ladder", "far_apart", "pooled_levels", "heavy_tails", "no_learned_space"),
+    ),
+    "standard": ("ho_basu_pooled_levels",),
+}
+
+
+@dataclass(frozen=True)
+class Facts:
+    executor: Executor
+    stored: StoredRun
+    summary: dict[str, Any]
+    plots: Plots
+
+    def has(self, measure: str) -> bool:
+        return measure in self.stored.settings.measures
+
+    @property
+    def labelled(self) -> int:
+        return self.summary["labelled_rows"]
+
+    @property
+    def model(self) -> dict[str, Any]:
+        """Empty where the run has none."""
+        return self.summary.get("model") or {}
+
+    @property
+    def word(self) -> str | None:
+        """The verdict's."""
+        return (self.summary.get("verdict") or {}).get("word")
+
+    @property
+    def has_signal(self) -> bool:
+        """Whether the quick model's opinions are worth acting on."""
+        return bool(self.model.get("beats_chance")) and self.word != "noise"
+
+    @property
+    def notices(self) -> list[Notice]:
+        if "warning_codes" not in self.summary:
+            return self.stored.notices
+        return list(map(Notice, self.summary["warning_codes"], self.summary["warnings"]))
+
+    def notices_for(self, section: str) -> list[Notice]:
+        return [notice for notice in self.notices if notice.code in _SECTIONS[section]]
+
+    def warned(self, *codes: str) -> bool:
+        return any(notice.code in codes for notice in self.notices)

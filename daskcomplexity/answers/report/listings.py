@@ -1,0 +1,50 @@
+"""Rows of the user's table as a listing: who they are, our figures, and the columns that matter most."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...errors import counted
+from ..rows import id_columns, own_name
+from ..sampling import column_importance
+from .blocks import Block, Cell, Listing, Text
+from .facts import Facts
+from .words import short
+
+ROWS_LISTED = 10
+_FEATURES_LISTED, _FEATURES_WITHOUT_MODEL = 4, 8
+
+
+def value_cell(value: Any) -> Cell:
+    if pd.isna(value) is True:
+        return Cell("", aside="missing")
+    if isinstance(value, float | np.floating):
+        return Cell(f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value:.5g}", float(value))
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return Cell(str(value), float(value))
+    return Cell(short(str(value), 200))
+
+
+def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]]) -> list[Block]:
+    """`frame` is from `frame_of`, and `figures` are further columns, which come after each row's label."""
+    table, importance = facts.stored.table, column_importance(facts.stored)
+    plain = [column["name"] for column in table.features if column["kind"] != "vector"]
+    features = sorted(plain, key=lambda name: -importance.get(name, 0))
+    features = features[: _FEATURES_LISTED if importance else _FEATURES_WITHOUT_MODEL]
+
+    def cells(values: Any) -> list[Cell]:
+        return list(map(value_cell, values))
+
+    columns = [("Row", cells(frame["row"]))]
+    if len(table.carried) > len(id_columns(table)):
+        columns.append((str(frame.index.name or "Index"), cells(frame.index)))
+    columns += [(name, cells(frame[name])) for name in id_columns(table)]
+    columns += [("Label", cells(frame["label"]))] if facts.labelled else []
+    columns += [*figures.items(), *((name, cells(frame[own_name(name)])) for name in features)]
+    note = "Rows count from 0, without the header."
+    if len(features) < len(plain):
+        which = "that the quick model relies on most" if importance else "that come first"
+        note += f" Of {counted(len(plain), 'column')}, the {len(features)} {which} are shown."
+    rows = list(zip(*(own for _, own in columns)))
+    return [Listing([short(name, 40) for name, _ in columns], rows, wide=True), Text(note, small=True)]

@@ -1,0 +1,66 @@
+"""The plots of what the quick model found."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from ...storage.view import StoredRun
+from ..slices import Slicing
+from .words import CLASS_COLOURS, share, short
+
+MATRIX_CLASSES = 12
+
+
+def slices(axes: Any, slicing: Slicing) -> None:
+    axes.set(xlabel="Ambiguity (0: the columns settle the class; 1: they do not)", xlim=(0, 1), yticks=[])
+    if not slicing.slices:
+        axes.text(0.5, 0.5, textwrap.fill(slicing.note or "", 45), ha="center", va="center")
+        return
+    axes.figure.set_size_inches(6.4, 1 + 0.6 * len(slicing.slices))
+    axes.barh(range(len(slicing.slices)), [own.ambiguity for own in slicing.slices], 0.28, color=CLASS_COLOURS[5])
+    for position, own in enumerate(slicing.slices):
+        text = f"{short(own.rule, 150)} ({share(own.share)} of rows)"
+        axes.text(0.005, position - 0.18, textwrap.fill(text, 95), size=8, va="bottom")
+    axes.set_ylim(len(slicing.slices) - 0.7, -0.8)
+
+
+def confusion(axes: Any, stored: StoredRun) -> None:
+    """A matrix of the classes in the worst pairs alone, so that it reads the same at any number of classes."""
+    table, pairs = stored.table, stored.read("confusion")
+    shown = matrix_classes(stored, pairs)
+    position = np.full(len(table.classes), -1)
+    position[shown] = np.arange(len(shown))
+    label, other, rows = pairs[(position[pairs[:, :2]] >= 0).all(axis=1)].T
+    shares = np.zeros((len(shown), len(shown)))
+    shares[position[label], position[other]] = rows / table.rows_of(label)
+    darkest = max(shares.max(), 0.1)
+    axes.figure.set_size_inches(4.8, 3.1)
+    axes.set_facecolor("#E3E3E3")
+    axes.imshow(np.ma.array(shares, mask=np.eye(len(shown), dtype=bool)), cmap="Oranges", vmin=0, vmax=darkest)
+    for (line, column), own in np.ndenumerate(shares):
+        if own:
+            colour, text = "white" if own > 0.6 * darkest else "black", f"{100 * own:.0f}" if own >= 0.005 else "<1"
+            axes.text(column, line, text, ha="center", va="center", size=8, color=colour)
+    letters = [chr(ord("A") + k) for k in range(len(shown))]
+    names = [f"{short(str(table.classes[code]), 30, middle=True)}  {letter}" for code, letter in zip(shown, letters)]
+    axes.set_xticks(range(len(shown)), letters, size=8)
+    axes.set_yticks(range(len(shown)), names, size=8)
+    axes.set_xlabel("Taken for (% of the label's rows)", size=9)
+    axes.set_ylabel("Label", size=9)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def matrix_classes(stored: StoredRun, pairs: np.ndarray) -> list[int]:
+    """All classes where they are few. Otherwise those of the worst pairs, each beside one that it is taken for."""
+    if len(stored.table.classes) <= MATRIX_CLASSES:
+        return list(range(len(stored.table.classes)))
+    shown: list[int] = []
+    for label, other, _ in pairs[:1000].tolist():
+        new = [code for code in (label, other) if code not in shown]
+        if len(shown) + len(new) > MATRIX_CLASSES:
+            break
+        place = len(shown) if len(new) != 1 else shown.index(label + other - new[0]) + 1
+        shown[place:place] = new
+    return shown or list(range(MATRIX_CLASSES))

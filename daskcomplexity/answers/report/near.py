@@ -1,0 +1,81 @@
+"""What each row's nearest rows add to the other sections."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ...errors import counted
+from ...storage.view import StoredRun
+from ..rows import frame_of, highest
+from .blocks import Block, Section, Text, ours, score_cell, share_cell
+from .facts import Facts
+from .listings import ROWS_LISTED, row_listing
+from .words import share
+
+_OUTLIERS_LISTED = 5
+
+
+def agreement(facts: Facts) -> str:
+    return (
+        f"For {share(1 - facts.summary['nearest']['nearest_error'])} of rows, the nearest other row has the same label."
+    )
+
+
+def best_accuracy(facts: Facts) -> Iterator[Block]:
+    if not (nearest := facts.summary.get("nearest")):
+        return
+    text = f"No estimate follows from that. {nearest['best_accuracy_reason']}"
+    if nearest["best_accuracy"]:
+        low, high = map(share, nearest["best_accuracy"])
+        text = (
+            f"By Cover and Hart's rule, the best possible accuracy is then from {low} to {high}. That holds for "
+            "plentiful rows and a fitting distance, and with fewer it is too low."
+        )
+    yield Text(f"{agreement(facts)} {text}" if facts.word else text, "How far could a model get?")
+
+
+def disagreeing_rows(facts: Facts) -> Section | None:
+    """The question of the labels, for a run that has no quick model."""
+    if facts.model or not facts.labelled or not facts.has("nearest"):
+        return None
+    rows = highest(facts.executor, facts.stored, partial(_mostly_disagreeing, facts.stored), ROWS_LISTED)
+    question = "Which labels should be checked?"
+    if not len(rows):
+        return Section("labels", question, "None: no row is outvoted by its nearest rows.")
+    frame = frame_of(facts.executor, facts.stored, rows)
+    answer = "These are outvoted by their nearest rows. A wrong label does that, and so does a rare class or overlap."
+    figures = {"Nearest rows that disagree": [share_cell(own) for own in ours(frame, "disagreement", "nearest")]}
+    return Section("labels", question, answer, row_listing(facts, frame, figures))
+
+
+def outliers(facts: Facts) -> Iterator[Block]:
+    if not (nearest := facts.summary.get("nearest")):
+        return
+    if nearest["near_duplicates"] and not facts.warned("near_duplicates"):
+        copies, conflicts = counted(nearest["near_duplicates"], "row"), nearest["near_conflicts"]
+        yield Text(
+            f"There is a near copy of {copies}, with another label for {conflicts:,} of them.", "Near duplicates."
+        )
+    if not nearest["outliers"]:
+        yield Text("No row lies unusually far from its nearest rows.", "Outliers.")
+        return
+    rows = highest(facts.executor, facts.stored, partial(_remoteness_of_outliers, facts.stored), _OUTLIERS_LISTED)
+    frame = frame_of(facts.executor, facts.stored, rows)
+    text = (
+        f"The table has {counted(nearest['outliers'], 'row')} unusually far from all others. Remoteness is the "
+        "distance to a row's nearest rows, as a multiple of the usual one."
+    )
+    yield Text(text, "Outliers.")
+    yield from row_listing(
+        facts, frame, {"Remoteness": [score_cell(own, 1) for own in ours(frame, "remoteness", "nearest")]}
+    )
+
+
+def _mostly_disagreeing(stored: StoredRun, span: slice) -> np.ndarray:
+    disagreement = stored.read("disagreement", span)
+    return np.where(disagreement > 0.5, disagreement, np.nan)
+
+
+def _remoteness_of_outliers(stored: StoredRun, span: slice) -> np.ndarray:
+    return np.where(stored.read("outlier", span), stored.read("remoteness", span), np.nan)

@@ -1,0 +1,106 @@
+"""How does your model do? Against the baseline and the quick model, by slice, and by region as the paper has it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...errors import counted
+from ..evaluation import METRICS
+from ..rows import frame_of
+from ..standing import clearly_more
+from .blocks import Advice, Block, Cell, Heading, Listing, Section, Text, Urgency, count_cell, score_cell, share_cell
+from .facts import Facts
+from .listings import ROWS_LISTED, row_listing
+from .words import short
+
+Evaluation = dict[str, Any]
+
+
+def section(facts: Facts, evaluation: Evaluation | None) -> Section | None:
+    if evaluation is None:
+        return None
+    blocks: list[Block] = [
+        Text("These figures hold only if each prediction was made without that row's label.", small=True)
+    ]
+    blocks += _by_slice(facts, evaluation) if evaluation["learner"] else []
+    blocks += _by_region(facts, evaluation) if evaluation["regions"] else []
+    answer = evaluation["verdict"]["sentence"]
+    return Section("model", "Your model: how good is it?", answer, blocks, list(_advice(facts, evaluation)))
+
+
+def _falls_behind(figures: Evaluation) -> bool:
+    return clearly_more(figures["only_learner_right"], figures["only_model_right"])
+
+
+def _by_slice(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
+    overall = evaluation["overall"]
+    rows = [
+        [
+            Cell(short(own.get("rule", "All rows"), 300), aside="Yours is behind here." * _falls_behind(own)),
+            count_cell(own["rows"]),
+            *(share_cell(own[key]) for key in ("accuracy", "learner_accuracy", "baseline_accuracy")),
+            *(count_cell(own[key]) for key in ("only_learner_right", "only_model_right")),
+        ]
+        for own in (overall, *evaluation["slices"])
+    ]
+    header = [
+        "Slice",
+        "Rows",
+        "Yours right",
+        "Quick model right",
+        "Always guessing",
+        "Only ours right",
+        "Only yours right",
+    ]
+    yield Listing(header, rows, wide=True)
+    if facts.has_signal and _falls_behind(overall):
+        yield Text(
+            f"On {counted(overall['only_learner_right'], 'row')} the quick model is right and yours is wrong. There "
+            "the model is at fault, not the data. The quick model is surest of these:"
+        )
+        yield from _listed(facts, evaluation["avoidable_errors"]["rows"])
+
+
+def _by_region(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
+    yield Heading("By region")
+    rows = [
+        [
+            Cell(own.get("name", "All rows")),
+            count_cell(own["rows"]),
+            *(share_cell(own[key]) for key in ("accuracy", "baseline_accuracy")),
+            *(score_cell(own[key], 3) for key in METRICS[1:]),
+        ]
+        for own in (evaluation["overall"], *evaluation["regions"])
+    ]
+    yield Listing(["Region", "Rows", "Yours right", "Always guessing", "Macro F-score", "Matthews"], rows, wide=True)
+    text = (
+        "Regions, which are explained below, group rows by how many of their neighbours have another label. The "
+        "F-score and Matthews correlation are 1 for a perfect model, and a dash means that one is undefined."
+    )
+    if (correlation := evaluation["correlation"]["accuracy"]) is not None:
+        text += (
+            f" Accuracy and the regions' multi-resolution index (MRI) have a correlation of {correlation:.3f}. That "
+            "says little of the model: regions depend on the rows' own labels, so a constant guess can come near −1."
+        )
+    yield Text(text, small=True)
+    if not evaluation["learner"] and (easy := evaluation["easy_errors"])["count"]:
+        yield Text(
+            f"It is wrong on {counted(easy['count'], 'row')} whose neighbours agree with the label. The plainest:"
+        )
+        yield from _listed(facts, easy["rows"])
+
+
+def _listed(facts: Facts, rows: list[int]) -> list[Block]:
+    return row_listing(facts, frame_of(facts.executor, facts.stored, np.array(rows[:ROWS_LISTED])), {})
+
+
+def _advice(facts: Facts, evaluation: Evaluation) -> Iterator[Advice]:
+    word, sentence = evaluation["verdict"]["word"], evaluation["verdict"]["sentence"]
+    if word == "no_better_than_baseline":
+        yield Advice(Urgency.OWN_MODEL, "Do not rely on your model as it is.", sentence)
+    elif word == "behind" and facts.has_signal:
+        lagging = [own for own in evaluation["slices"] if _falls_behind(own)]
+        if worst := max(lagging, key=lambda own: own["only_learner_right"] - own["only_model_right"], default=None):
+            sentence += f" It loses most rows where {short(worst['rule'], 300)}."
+        yield Advice(Urgency.OWN_MODEL, "Improve your model: the data allows more.", sentence)

@@ -1,0 +1,206 @@
+"""The two papers' view: regions, profiles, shells, variation and cohesiveness, each explained at first use."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...errors import counted
+from ..rows import frame_of, hardest_rows
+from ..rules import find_rules
+from .blocks import Block, Cell, Heading, Listing, Pictures, Section, Text, count_cell, mix_cell, score_cell, share_cell
+from .facts import Facts
+from .listings import ROWS_LISTED, row_listing
+from .words import named, short, significant
+
+_CLASSES_LISTED = 8
+_SPACES = {
+    "pca": "the table's main directions of spread (principal components)",
+    "learned": "a learned space, where rows lie close if the quick model gives them like probabilities",
+    "projection": "the projection that was given",
+    "columns": "all columns",
+}
+
+
+def section(facts: Facts) -> Section | None:
+    if not facts.labelled or not (facts.has("mrca") or facts.has("variation")):
+        return None
+    summary, blocks = facts.summary, []
+    if facts.has("mrca"):
+        answer = (
+            f"Near rows differ in label {summary['mri_ratio']:.2f} times as often as they would if the labels were "
+            "shuffled. At 0 the classes lie apart, and at 1 they are fully mixed."
+        )
+        blocks += [*_index(facts), *_regions(facts), *_profiles(facts)]
+    else:
+        answer = f"The mean variation, which is how much near rows differ in label, is {summary['variation']:.3f}."
+    blocks += _variation(facts) if facts.has("variation") else []
+    blocks += [*_rules(facts), *_hardest(facts), *_warnings(facts)]
+    return Section("papers", "What do the two papers' measures say?", answer, blocks)
+
+
+def _index(facts: Facts) -> Iterator[Block]:
+    summary = facts.summary
+    weighed = " Each class counts equally." if facts.stored.stored_settings.get("class_weight") else ""
+    yield Text(
+        "Armano and Tamponi draw growing spheres around each row. The other rows inside are its neighbours, and those "
+        "with another label are its rivals. The multi-resolution index (MRI) is the share of rivals, with small "
+        f"spheres counting most.{weighed} Its mean is {summary['mri']:.3f} here, against {summary['mri_chance']:.3f} "
+        "by chance.",
+        "MRI.",
+    )
+    reason = f" {summary.get('space_reason', '')}" if facts.stored.space == "learned" else ""
+    yield Text(f"The spheres are drawn in {_SPACES[facts.stored.space or 'pca']}.{reason}", "The probe space.")
+
+
+def _regions(facts: Facts) -> Iterator[Block]:
+    regions, mix = facts.summary["regions"], facts.plots.totals.mix
+    yield Heading("Regions")
+    slices = "slices above" if facts.model and facts.plots.slicing.slices else "slices"
+    yield Text(
+        "A region is a group of rows whose spheres fill with rivals in a like way. Regions are ranked by MRI, and "
+        f"their names are only ranks. A row's region depends on its own label, so, unlike the {slices}, regions cannot "
+        "be applied to a new row whose label is unknown."
+    )
+    rows = [
+        [
+            Cell(region["name"]),
+            count_cell(region["rows"], facts.labelled),
+            score_cell(region["mri"], 3),
+            score_cell(region.get("mri_ratio")),
+            mix_cell(facts.stored, class_rows),
+            Cell(region_caption(facts, region, class_rows)),
+        ]
+        for region, class_rows in zip(regions, mix)
+    ]
+    yield Listing(["Region", "Rows", "MRI", "MRI ÷ chance", "Class mix", "In words"], rows, wide=True)
+    ratios = [region["mri_ratio"] for region in regions if region["rows"]]
+    if ratios != sorted(ratios):
+        yield Text("Chance is higher for a small class, so MRI ÷ chance need not follow the ranks.", small=True)
+
+
+def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray) -> str:
+    """It speaks of the region's rank and make-up. A verdict on its MRI ÷ chance could contradict its name."""
+    last, table = len(facts.summary["regions"]) - 1, facts.stored.table
+    if not region["rows"]:
+        return "No row is here."
+    if not last:
+        return "All rows."
+    ranks = {0: "The rows with the fewest rivals.", last: "The rows with the most rivals."}
+    caption = ranks.get(region["region"], "More rivals than in easier regions, and fewer than in harder ones.")
+    if facts.stored.scored:
+        caption = f"Rows like those of the stored run's {region['name']} region."
+    largest = int(class_rows.argmax())
+    held = class_rows[largest] / region["rows"]
+    if held >= 0.9 and table.class_rows[largest] / table.labelled < 0.35:
+        return (
+            f"{caption} {'All' if held == 1 else 'Nearly all'} are of the small class {named(table.classes[largest])}."
+        )
+    return (
+        f"{caption} With labels like noise, that is luck."
+        if facts.word == "noise" and region["region"] in ranks
+        else caption
+    )
+
+
+def _shuffled(facts: Facts) -> str:
+    shares = np.array(facts.stored.table.class_rows) / facts.labelled
+    return "" if facts.stored.scored else f" Shuffled labels would give about {1 - shares @ shares:.3f}."
+
+
+def _profiles(facts: Facts) -> Iterator[Block]:
+    yield Pictures(
+        {
+            "profiles": "A row's profile is the balance of its own class against rivals, sphere by sphere. These are "
+            "the regions' mean profiles, each with a band of one standard deviation.",
+            "probe_shells": "A shell is the layer between one sphere and the next. The fewer rivals the inner shells "
+            f"hold, the better near rows predict the label.{_shuffled(facts)}",
+            "region_map": "A sample of rows by region, in a flat view of the probe space.",
+            "class_map": "The same rows by class. A flat view can hide a separation that lies along other axes.",
+            "hardness": "Hardness is like MRI, but weighs rivals by their rank in nearness, which suits single rows. "
+            "This is its spread in each class.",
+        }
+    )
+    classes = sorted(facts.summary["classes"], key=lambda own: -own["hardness"])
+    rows = [
+        [
+            Cell(short(str(own["label"]), 60)),
+            count_cell(own["rows"]),
+            score_cell(own["hardness"]),
+            score_cell(own["mri_ratio"]),
+            count_cell(own["isolated"]),
+        ]
+        for own in classes[:_CLASSES_LISTED]
+    ]
+    yield Listing(["Class", "Rows", "Hardness", "MRI ÷ chance", "Isolated"], rows)
+    most = f"These are the {len(rows)} hardest of {len(classes):,} classes. " if len(classes) > len(rows) else ""
+    yield Text(f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing.", small=True)
+
+
+def _variation(facts: Facts) -> Iterator[Block]:
+    summary, chance = facts.summary, _shuffled(facts) if facts.stored.settings.normalize_shells else ""
+    yield Heading("Variation and cohesiveness")
+    yield Text(
+        "Vilalta and Drissi sort all other rows into shells, which are layers of growing distance over all columns. "
+        "Variation is the share of them that have another label, with near shells counting most. Its mean is "
+        f"{summary['variation']:.3f}.{chance}",
+        "Variation.",
+    )
+    yield Text(
+        "This counts a row's neighbours with the same weights, so it is high where the table is dense. Its mean is "
+        f"{significant(summary['cohesiveness'])}. It grows with the size of the table, so use it only to compare "
+        "rows of this one.",
+        "Cohesiveness.",
+    )
+    captions = {
+        "variation_shells": "The shells over all columns. The share of rivals, or neighbours with another label, is "
+        "the mean over rows whose shell is not empty.",
+        "variation": "A sample of rows. Towards the top left they are mixed and sparse, and towards the top right "
+        "mixed and dense.",
+    }
+    maps = (
+        {}
+        if facts.has("mrca")
+        else {"class_map": "A sample of rows by class, in a flat view that can hide a separation."}
+    )
+    yield Pictures(captions | maps)
+
+
+def _rules(facts: Facts) -> Iterator[Block]:
+    rules = find_rules(facts.executor, facts.stored, facts.plots.sample)
+    if rules.empty and facts.model:  # The slices have said where it is hard.
+        return
+    yield Heading("Rules that find the hard rows")
+    if rules.empty:
+        yield Text(f"No short rule over the columns was found that picks out {rules.attrs['hard']}.")
+        return
+    rows = [
+        [Cell(short(rule, 300)), Cell(f"about {size:,}", size), share_cell(precision), share_cell(recall)]
+        for rule, size, precision, recall, _ in rules.itertuples(index=False)
+    ]
+    yield Listing(["Rule", "Rows", "Precision", "Recall"], rows)
+    yield Text(
+        f"Hard rows are {rules.attrs['hard']}. Precision is the share of a rule's rows that are hard, and recall the "
+        "share of hard rows that it finds. Both are measured on rows that the rule was not fitted on.",
+        small=True,
+    )
+
+
+def _hardest(facts: Facts) -> Iterator[Block]:
+    if facts.model:  # Its suspects are the better list.
+        return
+    frame = frame_of(facts.executor, facts.stored, hardest_rows(facts.executor, facts.stored, ROWS_LISTED))
+    scores = {"Hardness": "hardness", "MRI": "mri"} if facts.has("mrca") else {"Variation": "variation"}
+    yield Heading("The hardest rows")
+    yield Text(
+        f"The {counted(len(frame), 'row')} with the highest {next(iter(scores.values()))}. A wrong label would put a "
+        "row here, and so would a rare class or plain overlap."
+    )
+    yield from row_listing(
+        facts, frame, {title: [score_cell(own, 3) for own in frame[key]] for title, key in scores.items()}
+    )
+
+
+def _warnings(facts: Facts) -> list[Block]:
+    notices = facts.notices_for("papers")
+    return [Heading("Cautions about these measures"), *notices] if notices else []

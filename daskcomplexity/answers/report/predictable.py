@@ -1,0 +1,167 @@
+"""Can this be predicted? The verdict, a quick model against the baseline, and whether more rows would help."""
+
+from collections.abc import Iterator
+
+from . import near
+from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, score_cell, share_cell
+from .facts import Facts
+from .words import CLASS_COLOURS, listed, named, share
+
+_OPENINGS = {"easy": "Yes.", "moderate": "Largely, yes.", "hard": "Only in part.", "noise": "Not from these columns."}
+_OURS, _GUESS = CLASS_COLOURS[0], CLASS_COLOURS[-1]
+_COLUMNS_NAMED, _LEAST_IMPORTANCE = 4, 0.05
+_LOPSIDED = 0.7
+
+
+def section(facts: Facts) -> Section | None:
+    question = "Can this be predicted?"
+    if not facts.labelled:
+        answer = "These rows have no label, so how well they are predicted cannot be measured."
+        return Section("verdict", question, answer, list(facts.notices_for("verdict")))
+    if facts.word is None:
+        return (
+            Section("verdict", question, near.agreement(facts), list(near.best_accuracy(facts)))
+            if facts.has("nearest")
+            else None
+        )
+    answer = f"{_OPENINGS.get(facts.word, '')} {facts.summary['verdict']['sentence']}".strip()
+    if facts.word != "easy" or not facts.warned("copies_label"):
+        shown = [*(_quick_model(facts) if facts.model else _counts_alone(facts)), *near.best_accuracy(facts)]
+    else:
+        answer, shown = "Only with a column that gives the label away, which proves nothing.", []
+    return Section("verdict", question, answer, [*shown, *facts.notices_for("verdict")], list(_advice(facts)))
+
+
+def _counts_alone(facts: Facts) -> Iterator[Block]:
+    summary = facts.summary
+    yield Text(
+        "This goes by the multi-resolution index (MRI), a weighted share of each row's neighbours that have another "
+        f"label. Its mean is {summary['mri']:.3f}, and shuffled labels would give {summary['mri_chance']:.3f}. So it "
+        f"is {summary['mri_ratio']:.2f} of chance, where 0 is cleanly separated and 1 is noise."
+    )
+
+
+def _guess(facts: Facts) -> str:
+    if facts.stored.scored:
+        return "the stored run's largest class"
+    return named(max(facts.summary["classes"], key=lambda own: own["rows"])["label"])
+
+
+def _gains_accuracy(facts: Facts) -> bool:
+    model = facts.model
+    return model["accuracy"] - model["baseline_accuracy"] > 2 * model["accuracy_error"]
+
+
+def _quick_model(facts: Facts) -> Iterator[Block]:
+    model, classes = facts.model, len(facts.summary["classes"])
+    text = (
+        f"A quick model, tested on labels that it had not seen, is right on {share(model['accuracy'])} of rows. "
+        f"Always guessing {_guess(facts)} gets {share(model['baseline_accuracy'])}."
+    )
+    if facts.has_signal and not _gains_accuracy(facts) and (model["auc"] or 0) > 0.55:
+        text += " The model seldom names a smaller class, but it does tell likelier rows from less likely ones."
+    elif facts.has_signal and classes == 2 and model["baseline_accuracy"] >= _LOPSIDED:
+        text += _found(facts)
+    yield Text(text)
+    measures = [
+        ("accuracy", "Accuracy", "The share of rows that are right.", model["baseline_accuracy"]),
+        ("balanced_accuracy", "Balanced accuracy", "The same, with every class counting equally.", 1 / classes),
+        ("auc", "ROC AUC", "How often a row of a class is rated likelier to be in it than a row outside it.", 0.5),
+    ]
+    rows = []
+    for key, name, meaning, guessed in measures[: 3 if classes > 1 else 1]:
+        if model[key] is not None:
+            cell = (lambda own, colour: score_cell(own, 3, colour)) if key == "auc" else share_cell
+            margin = 2 * model[f"{key}_error"]
+            aside = (
+                ""
+                if margin < 0.0005
+                else f"±\N{NO-BREAK SPACE}{margin:.3f}"
+                if key == "auc"
+                else f"±\N{NO-BREAK SPACE}{100 * margin:.1f}"
+            )
+            rows.append(
+                [Cell(name, aside=meaning), cell(model[key], _OURS)._replace(aside=aside), cell(guessed, _GUESS)]
+            )
+    yield Listing(["Measure", "Quick model", "Always guessing"], rows)
+    ceiling = "This is what a quick model reaches: a tuned one may do better. " * facts.has_signal
+    yield Text(f"{ceiling}± is two standard errors.", small=True)
+    if more_rows := _more_rows(facts):
+        yield Text(more_rows, "Would more rows help?")
+    leading = [(name, own) for name, own in model["importance"].items() if own >= _LEAST_IMPORTANCE][:_COLUMNS_NAMED]
+    if facts.has_signal and leading and len(facts.stored.table.features) > 1:
+        names = listed([f"{named(name)} ({own:.0%})" for name, own in leading])
+        yield Text(f"The quick model relies most on {names}.", "Which columns matter?")
+
+
+def _found(facts: Facts) -> str:
+    """Accuracy hides what becomes of the smaller of two classes."""
+    table, pairs = facts.stored.table, facts.stored.read("confusion")
+    rare = min(facts.summary["classes"], key=lambda own: own["rows"])
+    missed = pairs[pairs[:, 0] == table.classes.index(rare["label"]), 2].sum()
+    return (
+        f" The model finds {share(1 - missed / rare['rows'])} of the {rare['rows']:,} rows of {named(rare['label'])}."
+    )
+
+
+def _more_rows(facts: Facts) -> str | None:
+    model = facts.model
+    if facts.stored.scored or model["used_copies"]:
+        return None
+    if not model["enough_rows"]:
+        return "Yes. There are too few outside the largest class to be sure of anything."
+    if model["more_rows_help"] is None:
+        return "Nothing suggests so: the quick model learned nothing from these." if not facts.has_signal else None
+    if not model["more_rows_help"]:
+        return "Probably not much. With a quarter of its rows, the quick model does nearly as well."
+    if _was_sampled(facts):
+        return (
+            f"Probably. The quick model learned from {model['sampled_rows']:,} of these rows, and does worse "
+            "with a quarter as many. So a model that learns from all of them should do better."
+        )
+    return "Probably, at least a little. With a quarter of its rows, the quick model does measurably worse."
+
+
+def _was_sampled(facts: Facts) -> bool:
+    return facts.model["sampled_rows"] < facts.labelled / 2
+
+
+def _advice(facts: Facts) -> Iterator[Advice]:
+    model, summary = facts.model, facts.summary
+    if facts.warned("copies_label"):
+        return
+    if facts.warned("lost_signal", "projection_too_good"):
+        yield Advice(Urgency.SIGNAL, "Run this again in another space.", facts.notices_for("verdict")[0].text)
+    elif facts.word == "noise" and facts.stored.scored:
+        reason = "The stored rows say nothing about these rows' labels."
+        yield Advice(Urgency.SIGNAL, "Check that these labels belong to these rows.", reason)
+    elif facts.word == "noise":
+        reason = (
+            "Nothing here predicts the label. A sort or a join that put labels on the wrong rows would look the same."
+        )
+        yield Advice(Urgency.SIGNAL, "Check that each label belongs to its row.", reason)
+        reason = "If the labels are in place, tuning a model or reviewing single rows is unlikely to help."
+        yield Advice(Urgency.SIGNAL, "Look for other columns before building a model.", reason)
+    if not model or facts.stored.scored or model["used_copies"]:
+        return
+    if not model["enough_rows"]:
+        reason = "There are too few outside the largest class to be sure of anything."
+        yield Advice(Urgency.SIGNAL, "Collect more labelled rows, of the smaller classes above all.", reason)
+    elif model["more_rows_help"] and model["balanced_accuracy"] < 0.98:
+        action = (
+            "Train on all rows, not on a sample." if _was_sampled(facts) else "Add labelled rows if they come cheaply."
+        )
+        yield Advice(Urgency.MORE_ROWS, action, "With a quarter of its rows, the quick model does measurably worse.")
+    if (
+        facts.has_signal
+        and model["baseline_accuracy"] >= _LOPSIDED
+        and model["balanced_accuracy"] < model["accuracy"] - 0.1
+    ):
+        reason = (
+            f"Always guessing {_guess(facts)} is already right on {share(model['baseline_accuracy'])} of rows. "
+            "Go by balanced accuracy or ROC AUC."
+        )
+        yield Advice(Urgency.METRIC, "Do not judge a model by its accuracy alone.", reason)
+    elif facts.has_signal and facts.word == "easy" and not summary["warnings"]:
+        reason = f"A quick one is already right on {share(model['accuracy'])} of rows."
+        yield Advice(Urgency.TRAIN, "Go ahead and build a model.", reason)
