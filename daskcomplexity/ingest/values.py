@@ -73,7 +73,9 @@ def as_text(column: pa.Array, reading: Reading, untyped: bool) -> pa.Array:
             spellings = encoded.dictionary.to_pylist()
             composed = [unicodedata.normalize("NFC", value.translate(_PLAIN_FORMS)) for value in spellings]
             text = pa.array(composed, pa.large_string()).take(encoded.indices)
-        return _without(pc.if_else(_is_quoted(text), pc.utf8_slice_codeunits(text, 1, -1), text), missing)
+        if (quoted := _is_quoted(text)).true_count:
+            text = pc.if_else(quoted, pc.utf8_slice_codeunits(text, 1, -1), text)
+        return _without(text, missing)
     if pa.types.is_floating(column.type):
         # Adding 0 turns −0 into 0, and from_pandas turns NaN into null.
         column = pa.array(typed_numbers(column) + 0.0, from_pandas=True)
@@ -137,8 +139,9 @@ def only_numbers(text: pa.Array, reading: Reading) -> np.ndarray | None:
     """The quick way for a column of a text file: float64 if it holds finite numbers and empty cells, or else None."""
     if reading.decimal != "." or not (pa.types.is_large_string(text.type) or pa.types.is_string(text.type)):
         return None
-    blank = pc.equal(pc.binary_length(text), 0)
-    text = pc.if_else(blank, None, text) if blank.true_count else text
+    lengths = pc.binary_length(text)
+    if not lengths.to_numpy(zero_copy_only=False).all():
+        text = pc.if_else(pc.equal(lengths, 0), None, text)
     try:
         text[:32].cast(pa.float64())  # A cast that fails is slow, so try a few values first.
         numbers = typed_numbers(text.cast(pa.float64()))
@@ -178,4 +181,5 @@ def _is_quoted(text: pa.Array) -> pa.Array:
 
 
 def _without(text: pa.Array, missing: tuple[str, ...]) -> pa.Array:
-    return pc.if_else(pc.is_in(text, pa.array(missing, pa.large_string())), None, text)
+    marked = pc.is_in(text, pa.array(missing, pa.large_string()))
+    return pc.if_else(marked, None, text) if marked.true_count else text

@@ -80,7 +80,7 @@ def record_start(file: File, offset: int, dialect: Dialect) -> int | None:
             inside = closes.match(window, start)
             if inside and inside.end() == len(window) < LONGEST_VALUE:
                 window += stream.read(LONGEST_VALUE)
-                inside = closes.match(window, start)
+                inside = closes.match(window, start) if quote in window else None
             if inside is None or inside[1] is not None:
                 return offset + start
             position = inside.end() - 1
