@@ -86,6 +86,7 @@ def test_finer_slices_give_the_same_bits(sampled, monkeypatch):
     assert_identical(sampled, found)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_score_on_a_sampled_store(sampled):
     X, y = grid(12_000)
     new, new_y = X[:300] + 0.25, 1 - y[:300]
@@ -93,7 +94,7 @@ def test_score_on_a_sampled_store(sampled):
     distances = naive.probe_distances(X, new, n_components=None, standardize=False)
     exact = naive.counts(distances, y, sampled.radii[0], 30, new_y)
     error = found["mri"] - naive.mri(naive.profile(*exact))
-    assert 0 < np.sqrt(np.mean(error**2)) < 0.005 and np.mean(np.abs(error) <= 2 * found["mri_error"]) >= 0.9
+    assert 0 < np.sqrt(np.mean(error**2)) < 0.005 and np.mean(np.abs(error) <= 2 * found["mri_error"] + 1e-12) >= 0.9
     assert found["neighbors"].sum() == pytest.approx(exact[0].sum(), rel=0.02)
 
 

@@ -1,9 +1,10 @@
 """k-means over many chunks."""
 
 import numpy as np
+import pytest
 from helpers import analyze, small_blocks, wavy
 
-from daskcomplexity.measures.mrca import regions
+from daskcomplexity.measures.mrca import profiles, regions
 
 
 def test_joined_chunks_give_fewer_parts_and_the_same_regions(monkeypatch):
@@ -15,10 +16,32 @@ def test_joined_chunks_give_fewer_parts_and_the_same_regions(monkeypatch):
         return parts
 
     monkeypatch.setattr(regions, "profile_array", noting)
+    monkeypatch.setattr(profiles, "_SAMPLE_ROWS", 200)
     results = []
     for fan_out in (128, 2):
-        with small_blocks(32, fan_out):
-            results.append(analyze(*wavy(33 * 32 - 5, 2), measures="mrca"))
+        with small_blocks(8, fan_out):
+            results.append(analyze(*wavy(33 * 8 - 5, 2), measures="mrca"))
     assert [parts for parts, _ in fitted] == [33, 17]
     np.testing.assert_array_equal(fitted[0][1], fitted[1][1])
     np.testing.assert_array_equal(*(result.region.compute() for result in results))
+
+
+def test_k_means_goes_on_from_its_last_centres(monkeypatch, tmp_path):
+    monkeypatch.setattr(profiles, "_SAMPLE_ROWS", 30)
+    data, k_means, starts, stop_at = wavy(600, 2), regions.load_k_means(), [], [None]
+
+    def watched(*arguments, init, **options):
+        if len(starts) == stop_at[0]:
+            raise KeyboardInterrupt
+        starts.append(init.tolist())
+        return k_means(*arguments, init=init, **options)
+
+    monkeypatch.setattr(regions, "load_k_means", lambda: watched)
+    expected, whole = analyze(*data, measures="mrca"), starts.copy()
+    starts.clear()
+    stop_at[0] = 2
+    with pytest.raises(KeyboardInterrupt):
+        analyze(*data, measures="mrca", output=tmp_path)
+    stop_at[0] = None
+    np.testing.assert_array_equal(analyze(*data, measures="mrca", output=tmp_path).region, expected.region)
+    assert starts == whole and len(whole) > 2

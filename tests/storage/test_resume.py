@@ -21,7 +21,6 @@ from daskcomplexity.storage.store import Store
 from daskcomplexity.storage.work import WorkArea
 
 X, Y = wavy(700, 3)
-ALONE = ("regions.kmeans", "radii")  # Their steps have one task each.
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -41,7 +40,7 @@ def marked(monkeypatch):
 
     def watched(work, task, outcome):
         with lock:
-            if marks.stop and task.startswith(marks.stop) and (task.endswith("/1") or marks.stop in ALONE):
+            if marks.stop and task.startswith(marks.stop) and (task.endswith("/1") or marks.stop == "radii"):
                 raise KeyboardInterrupt
             mark_done(work, task, outcome)
             marks.append(task)
@@ -57,7 +56,7 @@ def stop_at(marked, step, output):
     marked.stop = None
 
 
-@pytest.mark.parametrize("step", ["ingest.chunks", *STAGES[1:], "regions.kmeans"])
+@pytest.mark.parametrize("step", ["ingest.chunks", *STAGES[1:]])
 def test_a_run_stopped_in_any_stage_resumes(step, tmp_path, marked, undisturbed):
     stop_at(marked, step, tmp_path)
     with pytest.raises(dc.InputError, match="not finished"):
