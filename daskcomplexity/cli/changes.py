@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..answers.comparison import side_by_side
-from .printing import table
+from .printing import ho_basu_comparison, table
 
 _MOST_CHANGES = 12
 
@@ -15,6 +15,7 @@ def comparison_lines(comparison: dict[str, Any]) -> list[str]:
         *(f"{name}: {run['store']}" for name, run in zip(names, runs)),
         "",
         *table(["", *names], side_by_side(runs)),
+        *ho_basu_comparison(names, runs),
     ]
 
 

@@ -144,7 +144,7 @@ def _ho_basu_lines(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _ho_basu_comparison(names: list[str], runs: list[dict[str, Any]]) -> list[str]:
+def ho_basu_comparison(names: list[str], runs: list[dict[str, Any]]) -> list[str]:
     def cell(run: dict[str, Any], name: str) -> str:
         change = None if run is runs[0] else run["change"]["ho_basu"].get(name)
         return _measure_cell(run["ho_basu"].get(name)) + ("" if change is None else f" ({change:+.3g})")

@@ -92,6 +92,7 @@ def test_an_undefined_value_is_null_with_its_reason():
     }
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scored_rows_are_measured_by_themselves():
     old, new = wavy_frame(200), wavy_frame(150, seed=1)
     result = run(old, label="y")
@@ -110,17 +111,8 @@ def test_the_command_and_a_comparison_show_them(tmp_path, monkeypatch, capsys):
     pd.testing.assert_frame_equal(first.recluster(2).ho_basu, first.ho_basu)
     values = [own.ho_basu.loc["N3", "value"] for own in (first, second)]
 
-    command = [
-        "analyze",
-        "table.parquet",
-        "--label=y",
-        "--space=pca",
-        "--measures",
-        "mrca",
-        "ho_basu",
-        "--output=first.zarr",
-    ]
-    assert main(command) == 0
+    command = "analyze table.parquet --label=y --space=pca --measures mrca ho_basu --output=first.zarr"
+    assert main(command.split()) == 0
     (line,) = (line for line in capsys.readouterr().out.splitlines() if MEANINGS["N3"] in line)
     assert line.split()[:2] == ["N3", f"{values[0]:.4g}"]
 
