@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import jit
+from .folds import class_rates
 from .votes import Votes
 
 # A vote of none counts as this lift, so that no learner can rule a class out alone.
@@ -114,8 +115,8 @@ def fit_blend(folds: Sequence[Judged]) -> Blend:
     from scipy.optimize import minimize
 
     learners = len(folds[0].candidates.lifts) - 1
-    stride = -(-sum(fold.candidates.prior.size for fold in folds) // _MOST_FITTED_CELLS)
-    problems = [_Problem.of(fold, stride) for fold in folds]
+    share = _MOST_FITTED_CELLS / sum(fold.candidates.prior.size for fold in folds)
+    problems = [_Problem.of(fold, share) for fold in folds]
     rows = sum(fold.worth.sum() for fold in folds)
     mass = sum(problem.row_weights.sum() for problem in problems)
 
@@ -152,18 +153,15 @@ class _Problem(NamedTuple):
     row_weights: np.ndarray
 
     @classmethod
-    def of(cls, fold: Judged, stride: int) -> "_Problem":
+    def of(cls, fold: Judged, share: float) -> "_Problem":
+        """From about that share of the fold's rows."""
         tilt = fold.shares**-0.5
-        # Every stride-th row stands for those between, but a small class is taken whole.
-        strides = np.clip(
-            np.bincount(fold.labels, minlength=len(tilt)) * len(tilt) // len(fold.labels) * stride, 1, stride
-        )
-        rows = np.flatnonzero(np.arange(len(fold.labels)) % strides[fold.labels] == 0)
+        rates = class_rates(np.bincount(fold.labels, minlength=len(tilt)), share * len(fold.labels))
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(fold.labels)) < rates[fold.labels])
         candidates, labels = fold.candidates.take(rows), fold.labels[rows]
         by_place = candidates.summed(fold.shares * tilt) / np.maximum(candidates.prior, 1e-300)
-        return cls(
-            candidates, candidates.place_of(labels), by_place, fold.worth[rows] * (tilt * strides / fold.rates)[labels]
-        )
+        row_weights = fold.worth[rows] * (tilt / (rates * fold.rates))[labels]
+        return cls(candidates, candidates.place_of(labels), by_place, row_weights)
 
     def loss_and_slopes(self, blend: Blend) -> np.ndarray:
         """The loss, then its slope in each weight, then in each share of strays."""

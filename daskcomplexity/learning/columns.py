@@ -145,6 +145,7 @@ def _fit_levels(rows: Rows, parts: np.ndarray) -> tuple[Levels, np.ndarray]:
     return Levels(np.concatenate(keys), stacked, np.concatenate([*slots, [-1]]).astype(np.int32)), effects
 
 
+@np.errstate(over="ignore")
 def _centre_and_scale(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's median, and a standard deviation that wild values cannot inflate. It is 0 for a constant."""
     centre, scale = np.zeros(block.shape[1]), np.zeros(block.shape[1])

@@ -15,7 +15,7 @@ from .votes import Training
 Model = boosting.Boosted | Forest | linear.Linear | neighbours.Neighbours
 """Each has `vote(values)`, the `shares` of the classes as it saw them, and the `gains` of its view's columns."""
 
-_WIDE = 32
+_WIDE, _SHORT = 32, 8_000
 
 
 class Kind(NamedTuple):
@@ -40,6 +40,6 @@ def kinds_for(table: Table) -> list[str]:
         "boosted": largest[: boosting.MOST_OUTPUTS].sum() > 0.7,
         "forest": True,
         "linear": largest[: linear.MOST_OUTPUTS].sum() > 0.7,
-        "neighbours": table.width >= _WIDE or table.labelled <= neighbours.MOST_ROWS,
+        "neighbours": table.width >= _WIDE or table.labelled <= _SHORT,
     }
     return [name for name in KINDS if suits[name]]

@@ -8,7 +8,7 @@ from ..jit import jit
 from .views import relevance
 from .votes import Training, Votes, from_voters
 
-MOST_ROWS = 16_000
+_MOST_ROWS = 16_000
 _NEAREST = 24
 _SHARPNESS = 4.0
 _BATCH = 128
@@ -34,12 +34,12 @@ class Neighbours(NamedTuple):
 
 
 def fit_neighbours(training: Training) -> Neighbours:
-    kept = training.thinned(MOST_ROWS)
+    kept = training.thinned(_MOST_ROWS)
     values = training.values[kept]
     step = np.float32(max(np.abs(values).max(), 1e-6) / _reach(values))
     points = _rounded(values, step).astype(np.int16)
     gains = relevance(values, training.labels[kept]) * values.var(axis=0)
-    return Neighbours(training.shares(MOST_ROWS), gains, np.array(step), points, training.labels[kept])
+    return Neighbours(training.shares(_MOST_ROWS), gains, np.array(step), points, training.labels[kept])
 
 
 def _reach(values: np.ndarray) -> int:

@@ -15,7 +15,7 @@ from .folds import FOLDS, SAMPLE, class_rates, fold_keys, fold_of, read_groups
 
 MOST_ROWS = 100_000
 ROWS_PER_CLASS = 4
-_MOST_BYTES = 96 * 2**20
+_MOST_BYTES, _FEWEST_ROWS = 96 * 2**20, 1000
 _MOST_JUDGED_CELLS = 2_000_000
 _MOST_TASKS = 32
 _FEW_POINTS, _MOST_GRID_POINTS, _MOST_GRID_COLUMNS, _MOST_GRID_VALUES = 32, 4096, 64, 16
@@ -42,6 +42,15 @@ def draw_sample(executor: Executor, run: Run) -> Step[None]:
     counted = executor.submit(run.store, _COUNT, _count, jobs)
     planned = executor.submit(run.store, _RATES, _plan, [()], after=[counted])
     return executor.submit(run.store, _SAMPLE, _sample, jobs, after=[planned])
+
+
+def learning_bytes(rows: int, columns: int) -> int:
+    """About the most that a learning task holds: its sample, in a few forms at once."""
+    return 4 * 8 * columns * min(rows, _most_rows(MOST_ROWS, 8 * columns))
+
+
+def _most_rows(wanted: int, row_bytes: int) -> int:
+    return min(wanted, max(_MOST_BYTES // row_bytes, _FEWEST_ROWS))
 
 
 def load_plan(store: Store) -> Plan:
@@ -105,7 +114,7 @@ def _plan(task: Task) -> None:
     in_fold = counts[int(split_copies)].reshape(FOLDS, -1)
     class_rows = in_fold.sum(axis=0)
     row_bytes = 4 * (table.width + len(table.numeric))
-    most = min(max(MOST_ROWS, ROWS_PER_CLASS * len(class_rows)), max(_MOST_BYTES // row_bytes, 1000))
+    most = _most_rows(max(MOST_ROWS, ROWS_PER_CLASS * len(class_rows)), row_bytes)
     plan = Plan(
         np.array(split_copies),
         class_rows - in_fold,

@@ -2,6 +2,7 @@
 
 import math
 
+from ..learning.sample import learning_bytes
 from ..measures.ho_basu.sampling import task_bytes
 from ..search.cells.blocks import searching_bytes
 from ..search.pages import BATCH_BYTES
@@ -21,4 +22,6 @@ def memory_per_thread(rows: int, columns: int, settings: Settings) -> int:
     chunk = 6 * min(CHUNK_BYTES, rows * 8 * max(columns, settings.scores_per_row))
     standard = task_bytes(rows, columns) * ("ho_basu" in settings.measures)
     nearest = searching_bytes(rows, columns, settings.n_nearest) * ("nearest" in settings.measures)
-    return int(max(block + 4 * BATCH_BYTES, chunk, standard, nearest) + 2 * CHUNK_BYTES)
+    learns = "model" in settings.measures or ("mrca" in settings.measures and settings.space != "pca")
+    learner = learning_bytes(rows, columns) * learns
+    return int(max(block + 4 * BATCH_BYTES, chunk, standard, nearest, learner) + 2 * CHUNK_BYTES)
