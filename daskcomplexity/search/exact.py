@@ -15,7 +15,8 @@ from .distance import Distance, Points
 from .kernels.closest import centre, keep_closest, origin_at, scratch_for
 
 NO_ROW = -1
-_TILE_QUERIES, _TILE_ROWS = 512, 1024
+_TILE = 256, 1024  # Queries, and rows of a page.
+_TILE_VALUES = 2**22
 _TASKS = 32
 
 
@@ -48,33 +49,18 @@ class Seeker(NamedTuple):
         rows = read_rows(store, chunk)
         return self.distance.points(rows.labelled() if labelled else rows)
 
-    def centred(self, points: Points, which: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """float32 coordinates of some points around an origin, and their squared lengths."""
-        out, lengths = np.empty((len(which), len(origin)), np.float32), np.empty(len(which), np.float32)
+    def centre(self, points: Points, which: np.ndarray, origin: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Fill `out` with some points' float32 coordinates around an origin. Returns their squared lengths."""
+        lengths = np.empty(len(which), np.float32)
         centre(points, which, origin, self.distance.weights(points.numeric.shape[1]), out, lengths)
-        return out, lengths
-
-    def compare(self, queries: Points, which: np.ndarray, page: Points, best: Best) -> None:
-        """Improve the chosen queries' lines of `best` with a page's rows."""
-        options = self.distance.weights(page.numeric.shape[1]), self.distance.cosine, self.own_rows, best
-        for start in range(0, len(page.row), _TILE_ROWS):
-            tile = page.take(slice(start, start + _TILE_ROWS))
-            # Coordinates around one of the tile's own rows lose the least to cancellation.
-            origin, scratch = origin_at(tile), scratch_for(tile, self.k)
-            others, other_lengths = self.centred(tile, np.arange(len(tile.row)), origin)
-            for first in range(0, len(which), _TILE_QUERIES):
-                chosen = which[first : first + _TILE_QUERIES]
-                own, lengths = self.centred(queries, chosen, origin)
-                with np.errstate(all="ignore"):
-                    products = own @ others.T
-                keep_closest(products, lengths, other_lengths, queries, chosen, tile, *options, scratch)
+        return lengths
 
     def among(self, queries: Points, pages: Iterable[Points]) -> Best:
-        best = Best.empty(len(queries.row), self.k)
+        search = Comparison(self, queries)
         for page in pages:
             spare = self.spare_copies(page)
-            self.compare(queries, np.arange(len(queries.row)), page.take(~spare) if spare.any() else page, best)
-        return best
+            search.meet(np.arange(len(queries.row)), page.take(~spare) if spare.any() else page)
+        return search.best
 
     def spare_copies(self, points: Points) -> np.ndarray:
         """Flags the rows that follow k + 1 identical ones. Ties go to earlier rows, so these are no one's nearest."""
@@ -87,6 +73,35 @@ class Seeker(NamedTuple):
             kinds = pd.factorize(content.view(f"V{content.shape[1]}").ravel().astype(object))[0]
             spare[common] = pd.Series(kinds).groupby(kinds).cumcount() > self.k
         return spare
+
+
+class Comparison:
+    """Some queries, the `best` rows that they have met so far, and the number of `pairs` that took."""
+
+    def __init__(self, seeker: Seeker, queries: Points) -> None:
+        self.seeker, self.queries, self.best, self.pairs = seeker, queries, Best.empty(len(queries.row), seeker.k), 0
+        # Tiles are made once: a Dask worker hands freed memory back, and fresh memory costs as much as the product.
+        width = len(seeker.distance.mean) + 1
+        self._own, self._others = (np.empty((min(rows, _TILE_VALUES // width), width), np.float32) for rows in _TILE)
+        self._products = np.empty(len(self._own) * len(self._others), np.float32)
+
+    def meet(self, which: np.ndarray, page: Points) -> None:
+        """Compare the chosen queries with a page's rows."""
+        seeker, queries = self.seeker, self.queries
+        options = seeker.distance.weights(page.numeric.shape[1]), seeker.distance.cosine, seeker.own_rows, self.best
+        self.pairs += len(which) * len(page.row)
+        for start in range(0, len(page.row), len(self._others)):
+            tile = page.take(slice(start, start + len(self._others)))
+            # Coordinates around one of the tile's own rows lose the least to cancellation.
+            origin, scratch, others = origin_at(tile), scratch_for(tile, seeker.k), self._others[: len(tile.row)]
+            other_lengths = seeker.centre(tile, np.arange(len(others)), origin, others)
+            for first in range(0, len(which), len(self._own)):
+                chosen = which[first : first + len(self._own)]
+                own, products = self._own[: len(chosen)], self._products[: len(chosen) * len(others)]
+                lengths = seeker.centre(queries, chosen, origin, own)
+                with np.errstate(all="ignore"):
+                    products = np.matmul(own, others.T, out=products.reshape(len(own), -1))
+                keep_closest(products, lengths, other_lengths, queries, chosen, tile, *options, scratch)
 
 
 class Parts(NamedTuple):

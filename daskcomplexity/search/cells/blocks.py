@@ -139,9 +139,10 @@ def _write_pages(task: Task, seeker: Seeker, reference: bool, route: Route, bloc
     for members in np.split(order, np.flatnonzero(np.diff(records["cell"][order])) + 1):
         page = np.take(records, members)
         searched = (page["label"] != NO_LABEL) & reference
-        searched[searched] = ~seeker.spare_copies(Points(*(page[name] for name in Points._fields)).take(searched))
+        fields = Points(*(page[name] for name in Points._fields))
+        searched[searched] = ~seeker.spare_copies(fields if searched.all() else fields.take(searched))
         for flag in np.unique(searched):
-            segments.append(np.compress(searched == flag, page).tobytes())
+            segments.append((page if searched.all() else np.compress(searched == flag, page)).tobytes())
             listed.append((page["cell"][0], flag, (searched == flag).sum(), block))
     edges = np.cumsum([0, *task.store.work.write(task.name, segments)])
     return np.column_stack([np.reshape(listed, (-1, 4)), edges[:-1], edges[1:]]).astype(np.int64)

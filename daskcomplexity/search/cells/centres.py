@@ -58,8 +58,8 @@ class Sketcher(NamedTuple):
 
     def __call__(self, points: Points, which: np.ndarray) -> np.ndarray:
         """(chosen rows, width)"""
-        sketch, lengths = self.seeker.centred(points, which, self.origin)
-        if np.isnan(lengths).any():
+        sketch = np.empty((len(which), len(self.origin)), np.float32)
+        if np.isnan(self.seeker.centre(points, which, self.origin, sketch)).any():
             sketch = sketch.clip(-_LARGEST, _LARGEST)
         if not len(self.slots):
             return sketch

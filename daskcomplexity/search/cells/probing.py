@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..distance import Points
-from ..exact import NO_ROW, Best
+from ..exact import NO_ROW, Best, Comparison
 from .blocks import Blocks
 from .centres import Cells
 
@@ -29,16 +29,15 @@ class Reach(NamedTuple):
     most: int
 
 
-class Prober:
-    """Searches the reference's cells for some queries, whose own cells are `homes`. `best` is what it has found."""
+class Prober(Comparison):
+    """Searches the reference's cells for some queries, whose own cells are `homes`."""
 
     def __init__(self, cells: Cells, reference: Blocks, queries: Points, homes: np.ndarray) -> None:
-        self._cells, self._seeker, self._reference = cells, cells.sketch.seeker, reference
-        self._queries, self._homes = queries, homes
+        super().__init__(cells.sketch.seeker, queries)
+        self._cells, self._reference, self._homes = cells, reference, homes
         pages = reference.catalogue()
         self._pages = pages[pages["searched"] == 1]
         self.sizes = np.bincount(self._pages["cell"], self._pages["rows"], len(cells.centres))
-        self.best, self.pairs = Best.empty(len(homes), self._seeker.k), 0
         self._first = {home: self._enough_around(home) for home in np.unique(homes).tolist()}
         wanted = self._no_cells()
         for home, first in self._first.items():
@@ -49,7 +48,7 @@ class Prober:
         """Slabs of queries, and their (queries, cells) depths: −inf for cells searched first, inf for empty ones."""
         for slab in self._cells.slabs(len(self._homes)):
             homes, home_of = np.unique(self._homes[slab], return_inverse=True)
-            closeness = self._cells.closeness(self._cells.sketch(self._queries, slab))
+            closeness = self._cells.closeness(self._cells.sketch(self.queries, slab))
             depths = closeness[np.arange(len(slab)), self._homes[slab], None] - closeness
             with np.errstate(all="ignore"):
                 depths /= self._cells.between(homes)[home_of]
@@ -66,7 +65,7 @@ class Prober:
         for slab, depths in self.depths():
             chosen = depths <= reach.depth
             capped = np.flatnonzero(chosen.sum(axis=1) > reach.most)
-            chosen[capped] &= _places(depths[capped]) < reach.most
+            chosen[capped] = depths[capped] <= np.partition(depths[capped], reach.most - 1)[:, [reach.most - 1]]
             wanted[:, slab[0] // 8 : slab[-1] // 8 + 1] = np.packbits(chosen & (depths >= 0), axis=0).T
         self._visit(wanted)
 
@@ -76,17 +75,15 @@ class Prober:
 
     def _enough_around(self, home: int) -> np.ndarray:
         """A cell, or where that has too few rows to fill a list, the nearest cells that do."""
-        if self.sizes[home] > self._seeker.k:
+        if self.sizes[home] > self.seeker.k:
             return np.array([home])
         order = np.argsort(self._cells.between(np.array([home]))[0], kind="stable")
-        return order[: np.searchsorted(np.cumsum(self.sizes[order]), self._seeker.k + 1) + 1]
+        return order[: np.searchsorted(np.cumsum(self.sizes[order]), self.seeker.k + 1) + 1]
 
     def _visit(self, wanted: np.ndarray) -> None:
         pages = self._pages[wanted.any(axis=1)[self._pages["cell"]]]
         for cell, page in zip(pages["cell"], self._reference.read(pages)):
-            which = np.flatnonzero(np.unpackbits(wanted[cell]).view(bool))
-            self._seeker.compare(self._queries, which, page, self.best)
-            self.pairs += len(which) * len(page.row)
+            self.meet(np.flatnonzero(np.unpackbits(wanted[cell]).view(bool)), page)
 
 
 def tune(pilot: Prober, truth: Best) -> Reach:
@@ -116,7 +113,5 @@ def mean_and_error(recalls: np.ndarray) -> tuple[float, float]:
 
 
 def _places(depths: np.ndarray) -> np.ndarray:
-    """Each cell's place in its row, from 0 for the shallowest."""
-    places = np.empty(depths.shape, np.int32)
-    np.put_along_axis(places, np.argsort(depths, axis=1, kind="stable"), np.arange(depths.shape[1]), axis=1)
-    return places
+    """For each row and cell, the number of shallower cells."""
+    return np.array([np.searchsorted(np.sort(own), own) for own in depths], np.int32)

@@ -1,0 +1,71 @@
+"""Every measure, frame, export and command on a vector column, alone and beside others."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import analyze_by_default
+from nearest.tables import clustered
+
+from daskcomplexity.cli import main
+from daskcomplexity.settings import MEASURES
+
+pytestmark = pytest.mark.filterwarnings("ignore::daskcomplexity.ComplexityWarning")
+
+
+@pytest.fixture(scope="module", params=[[], ["size", "colour"]], ids=["alone", "beside others"])
+def run(request, tmp_path_factory):
+    X, y = clustered(360)
+    X = X.assign(size=np.arange(360) % 7 / 7, colour=["red", "green"] * 180)[["vector", *request.param]]
+    frame = X.assign(name=[f"n{row}" for row in X.index], y=y)
+    store = tmp_path_factory.mktemp("vectors") / "run.zarr"
+    return frame, store, analyze_by_default(frame[:300], label="y", id="name", measures=MEASURES, output=store)
+
+
+def test_every_measure_sees_the_clusters(run):
+    result = run[2]
+    summary = result.summary
+    assert summary["model"]["accuracy"] > 0.85 and summary["disagreement"] < 0.25
+    assert summary["mri_ratio"] < 0.8 and summary["variation"] < 0.5
+    assert result.ho_basu.value["N3"] < 0.15 and summary["duplicates"]["rows"] == 0
+    assert result.recluster(2).summary["nearest"] == summary["nearest"]
+
+
+def test_frames_and_exports_list_no_coordinates(run, tmp_path):
+    frame, _, result = run
+    scores = set(result.to_dataframe().columns)
+    assert {"hardness", "suspicion", "disagreement", "outlier"} <= scores
+    result.export(tmp_path / "all.parquet")
+    result.export(tmp_path / "hardest.csv", hardest=3)
+    assert set(pd.read_parquet(tmp_path / "all.parquet")) == scores
+    for rows in (result.hardest(3), result.suspects(3), pd.read_csv(tmp_path / "hardest.csv")):
+        assert set(rows) - scores == set(frame) - {"vector", "name", "y"}
+    assert not any("vector" in rule for rule in result.rules().rule)
+
+
+def test_score_finds_copies_and_near_copies(run):
+    frame, _, result = run
+    new = frame[290:].copy()
+    new["vector"] = [own * np.float32(1 + 0.01 * (row < 5) * (np.arange(32) % 2)) for row, own in enumerate(new.vector)]
+    scored = result.score(new)
+    found = scored.duplicates().compute()
+    assert found.near_row.tolist() == [*range(290, 300)] and found.reference_row.dropna().tolist() == [*range(295, 300)]
+    assert scored.summary["nearest"]["near_duplicates"] == 5 and scored.summary["model"]["accuracy"] > 0.85
+
+
+def test_the_lookalikes_command(run, capsys):
+    _, store, result = run
+    assert main(["lookalikes", str(store), "7", "2", "-k", "3", "--json"]) == 0
+    found = pd.DataFrame(json.loads(capsys.readouterr().out))
+    assert found.row.tolist() == result.nearest.compute()[[7, 2], :3].ravel().tolist()
+    np.testing.assert_allclose(found.distance, result.nearest_distance.compute()[[7, 2], :3].ravel(), rtol=1e-6)
+    assert main(["lookalikes", str(store), "7"]) == 0
+    assert capsys.readouterr().out.splitlines()[2].split()[:4] == ["7", "1", str(found.row[0]), found.name[0]]
+    assert main(["lookalikes", str(store), "300"]) == 2
+
+
+def test_a_loud_column_beside_vectors_is_named():
+    X, y = clustered(60)
+    result = analyze_by_default(X.assign(income=np.arange(60) * 1e3), y, measures="nearest")
+    assert "income" in result.summary["warnings"][result.summary["warning_codes"].index("drowned_vectors")]
