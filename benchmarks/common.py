@@ -1,6 +1,7 @@
 """Data and measuring that the benchmarks share."""
 
 import argparse
+import inspect
 import sys
 import tempfile
 import time
@@ -70,14 +71,19 @@ def measure(command, stop_after=None, most_bytes=None):
 
 
 def run_parts(description, parts):
-    """Run the parts named on the command line, or all. Each gets the folder of public datasets and a scratch folder."""
+    """Run the parts named on the command line, or all. Each gets the folder of public datasets and a scratch folder.
+
+    A part that has a parameter `release` also gets the folder of an earlier release.
+    """
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(part.__name__ for part in parts)}")
     parser.add_argument("--data", type=Path, help="the folder of public datasets; parts that need it skip without")
+    parser.add_argument("--release", type=Path, help="a checkout of the release that some parts compare with")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     for part in parts:
         if part.__name__ in arguments.parts or not arguments.parts:
             print(f"\n## {part.__name__}")
             with tempfile.TemporaryDirectory() as scratch:
-                part(arguments.data, Path(scratch))
+                extra = {"release": arguments.release} if "release" in inspect.signature(part).parameters else {}
+                part(arguments.data, Path(scratch), **extra)

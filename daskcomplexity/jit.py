@@ -15,6 +15,9 @@ from numba.core.compiler_lock import global_compiler_lock
 
 _CPU = numba.config.CPU_NAME or binding.get_host_cpu_name()
 _FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+# No kernel is called from C, and that entry point would be a second copy of its code to compile.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
 
 
 def jit(function: Callable[..., Any]) -> Any:
@@ -22,9 +25,9 @@ def jit(function: Callable[..., Any]) -> Any:
     # Two kinds of node may share a folder, and must not load each other's code. The files are named after the function.
     function.__qualname__ += f"_{zlib.crc32(f'{_CPU}{_FEATURES}'.encode()):08x}"
     try:
-        compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the package nor the home folder can be written to.
-        return numba.njit(nogil=True, error_model="numpy")(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
     lock = os.path.join(compiled.stats.cache_path, f"{function.__qualname__}.lock")
     compiled.compile = partial(_one_at_a_time, compiled.compile, lock)
     return compiled
@@ -46,10 +49,9 @@ def is_cached(compiled: Any) -> bool:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a step of an inner loop: it allocates nothing and counts no references."""
-    return numba.njit(forceinline=True, _nrt=False, error_model="numpy", no_cpython_wrapper=True)(function)
+    return numba.njit(forceinline=True, **_INNER)(function)
 
 
 def summing(function: Callable[..., Any]) -> Any:
     """The same for a long sum, whose terms may be regrouped so that it runs in vector lanes."""
-    options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
-    return numba.njit(fastmath={"reassoc"}, **options)(function)
+    return numba.njit(fastmath={"reassoc"}, **_INNER)(function)

@@ -19,7 +19,7 @@ from ..ingest.spooling import is_lazy, spool
 from ..jit import is_cached
 from ..measures import measures_named, with_drift
 from ..measures.base import Summary
-from ..search.kernels.ordering import kd_order
+from ..search.kernels.ordering import arrange
 from ..settings import Settings
 from ..storage.faults import faults_explained
 from ..storage.files import locate
@@ -140,7 +140,7 @@ def complete(
         _check_cluster(executor, output, claim.store.work, inputs)
         if executor.client is not None:
             check_memory(executor.client, memory)
-        if {"mrca", "variation"}.intersection(settings.measures) and not is_cached(kd_order):
+        if {"mrca", "variation"}.intersection(settings.measures) and not is_cached(arrange):
             log.info("the first run on this machine also compiles its code, which takes up to a minute")
         executor.resuming = claim.resumed
         _attempt_until_finished(executor, claim, lambda: attempt(run))

@@ -23,15 +23,19 @@ from . import ladder
 from .geometry import Geometry, Search, load_geometry
 from .index import Index
 from .kernels.boxes import boxes_in_reach
-from .kernels.counting import count_shells, empty_counts
+from .kernels.counting import Queries, count_directly
 from .kernels.lanes import LANES
 from .kernels.ordering import kd_order
+from .kernels.products import count_by_products, products_pay, products_pay_for
 from .kernels.settling import scale_up, settle
+from .kernels.tally import empty_counts
 from .pages import Catalogue, References, load_references
 
 # Work is measured in pairs of rows of five columns, each of which takes about a nanosecond.
 _LEAST_WORK, _MOST_WORK = 2e8, 3e10
 _SLICES_WANTED = 128
+# Reading a reference costs as much as its products with a hundred rows, so slices that take products are longer.
+_FEWEST_ROWS, _FEWEST_FOR_PRODUCTS = 64, 2048
 _ROW = np.dtype([("row", "i4"), ("label", "i4"), ("twin", "i4")])
 
 
@@ -80,10 +84,13 @@ class Counts(NamedTuple):
 
 
 def start_counting(executor: Executor, run: Run, search: Search, index: Index, pairs_per_row: float) -> Counting:
-    name, columns = search.name, load_geometry(run.store, search.name).space.columns
-    work = np.array([parcel.rows for parcel in index.queries]) * pairs_per_row * (columns + 10) / 15
+    name, space = search.name, load_geometry(run.store, search.name).space
+    work = np.array([parcel.rows for parcel in index.queries]) * pairs_per_row * (space.columns + 10) / 15
     per_slice = np.clip(work.sum() / _SLICES_WANTED, _LEAST_WORK, _MOST_WORK)
-    slices = [max(1, min(math.ceil(own / per_slice), parcel.rows // 64)) for own, parcel in zip(work, index.queries)]
+    fewest = _FEWEST_FOR_PRODUCTS if products_pay(space.numeric, space.columns) else _FEWEST_ROWS
+    slices = [
+        max(1, min(math.ceil(own / per_slice), parcel.rows // fewest)) for own, parcel in zip(work, index.queries)
+    ]
 
     jobs = [(run, name, index.route, parcel, count) for parcel, count in zip(index.queries, slices)]
     ordered = executor.submit(run.store, f"index.order.{name}", _order_block, jobs)
@@ -136,10 +143,12 @@ def _order_block(task: Task, run: Run, name: str, route: Route, parcel: Parcel, 
 def _distinct(queries: np.ndarray, own_rung: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     """One of each set of rows that must get the same counts, in kd order, and each row's place among those."""
     keys = np.column_stack([queries["point"].view(np.int32), queries["label"], own_rung.astype(np.int32)])
-    keys = keys.view(f"V{keys[0].nbytes}").ravel()
-    ranked = np.argsort(keys, kind="stable")
-    keys = keys[ranked]
-    starts = np.append(True, keys[1:] != keys[:-1])
+    # Sorting by a hash brings equal rows together. Where two hashes collide, a row may just be counted twice.
+    factors = np.random.default_rng(0).integers(2**63, size=keys.shape[1]) | 1
+    positions = 2 ** len(keys).bit_length() - 1
+    ranked = np.sort(np.einsum("ij,j->i", keys, factors) & ~positions | np.arange(len(keys))) & positions
+    keys = keys.take(ranked, axis=0)
+    starts = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
     order = kd_order(queries["point"][ranked[starts]], *geometry.metric, LANES)
     twin = np.empty(len(queries), np.intp)
     twin[ranked] = np.argsort(order)[np.cumsum(starts) - 1]
@@ -174,19 +183,22 @@ def _climb(
     def near(tree: np.ndarray) -> np.ndarray:
         nonlocal in_kernel
         start = time.perf_counter()
-        flags = boxes_in_reach(points, reach, rows, tree, *geometry.metric)
+        flags = boxes_in_reach(unsettled.tiles, tree, *geometry.metric)
         in_kernel += time.perf_counter() - start
         return flags
 
     for number, rung in enumerate(references.rungs):
-        rows = np.flatnonzero(reach)
-        if not len(rows):
+        unsettled = Queries.with_reach(points, labels, reach)
+        if not len(unsettled.rows):
             break
         # Shells that reach every row leave nothing to prune until some are settled.
         prune = number > 0 or not search.reaches_all
-        for leaves, tree in references.batches(rung, near, traffic):
+        for leaves, tree in references.batches(rung, near if prune else None, traffic):
             start = time.perf_counter()
-            pairs += count_shells(points, labels, reach, rows, leaves, tree, *geometry.metric, prune, counts)
+            if products_pay_for(unsettled, leaves, tree, *geometry.metric):
+                pairs += count_by_products(unsettled, leaves, *geometry.metric, counts)
+            else:
+                pairs += count_directly(unsettled, leaves, tree, *geometry.metric, counts)
             in_kernel += time.perf_counter() - start
         settle(counts, own_rung, number, run.settings.min_neighbors, reach, settled_at)
     return counts, settled_at, Cost(pairs, sum(traffic), in_kernel, time.perf_counter() - began - in_kernel)

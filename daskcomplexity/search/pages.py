@@ -9,15 +9,17 @@ import numpy as np
 from ..engine.step import Task
 from ..storage.store import Store
 from ..storage.work import CHECKSUM_BYTES, LAYOUT
-from .kernels.boxes import box_tree, leaf_boxes, to_leaves
+from .kernels.boxes import aligned, box_tree, leaf_boxes, to_leaves
 from .kernels.lanes import LANES
 from .kernels.ordering import kd_order
 
 BATCH_BYTES = 8 * 2**20
+# A worker keeps a rung of one block, and one of a few blocks if they are no larger than this in all.
+_KEPT_BLOCKS, _KEPT_BYTES = 4, 8 * 2**20
 # A request to an object store costs as much as this many bytes, so smaller gaps between pages are read through.
 _REQUEST_BYTES = 2**20
 
-Batch = tuple[np.ndarray, np.ndarray]
+Batch = tuple[np.ndarray, np.ndarray | None]
 Near = Callable[[np.ndarray], np.ndarray]
 
 
@@ -91,7 +93,7 @@ class References:
         self._columns, page_rows = arrays["boxes"].shape[2], int(arrays["page_rows"])
         self._page_shape = page_rows // LANES, self._columns + 1, LANES
         self._page_bytes = 4 * page_rows * (self._columns + 1) + CHECKSUM_BYTES
-        self._broadcast: dict[int, list[Batch]] = {}
+        self._broadcast: dict[tuple[int, bool], list[Batch]] = {}
         starts, rows = arrays["rung_starts"].tolist(), arrays["rows"]
         self.rungs = [
             Rung(
@@ -103,17 +105,21 @@ class References:
             for start, stop in zip(starts, starts[1:])
         ]
 
-    def batches(self, rung: Rung, near: Near, traffic: list[int]) -> Iterator[Batch]:
-        """Leaves and their tree, for all of a rung that may be in reach. `near` flags the bottom boxes of a tree."""
-        if len(rung.pages) > 1:
-            yield from self._load(rung, near, traffic)
-            return
-        if rung.first_block not in self._broadcast:
-            self._broadcast[rung.first_block] = list(self._load(rung, lambda tree: np.ones(len(tree), bool), traffic))
-        yield from self._broadcast[rung.first_block]
+    def batches(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[Batch]:
+        """Leaves and their tree, for all of a rung that may be in reach.
 
-    def _load(self, rung: Rung, near: Near, traffic: list[int]) -> Iterator[Batch]:
-        blocks = np.flatnonzero(near(rung.tree)[: len(rung.pages)] & (rung.pages > 0))
+        `near` flags the bottom boxes of a tree. Without it, all is in reach, and the leaves come without a tree.
+        """
+        blocks, key = len(rung.pages), (rung.first_block, near is None)
+        if blocks > 1 and (blocks > _KEPT_BLOCKS or rung.pages.sum() * self._page_bytes > _KEPT_BYTES):
+            yield from _with_trees(self._load(rung, near, traffic), near)
+            return
+        if key not in self._broadcast:
+            self._broadcast[key] = list(_with_trees(self._load(rung, None, traffic), near))
+        yield from self._broadcast[key]
+
+    def _load(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[np.ndarray]:
+        blocks = np.flatnonzero((rung.pages > 0) & (near(rung.tree)[: len(rung.pages)] if near else True))
         capacity = max(1, BATCH_BYTES // self._page_bytes)
         wanted: list[tuple[str, int]] = []
         # Page boxes come a few blocks at a time, because in wide data every block is near.
@@ -121,9 +127,12 @@ class References:
             heads = [(f"{self._step}/{rung.first_block + block}", 0, self._head(rung.pages[block])) for block in group]
             if not heads:
                 continue
-            boxes = np.frombuffer(b"".join(self._work.read_segments(heads)), np.float32).reshape(-1, 2, self._columns)
-            traffic.append(boxes.nbytes)
-            flags = np.split(near(box_tree(boxes.copy()))[: len(boxes)], np.cumsum(rung.pages[group])[:-1])
+            reached = np.ones(rung.pages[group].sum(), bool)
+            if near:
+                boxes = np.frombuffer(b"".join(self._work.read_segments(heads)), np.float32)
+                traffic.append(boxes.nbytes)
+                reached = near(box_tree(boxes.reshape(-1, 2, self._columns)))[: len(reached)]
+            flags = np.split(reached, np.cumsum(rung.pages[group])[:-1])
             for (task, _, head), own in zip(heads, flags):
                 wanted += [(task, head + page * self._page_bytes) for page in np.flatnonzero(own).tolist()]
             while len(wanted) >= capacity:
@@ -135,7 +144,7 @@ class References:
     def _head(self, pages: int) -> int:
         return int(pages) * 8 * self._columns + CHECKSUM_BYTES
 
-    def _read(self, pages: list[tuple[str, int]], traffic: list[int]) -> Batch:
+    def _read(self, pages: list[tuple[str, int]], traffic: list[int]) -> np.ndarray:
         gap = 0 if self._work.files.local else _REQUEST_BYTES
         spans: list[tuple[str, int, int]] = []
         places = []
@@ -143,14 +152,16 @@ class References:
             joins = spans and spans[-1][0] == task and start - spans[-1][2] <= gap
             spans.append((task, spans.pop()[1] if joins else start, start + self._page_bytes))
             places.append((len(spans) - 1, start - spans[-1][1]))
-        stored = self._work.read_raw(spans)
+        stored = [np.frombuffer(own, np.uint8) for own in self._work.read_raw(spans)]
         traffic.append(sum(map(len, stored)))
-        leaves = np.empty((len(pages), np.prod(self._page_shape)), np.float32)
-        for page, (span, start) in enumerate(places):
-            segment = self._work.verified(spans[span][0], stored[span][start : start + self._page_bytes])
-            leaves[page] = np.frombuffer(segment, np.float32)
-        leaves = leaves.reshape(-1, *self._page_shape[1:])
-        return leaves, box_tree(leaf_boxes(leaves))
+        leaves = aligned((len(pages), *self._page_shape), np.float32)
+        for page, (span, start) in zip(leaves.reshape(len(pages), -1).view(np.uint8), places):
+            page[:] = self._work.verified(spans[span][0], stored[span][start : start + self._page_bytes])
+        return leaves.reshape(-1, *self._page_shape[1:])
+
+
+def _with_trees(batches: Iterator[np.ndarray], near: Near | None) -> Iterator[Batch]:
+    return ((leaves, box_tree(leaf_boxes(leaves)) if near else None) for leaves in batches)
 
 
 @lru_cache(maxsize=2)

@@ -11,9 +11,10 @@ from ..storage import ranks
 from . import ladder
 from .geometry import Geometry
 from .kernels.boxes import box_tree, leaf_boxes, to_leaves
-from .kernels.counting import count_shells, empty_counts
+from .kernels.counting import Queries, count_directly
 from .kernels.ordering import kd_order
 from .kernels.settling import settle
+from .kernels.tally import empty_counts
 
 _QUERIES = 128
 _BOX_ROWS = 32
@@ -23,8 +24,8 @@ def pilot_costs(settings: Settings, geometry: Geometry, rungs: int, row: np.ndar
     """Pairs a row for each of the first few rungs, from the (rows,) numbers and (rows, columns) points in them."""
     rank, metric = ranks.rank(row, settings.random_state), geometry.metric
     rung_of, chosen = ladder.rung_of(rank, geometry.rates), np.argsort(rank)[:_QUERIES]
-    queries, labels, rows = points[chosen], np.zeros(len(chosen), np.int32), np.arange(len(chosen))
-    reach, counts = np.full(len(rows), geometry.shells, np.int32), empty_counts(len(rows), geometry.shells)
+    queries, labels = points[chosen], np.zeros(len(chosen), np.int32)
+    reach, counts = np.full(len(chosen), geometry.shells, np.int32), empty_counts(len(chosen), geometry.shells)
 
     measured = []
     for rung in range(rungs):
@@ -32,7 +33,9 @@ def pilot_costs(settings: Settings, geometry: Geometry, rungs: int, row: np.ndar
         references = references[kd_order(references, *metric, _BOX_ROWS)]
         measured.append(_rows_in_reach(queries, reach, references, *metric))
         leaves = to_leaves(references, np.zeros(len(references)))
-        count_shells(queries, labels, reach, rows, leaves, box_tree(leaf_boxes(leaves)), *metric, True, counts)
+        count_directly(
+            Queries.with_reach(queries, labels, reach), leaves, box_tree(leaf_boxes(leaves)), *metric, counts
+        )
         settle(counts, rung_of[chosen], rung, settings.min_neighbors, reach, np.empty(counts.shape[::2], np.uint8))
     return measured
 

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import google_crc32c
 import numpy as np
@@ -19,6 +19,7 @@ CHECKSUM_BYTES = 4
 _DISCARDED = "discarded"
 
 Span = tuple[str, int, int]
+_Bytes = TypeVar("_Bytes", bytes, np.ndarray)
 
 
 class LostWork(RunError):
@@ -67,9 +68,9 @@ class WorkArea:
     def read_segments(self, spans: Sequence[Span]) -> list[bytes]:
         return [self.verified(span[0], stored) for span, stored in zip(spans, self.read_raw(spans))]
 
-    def verified(self, task: str, stored: bytes) -> bytes:
+    def verified(self, task: str, stored: _Bytes) -> _Bytes:
         segment = stored[:-CHECKSUM_BYTES]
-        if _checksum(segment) != stored[-CHECKSUM_BYTES:]:
+        if _checksum(segment) != bytes(stored[-CHECKSUM_BYTES:]):
             raise self._lost(task, "is damaged: its checksum does not match")
         return segment
 
@@ -150,6 +151,6 @@ def unpack_arrays(segment: bytes) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _checksum(segment: bytes) -> bytes:
+def _checksum(segment: bytes | np.ndarray) -> bytes:
     # Inverted, so that a file of zeros left by a power cut does not pass as an empty segment.
     return (google_crc32c.value(segment) ^ 0xFFFFFFFF).to_bytes(CHECKSUM_BYTES, "little")

@@ -9,20 +9,21 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from llvmlite import binding
 
-from daskcomplexity.search.kernels.boxes import box_tree, leaf_boxes, to_leaves
-from daskcomplexity.search.kernels.counting import count_shells, empty_counts
+from daskcomplexity.search.kernels import counting
+from daskcomplexity.search.kernels.boxes import box_tree, boxes_in_reach, leaf_boxes, to_leaves
+from daskcomplexity.search.kernels.counting import Queries, count_directly
 from daskcomplexity.search.kernels.ordering import kd_order
+from daskcomplexity.search.kernels.tally import empty_counts
 
 
-def count(points, labels, numeric, step, reach, prune):
-    unit = 1 / (step * naive.EDGE)
+def count(points, labels, numeric, step, reach, prune, edge=naive.EDGE):
+    unit = 1 / (step * edge)
     scaled = np.hstack([points[:, :numeric] * unit, points[:, numeric:]]).astype("f4")
     order = kd_order(scaled, numeric, unit**2, 16)
     leaves, counts = to_leaves(scaled[order], labels[order]), empty_counts(len(points), reach.max())
-    pairs = count_shells(
-        scaled, labels, reach, order, leaves, box_tree(leaf_boxes(leaves)), numeric, unit**2, prune, counts
-    )
-    return counts[:, :, : reach.max()].astype(int), pairs
+    queries, tree = Queries.with_reach(scaled[order], labels[order], reach[order]), box_tree(leaf_boxes(leaves))
+    pairs = count_directly(queries, leaves, tree if prune else None, numeric, unit**2, counts)
+    return counts[np.argsort(order), :, : reach.max()].astype(int), pairs
 
 
 def distances(points, numeric):
@@ -59,19 +60,45 @@ def test_pruning_skips_pairs_and_changes_nothing(shells):
     assert naive.within_bracket(pruned[:, 0], pruned[:, 0] - pruned[:, 1], distances(points, 3), labels, step, labels)
 
 
+@pytest.mark.parametrize("spread", [0, 3e3, 1e6, 1e15])
+def test_the_five_column_sieve_keeps_pairs_a_rounding_inside_the_reach(spread):
+    rng = np.random.default_rng(0)
+    # Each row has a partner at very nearly its reach, and tiles hold rows that are far apart.
+    centres, directions = spread * rng.uniform(-1, 1, (600, 5)), rng.standard_normal((600, 5))
+    directions *= 7 * (1 + 2e-7 * rng.standard_normal((600, 1))) / np.linalg.norm(directions, axis=1, keepdims=True)
+    points, labels, reach = np.vstack([centres, centres + directions]), np.zeros(1200, "i4"), np.full(1200, 7, "i4")
+    pruned, whole = (count(points, labels, 5, 1, reach, prune, edge=1)[0] for prune in (True, False))
+    np.testing.assert_array_equal(pruned, whole)
+    assert whole.sum() > 2 * 1200
+
+
+@pytest.mark.parametrize("numeric", [0, 2, 3])
+def test_flagged_boxes_are_those_that_some_row_reaches(numeric):
+    rng = np.random.default_rng(numeric)
+    points, reach = rng.integers(0, 40, (70, 3)).astype("f4"), rng.integers(0, 4, 70).astype("i4")
+    low = np.sort(rng.integers(0, 40, (300, 3)), axis=0) + rng.integers(-9, 9, (300, 3))
+    tree = box_tree(np.stack([low, low + 2], axis=1).astype("f4"))
+    flags = boxes_in_reach(Queries.with_reach(points, reach, reach).tiles, tree, numeric, 8.0)
+    gaps = points[:, None] - np.clip(points[:, None], low, low + 2)
+    squares = (gaps[..., :numeric] ** 2).sum(axis=2) + 8 * (gaps[..., numeric:] != 0).sum(axis=2)
+    expected = (squares < reach[:, None] ** 2).any(axis=0)
+    assert 0 < expected.sum() < 300
+    np.testing.assert_array_equal(flags[:300], expected)
+
+
 def test_large_counts_carry_through_the_bit_planes():
     points, labels = np.zeros((70_001, 1), "f4"), (np.arange(70_001) % 3).astype("i4")
     leaves, counts = to_leaves(points, labels), empty_counts(3, 1)
-    count_shells(
-        points, labels, np.ones(3, "i4"), np.arange(3), leaves, box_tree(leaf_boxes(leaves)), 1, 0.0, True, counts
-    )
+    queries = Queries.with_reach(points[:3], labels[:3], np.ones(3, "i4"))
+    count_directly(queries, leaves, box_tree(leaf_boxes(leaves)), 1, 0.0, counts)
     assert counts[:, :, 0].tolist() == [[70_001, 23_334], [70_001, 23_334], [70_001, 23_333]]
 
 
 def test_one_compilation_serves_every_shape():
     for columns, shells in ((1, 3), (7, 30), (40, 90)):
         count(np.zeros((20, columns)), np.zeros(20, "i4"), columns, 1.0, np.full(20, shells, "i4"), True)
-    assert len(count_shells.signatures) == 1
+    steps = counting._count, counting.add_picked, counting.add_eight, counting.walk, counting.read_out
+    assert len(counting._count.signatures) == 1 and all(len(step.signatures) <= 1 for step in steps)
 
 
 def test_the_same_source_runs_without_avx512():

@@ -7,7 +7,7 @@ columns add their squared difference. Each later one is nominal, and adds `misma
       │ walks the tree of boxes, a level at a time                        boxes.py
       ▼
     leaves: 16 reference rows each, those within some lane's reach
-      │ sieved against the tile's own box                                 boxes.py
+      │ sieved against the tile's box, or against its rows                sieves.py
       ▼
     references, eight at a time
       │ 16 × 8 distances, in registers                                    counting.py
@@ -17,7 +17,13 @@ columns add their squared difference. Each later one is nominal, and adds `misma
       ▼
     bit planes, read out into the rows' counts when the tile is done
 
-More than 32 shells take more words ("windows") over the same distances. The numbers of columns and shells are run-time
-values, so each function compiles once per CPU. Identical rows are counted once (search/count.py). Everything is serial
-and releases the GIL.
+Where rows are wide and boxes prune little, a matrix product gives the shells, and only the references near a shell's
+edge take the route above (products.py). The counts are the same either way.
+
+More than 32 shells take more words ("windows") over the same distances. Identical rows are counted once
+(search/count.py). Everything is serial and releases the GIL.
+
+Three habits keep compiling short. The numbers of columns and shells are run-time values, and no step is given a
+literal, so each function compiles once per CPU. Python allocates, and compiled code only fills. Loops are unrolled by
+tuples of vectors (lanes.py), not by small functions, each of which numba would compile on its own.
 """

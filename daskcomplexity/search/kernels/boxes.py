@@ -2,27 +2,25 @@
 
 A leaf is (columns + 1) × 16 floats: a column's values side by side, then the label codes. NaN pads the last one.
 A box is 2 × columns: its lower and upper corner. A tree is a heap of boxes, with the root at 1.
+A tile is laid out as a leaf is, with one more line at the end: each row's squared reach.
 """
+
+import math
 
 import numpy as np
 
 from ...jit import inline, jit
-from .lanes import (
-    LANES,
-    Vector,
-    any_less,
-    broadcast,
-    floats,
-    fma,
-    lane_numbers,
-    larger,
-    load,
-    pack_less,
-    smaller,
-    store,
-    where_equal,
-    words,
-)
+from .lanes import LANES, any_less, broadcast, extent, floats, fma, larger, load, prefetch, smaller, where_equal
+
+# Trees and leaves outgrow the cache, so loops ask for what they will need this many turns later.
+AHEAD = 4
+_CACHE_LINE = 64
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An empty array of four-byte values, in which no vector straddles two cache lines."""
+    space = np.empty(math.prod(shape) + LANES, dtype)  # type: ignore[var-annotated]
+    return space[-space.ctypes.data % _CACHE_LINE // 4 :][: len(space) - LANES].reshape(shape)
 
 
 def to_leaves(points: np.ndarray, labels: np.ndarray, multiple: int = LANES) -> np.ndarray:
@@ -33,69 +31,67 @@ def to_leaves(points: np.ndarray, labels: np.ndarray, multiple: int = LANES) -> 
     return np.ascontiguousarray(padded.reshape(-1, LANES, padded.shape[1]).transpose(0, 2, 1))
 
 
-@jit
+def to_tiles(points: np.ndarray, labels: np.ndarray, reach: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(tiles, columns + 2, 16) for those rows of the queries. Spare lanes repeat the last row, and reach nothing."""
+    lanes = np.append(rows, np.repeat(rows[-1:], -len(rows) % LANES)).reshape(-1, LANES)
+    tiles = aligned((len(lanes), points.shape[1] + 2, LANES), np.float32)
+    tiles[:, :-2], tiles[:, -2] = points.take(lanes, axis=0).transpose(0, 2, 1), labels[lanes]
+    tiles[:, -1] = reach[lanes] ** 2 * (np.arange(lanes.size) < len(rows)).reshape(lanes.shape)
+    return tiles
+
+
 def leaf_boxes(leaves: np.ndarray) -> np.ndarray:
     """Each leaf's box. That of an empty leaf is inside out, and so infinitely far from everything."""
     boxes = np.empty((len(leaves), 2, leaves.shape[1] - 1), np.float32)
-    for leaf in range(len(leaves)):
-        for column in range(boxes.shape[2]):
-            low, high = np.float32(np.inf), np.float32(-np.inf)
-            for lane in range(LANES):
-                value = leaves[leaf, column, lane]
-                low = value if value < low else low
-                high = value if value > high else high
-            boxes[leaf, 0, column] = low
-            boxes[leaf, 1, column] = high
+    _fill_boxes(leaves, boxes)
     return boxes
 
 
 @jit
-def box_tree(boxes: np.ndarray) -> np.ndarray:
-    first = 2
-    while first < len(boxes):
-        first *= 2
-    tree = np.empty((2 * first, 2, boxes.shape[2]), np.float32)
-    for node in range(2 * first - 1, 0, -1):
+def _fill_boxes(leaves: np.ndarray, boxes: np.ndarray) -> None:
+    for leaf in range(len(leaves)):
         for column in range(boxes.shape[2]):
-            if node < first:
-                low = min(tree[2 * node, 0, column], tree[2 * node + 1, 0, column])
-                high = max(tree[2 * node, 1, column], tree[2 * node + 1, 1, column])
-            elif node - first < len(boxes):
-                low, high = boxes[node - first, 0, column], boxes[node - first, 1, column]
-            else:
-                low, high = np.float32(np.inf), np.float32(-np.inf)
-            tree[node, 0, column], tree[node, 1, column] = low, high
+            low, high = extent(load(leaves, (leaf * leaves.shape[1] + column) * LANES))
+            boxes[leaf, 0, column], boxes[leaf, 1, column] = low, high
+
+
+def box_tree(boxes: np.ndarray) -> np.ndarray:
+    """The tree whose bottom level is these (boxes, 2, columns), and then empty ones up to a power of two."""
+    first = 1 << max(len(boxes) - 1, 1).bit_length()
+    tree = np.empty((2 * first, 2, boxes.shape[2]), np.float32)
+    tree[first : first + len(boxes)] = boxes
+    tree[first + len(boxes) :] = np.array([[np.inf], [-np.inf]], np.float32).repeat(boxes.shape[2], axis=1)
+    _fill_tree(tree)
     return tree
 
 
-@inline
-def fill_tile(tile: np.ndarray, points: np.ndarray, reach: np.ndarray, rows: np.ndarray, first: int) -> None:
-    """Lay out rows[first : first + 16] as a leaf is, with squared reach last. Spare lanes reach nothing."""
-    columns = points.shape[1]
-    for lane in range(LANES):
-        row = rows[min(first + lane, len(rows) - 1)]
-        for column in range(columns):
-            tile[column, lane] = points[row, column]
-        tile[columns, lane] = reach[row] ** 2 if first + lane < len(rows) else 0
+@jit
+def _fill_tree(tree: np.ndarray) -> None:
+    for node in range(len(tree) // 2 - 1, 0, -1):
+        for column in range(tree.shape[2]):
+            left, right = tree[2 * node, 0, column], tree[2 * node + 1, 0, column]
+            tree[node, 0, column] = left if left < right else right
+            left, right = tree[2 * node, 1, column], tree[2 * node + 1, 1, column]
+            tree[node, 1, column] = left if left > right else right
 
 
-@inline
-def _gap(query: Vector, tree: np.ndarray, at: int, columns: int) -> Vector:
-    """How far each lane lies outside a box, in one column."""
-    return query - larger(smaller(query, broadcast(tree, at + columns)), broadcast(tree, at))
+def room_to_walk(tree: np.ndarray) -> np.ndarray:
+    """The `found` that `walk` needs: two lists of boxes, one for a level and one for the next."""
+    return np.empty(len(tree) + 2 + AHEAD, np.int32)
 
 
 @inline
 def walk(
     tile: np.ndarray, tree: np.ndarray, columns: int, numeric: int, mismatch: float, found: np.ndarray
 ) -> tuple[int, int]:
-    """Find the bottom boxes in reach of any lane. Returns where they start in `found`, and how many they are.
+    """Find the bottom boxes in reach of any lane. Returns where they start and stop in `found`.
 
     Dropping a box is safe: its distance is summed by the same operations, in the same order, as a pair's, from gaps no
     larger than the pair's, and rounding keeps order. So no row in it can come out nearer than the box does.
     """
     half = len(tree) // 2
-    reach, zero, step = load(tile, columns * LANES), floats(0), floats(mismatch)
+    reach, zero, step = load(tile, (columns + 1) * LANES), floats(0), floats(mismatch)
+    lows, highs = (0 * columns, 2 * columns), (columns, 3 * columns)
     source, target, count, first = 0, half + 1, 1, 1
     found[0] = 0
     while first < half and count:
@@ -103,80 +99,49 @@ def walk(
         kept = 0
         for at in range(count):
             child = 2 * found[np.uintp(source + at)]
-            box = (first + child) * 2 * columns
-            left = right = zero
+            ahead = (first + 2 * found[np.uintp(source + at + AHEAD)]) * 2 * columns
+            prefetch(tree, ahead)
+            prefetch(tree, ahead + 4 * columns - 1)
+            box, totals = (first + child) * 2 * columns, (zero, zero)
             for column in range(numeric):
-                query = load(tile, column * LANES)
-                gap = _gap(query, tree, box + column, columns)
-                left = fma(gap, gap, left)
-                gap = _gap(query, tree, box + 2 * columns + column, columns)
-                right = fma(gap, gap, right)
+                query, low = load(tile, column * LANES), broadcast(tree, box + column, lows)
+                gaps = query - larger(smaller(query, broadcast(tree, box + column, highs)), low)
+                totals = fma(gaps, gaps, totals)
             for column in range(numeric, columns):
-                query = load(tile, column * LANES)
-                left = where_equal(_gap(query, tree, box + column, columns), zero, left, left + step)
-                right = where_equal(_gap(query, tree, box + 2 * columns + column, columns), zero, right, right + step)
-            # Always write, and advance only on a hit: a branch here would be a coin toss.
+                query, low = load(tile, column * LANES), broadcast(tree, box + column, lows)
+                nearest = larger(smaller(query, broadcast(tree, box + column, highs)), low)
+                totals = where_equal(query, nearest, totals, totals + step)
+            left, right = any_less(totals, reach)
+            found[np.uintp(target + 2 * at)] = child if left else -1
+            found[np.uintp(target + 2 * at + 1)] = child + 1 if right else -1
+        # Always write, and advance only on a hit: a branch would be a coin toss. It is a loop of its own, because
+        # many CPUs hold back every load until they know where the writes before it go.
+        for at in range(2 * count):
+            child = found[np.uintp(target + at)]
             found[np.uintp(target + kept)] = child
-            kept += any_less(left, reach)
-            found[np.uintp(target + kept)] = child + 1
-            kept += any_less(right, reach)
+            kept += child >= 0
         source, target, count = target, source, kept
-    return source, count
+    return source, source + count
 
 
-@inline
-def sieve(
-    tile: np.ndarray,
-    leaves: np.ndarray,
-    found: np.ndarray,
-    columns: int,
-    numeric: int,
-    mismatch: float,
-    box: np.ndarray,
-    picked: np.ndarray,
-) -> int:
-    """List the flat positions of the rows of the found leaves that are in reach of the tile's box, and count them.
-
-    Lanes are references here. Using only the first `columns` gives a smaller distance, which is safe as in `walk`.
-    """
-    reach = np.float32(0)
-    for lane in range(LANES):
-        reach = max(reach, tile[leaves.shape[1] - 1, lane])
-    for column in range(columns):
-        box[0, column] = box[1, column] = tile[column, 0]
-        for lane in range(1, LANES):
-            box[0, column], box[1, column] = (
-                min(box[0, column], tile[column, lane]),
-                max(box[1, column], tile[column, lane]),
-            )
-    count, zero, step = 0, floats(0), floats(mismatch)
-    for leaf in found:
-        at, total = leaf * leaves.shape[1] * LANES, zero
-        for column in range(min(numeric, columns)):
-            gap = _gap(load(leaves, at + column * LANES), box, column, box.shape[1])
-            total = fma(gap, gap, total)
-        for column in range(numeric, columns):
-            total = where_equal(
-                _gap(load(leaves, at + column * LANES), box, column, box.shape[1]), zero, total, total + step
-            )
-        positions, kept = pack_less(total, floats(reach), lane_numbers() + words(at))
-        store(picked, count, positions)
-        count += kept
-    store(picked, count, words(0))
-    return count
+def boxes_in_reach(tiles: np.ndarray, tree: np.ndarray, numeric: int, mismatch: float) -> np.ndarray:
+    """Flag each bottom box of the tree that comes nearer to a row of the tiles than that row's reach."""
+    flags = np.zeros(len(tree) // 2, np.bool_)
+    _flag_boxes(tiles, tree.copy(), numeric, mismatch, room_to_walk(tree), flags)
+    return flags
 
 
 @jit
-def boxes_in_reach(
-    points: np.ndarray, reach: np.ndarray, rows: np.ndarray, tree: np.ndarray, numeric: int, mismatch: float
-) -> np.ndarray:
-    """Flag each bottom box of the tree that comes nearer to one of `rows` than that row's reach."""
-    tile = np.empty((points.shape[1] + 1, LANES), np.float32)
-    found = np.empty(len(tree) + 2, np.int32)
-    flags = np.zeros(len(tree) // 2, np.bool_)
-    for first in range(0, len(rows), LANES):
-        fill_tile(tile, points, reach, rows, first)
-        start, count = walk(tile, tree, points.shape[1], numeric, mismatch, found)
-        for at in range(start, start + count):
+def _flag_boxes(
+    tiles: np.ndarray, tree: np.ndarray, numeric: int, mismatch: float, found: np.ndarray, flags: np.ndarray
+) -> None:
+    for tile in range(len(tiles)):
+        start, stop = walk(tiles[tile], tree, tree.shape[2], numeric, mismatch, found)
+        for at in range(start, stop):
             flags[found[at]] = True
-    return flags
+            # Move a flagged box infinitely far, and its parent once both children are, so that later tiles skip it.
+            node = len(flags) + found[at]
+            tree[node, 0, 0] = np.inf
+            while node > 1 and tree[node ^ 1, 0, 0] == np.inf:
+                node >>= 1
+                tree[node, 0, 0] = np.inf

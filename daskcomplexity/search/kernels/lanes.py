@@ -1,7 +1,8 @@
 # mypy: allow-untyped-defs
 """Vectors of sixteen lanes for numba, as portable LLVM IR that becomes AVX-512, AVX2 or NEON.
 
-Each function is an intrinsic: it receives numba types, and returns a signature with the code to emit.
+Each function is an intrinsic: it emits its instructions in place, so there is no function for numba to compile.
+Arithmetic also takes tuples of vectors, as NumPy takes arrays, and then gives a tuple: that unrolls a loop.
 """
 
 import operator
@@ -10,12 +11,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.types.containers import Tuple
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.types.containers import Tuple, UniTuple
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+EIGHT = tuple(range(8))
 
-Vector = Any
+Vector = Vectors = Any
 Intrinsic = tuple[Any, Callable[..., Any]]
 
 
@@ -27,6 +29,7 @@ class Lanes(types.Type):
 
 FLOATS, WORDS = Lanes(types.float32), Lanes(types.uint32)
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+_MASK_BITS = ir.IntType(LANES)
 
 
 @register_model(Lanes)
@@ -35,17 +38,28 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, _FLOATS if lanes == FLOATS else _WORDS)
 
 
-def _emit(build: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda context, builder, signature, values: build(builder, *values)
+def _each(result: Any, operands: tuple[Any, ...], build: Callable[..., Any]) -> Intrinsic:
+    """`build(builder, *values)`, once for each member of the operands that are tuples. An array comes as a pointer."""
+    count = max([len(operand) for operand in operands if isinstance(operand, UniTuple)], default=0)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def member(kind: Any, value: Any, number: int) -> Any:
+            if isinstance(kind, types.Array):
+                return context.make_array(kind)(context, builder, value).data
+            return builder.extract_value(value, number) if isinstance(kind, UniTuple) else value
+
+        built = [build(builder, *map(member, operands, values, [k] * len(values))) for k in range(count or 1)]
+        return context.make_tuple(builder, signature.return_type, built) if count else built[0]
+
+    return (UniTuple(result, count) if count else result)(*operands), emit
 
 
-def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
+def _single(kind: Any) -> Any:
+    return kind.dtype if isinstance(kind, UniTuple) else kind
 
 
-def _vector_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    vector = context.get_value_type(Lanes(signature.args[0].dtype))
-    return builder.bitcast(_element(context, builder, signature, values), vector.as_pointer())
+def _vector_at(builder: Any, data: Any, at: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [at]), (_FLOATS if kind == types.float32 else _WORDS).as_pointer())
 
 
 def _in_every_lane(builder: Any, scalar: Any) -> Any:
@@ -53,74 +67,119 @@ def _in_every_lane(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(builder.insert_element(empty, scalar, ir.IntType(32)(0)), empty, _WORDS(None))
 
 
-def _llvm(name: str) -> Callable[..., Any]:
-    def call(builder: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(values))
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), values)
-
-    return _emit(call)
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
 
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Intrinsic:
     """Sixteen values from a position in a C-ordered array, counted as if it were flat."""
-    return Lanes(array.dtype)(array, types.intp), lambda c, b, s, v: b.load(_vector_at(c, b, s, v), align=4)
+    operands = array, at if isinstance(at, UniTuple) else types.intp
+    return _each(Lanes(array.dtype), operands, lambda b, data, i: b.load(_vector_at(b, data, i, array.dtype), align=4))
 
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Intrinsic:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _vector_at(context, builder, signature, values), align=4)
+    def build(builder: Any, data: Any, position: Any, value: Any) -> None:
+        builder.store(value, _vector_at(builder, data, position, array.dtype), align=4)
 
-    return types.void(array, types.intp, vector), emit
+    return _each(types.void, (array, types.intp, vector), build)
 
 
 @intrinsic
-def broadcast(_: Any, array: Any, at: Any) -> Intrinsic:
-    """The value at a flat position, in every lane."""
-    return Lanes(array.dtype)(array, types.intp), lambda c, b, s, v: _in_every_lane(b, b.load(_element(c, b, s, v)))
+def broadcast(_: Any, array: Any, at: Any, offset: Any) -> Intrinsic:
+    """The value at the flat position at + offset, in every lane."""
+
+    def build(builder: Any, data: Any, first: Any, second: Any) -> Any:
+        return _in_every_lane(builder, builder.load(builder.gep(builder.gep(data, [first]), [second])))
+
+    return _each(Lanes(array.dtype), (array, types.intp, offset if isinstance(offset, UniTuple) else types.intp), build)
+
+
+@intrinsic
+def positions(_: Any, array: Any, at: Any, offsets: Any) -> Intrinsic:
+    """The uint32 values at the flat positions at + offsets, as a tuple of whole numbers."""
+
+    def build(builder: Any, data: Any, first: Any, second: Any) -> Any:
+        return builder.zext(builder.load(builder.gep(builder.gep(data, [first]), [second])), cgutils.intp_t)
+
+    return _each(types.intp, (array, types.intp, offsets), build)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Intrinsic:
+    """Start to bring a flat position into the nearest cache."""
+
+    def build(builder: Any, data: Any, position: Any) -> None:
+        address = builder.bitcast(builder.gep(data, [position]), cgutils.voidptr_t)
+        _call(builder, "prefetch.p0", ir.VoidType(), address, *map(cgutils.int32_t, (0, 3, 1)))
+
+    return _each(types.void, (array, types.intp), build)
 
 
 @intrinsic
 def floats(_: Any, value: Any) -> Intrinsic:
-    return FLOATS(types.float32), _emit(_in_every_lane)
+    return _each(FLOATS, (types.float32,), _in_every_lane)
 
 
 @intrinsic
 def words(_: Any, value: Any) -> Intrinsic:
-    return WORDS(types.uint32), _emit(_in_every_lane)
+    return _each(WORDS, (types.uint32,), _in_every_lane)
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Intrinsic:
-    return WORDS(), _emit(lambda builder: _WORDS(list(range(LANES))))
+    return _each(WORDS, (), lambda builder: _WORDS(list(range(LANES))))
 
 
 @intrinsic
 def fma(_: Any, left: Any, right: Any, addend: Any) -> Intrinsic:
-    return FLOATS(FLOATS, FLOATS, FLOATS), _llvm("fma")
+    return _each(FLOATS, (left, right, addend), lambda b, *values: _call(b, f"fma.v{LANES}f32", _FLOATS, *values))
 
 
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Intrinsic:
-    return FLOATS(FLOATS), _llvm("sqrt")
+    return _each(FLOATS, (vector,), lambda b, x: _call(b, f"sqrt.v{LANES}f32", _FLOATS, x))
+
+
+@intrinsic
+def floor(_: Any, vector: Any) -> Intrinsic:
+    return _each(FLOATS, (vector,), lambda b, x: _call(b, f"floor.v{LANES}f32", _FLOATS, x))
 
 
 @intrinsic
 def smaller(_: Any, left: Any, right: Any) -> Intrinsic:
     """The lane-wise minimum; `right` where `left` is NaN."""
-    return FLOATS(FLOATS, FLOATS), _emit(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+    return _each(FLOATS, (left, right), lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 
 
 @intrinsic
 def larger(_: Any, left: Any, right: Any) -> Intrinsic:
     """The lane-wise maximum; `right` where `left` is NaN."""
-    return FLOATS(FLOATS, FLOATS), _emit(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+    return _each(FLOATS, (left, right), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic
+def extent(_: Any, vector: Any) -> Intrinsic:
+    """The least and the greatest of the lanes that are not NaN. With none, they are ∞ and −∞."""
+
+    def build(builder: Any, x: Any) -> Any:
+        ends = []
+        for order, start in (("<", float("inf")), (">", float("-inf"))):
+            best, other = _FLOATS([start] * LANES), x
+            for span in (8, 4, 2, 1, 0):
+                best = builder.select(builder.fcmp_ordered(order, other, best), other, best)
+                other = builder.shuffle_vector(best, best, _WORDS([lane ^ span for lane in range(LANES)]))
+            ends.append(builder.extract_element(best, ir.IntType(32)(0)))
+        return cgutils.pack_array(builder, ends)
+
+    return _each(UniTuple(types.float32, 2), (FLOATS,), build)
 
 
 @intrinsic
 def round_down(_: Any, vector: Any) -> Intrinsic:
-    return WORDS(FLOATS), _emit(lambda builder, x: builder.fptosi(x, _WORDS))
+    return _each(WORDS, (vector,), lambda builder, x: builder.fptosi(x, _WORDS))
 
 
 @intrinsic
@@ -131,53 +190,55 @@ def one_hot(_: Any, position: Any) -> Intrinsic:
         inside = builder.icmp_unsigned("<", at, _WORDS([32] * LANES))
         return builder.select(inside, builder.shl(_WORDS([1] * LANES), at), _WORDS(None))
 
-    return WORDS(WORDS), _emit(build)
+    return _each(WORDS, (position,), build)
 
 
 @intrinsic
 def where_equal(_: Any, left: Any, right: Any, equal: Any, otherwise: Any) -> Intrinsic:
-    signature = equal(FLOATS, FLOATS, equal, equal)
-    return signature, _emit(lambda b, x, y, yes, no: b.select(b.fcmp_ordered("==", x, y), yes, no))
+    operands = left, right, equal, otherwise
+    return _each(_single(equal), operands, lambda b, x, y, yes, no: b.select(b.fcmp_ordered("==", x, y), yes, no))
 
 
 @intrinsic
 def pack_less(_: Any, left: Any, right: Any, values: Any) -> Intrinsic:
     """The values of the lanes where left < right, moved to the front, and how many they are."""
 
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        mask, bits = builder.fcmp_ordered("<", *operands[:2]), ir.IntType(LANES)
-        kind = ir.FunctionType(_WORDS, [_WORDS, mask.type, _WORDS])
-        pack = cgutils.get_or_insert_function(builder.module, kind, f"llvm.experimental.vector.compress.v{LANES}i32")
-        count = builder.zext(builder.ctpop(builder.bitcast(mask, bits)), context.get_value_type(types.intp))
-        packed = builder.call(pack, [operands[2], mask, operands[2]])
-        return context.make_tuple(builder, signature.return_type, [packed, count])
+    def build(builder: Any, x: Any, y: Any, own: Any) -> Any:
+        mask = builder.fcmp_ordered("<", x, y)
+        packed = _call(builder, f"experimental.vector.compress.v{LANES}i32", _WORDS, own, mask, own)
+        count = builder.zext(builder.ctpop(builder.bitcast(mask, _MASK_BITS)), cgutils.intp_t)
+        return cgutils.make_anonymous_struct(builder, [packed, count])
 
-    return Tuple([WORDS, types.intp])(FLOATS, FLOATS, WORDS), emit
+    return _each(Tuple([WORDS, types.intp]), (FLOATS, FLOATS, WORDS), build)
 
 
 @intrinsic
 def any_less(_: Any, left: Any, right: Any) -> Intrinsic:
     def build(builder: Any, x: Any, y: Any) -> Any:
-        mask = builder.bitcast(builder.fcmp_ordered("<", x, y), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", mask, ir.IntType(LANES)(0))
+        return builder.icmp_unsigned("!=", builder.bitcast(builder.fcmp_ordered("<", x, y), _MASK_BITS), _MASK_BITS(0))
 
-    return types.boolean(FLOATS, FLOATS), _emit(build)
+    return _each(types.boolean, (left, right), build)
 
 
 def _define(symbol: Callable[..., Any], on_floats: str, on_words: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Intrinsic:
-        instruction = on_floats if left == FLOATS else on_words
-        return left(left, right), _emit(lambda builder, x, y: getattr(builder, instruction)(x, y))
+    """An operator, of whose operands at most one is a tuple."""
 
-    @overload(symbol)
-    def _(left, right):  # numba compares this signature, annotations included, with the lambda's.
-        if isinstance(left, Lanes) and left == right:
-            return lambda left, right: apply(left, right)
+    def define(left: Any, right: Any) -> Intrinsic:
+        instruction = on_floats if _single(left) == FLOATS else on_words
+        return _each(_single(left), (left, right), lambda builder, x, y: getattr(builder, instruction)(x, y))
+
+    def result(left, right):
+        if (isinstance(left, Lanes) or isinstance(right, Lanes)) and _single(left) == _single(right):
+            return define(left, right)[0].return_type
+
+    type_callable(symbol)(lambda context: result)
+    for kinds in ((Lanes, Lanes), (Lanes, UniTuple), (UniTuple, Lanes)):
+        lower_builtin(symbol, *kinds)(lambda c, b, signature, v: define(*signature.args)[1](c, b, signature, v))
 
 
 _define(operator.add, "fadd", "add")
 _define(operator.sub, "fsub", "sub")
+_define(operator.mul, "fmul", "mul")
 _define(operator.and_, "", "and_")
 _define(operator.or_, "", "or_")
 _define(operator.xor, "", "xor")

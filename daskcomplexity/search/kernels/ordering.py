@@ -13,7 +13,7 @@ _ROWS_JUDGED = 64
 @jit
 def widest_column(points: np.ndarray, rows: np.ndarray, numeric: int, mismatch: float) -> int:
     """The column that adds most to the distances among these rows, judged on a few of them."""
-    stride = max(1, len(rows) // _ROWS_JUDGED)
+    stride = len(rows) // _ROWS_JUDGED or 1
     widest, widest_spread = 0, -1.0
     for column in range(points.shape[1]):
         origin = previous = points[rows[0], column]
@@ -45,38 +45,36 @@ def _move_forward(keys: np.ndarray, rows: np.ndarray, start: int, stop: int, piv
     return np.intp(front)  # type: ignore[return-value]
 
 
-@inline
-def _select(keys: np.ndarray, rows: np.ndarray, start: int, stop: int, cut: int) -> None:
-    """Rearrange so that no key before `cut` is larger than one from `cut` on."""
-    state = 1
-    while start < cut < stop:
-        state = (state * 48271) % 2147483647
-        first, second, third = keys[start], keys[start + state % (stop - start)], keys[(start + stop) // 2]
-        pivot = max(min(first, second), min(max(first, second), third))
-        below = _move_forward(keys, rows, start, stop, pivot, False)
-        if cut <= below:
-            stop = below
-        elif below > start:
-            start = below
-        else:  # The pivot is the smallest key, so its ties are in place.
-            start = _move_forward(keys, rows, start, stop, pivot, True)
+def kd_order(points: np.ndarray, numeric: int, mismatch: float, leaf: int) -> np.ndarray:
+    """An order of the finite `points` (rows × columns) in which every aligned run of leaf · 2**k rows is one box."""
+    rows = np.arange(len(points))
+    arrange(np.ascontiguousarray(points), numeric, mismatch, leaf, rows, np.empty(len(points), np.float32))
+    return rows
 
 
 @jit
-def kd_order(points: np.ndarray, numeric: int, mismatch: float, leaf: int) -> np.ndarray:
-    """An order of the finite `points` (rows × columns) in which every aligned run of leaf · 2**k rows is one box."""
-    count = len(points)
-    rows = np.arange(count)
-    keys = np.empty(count, np.float32)
-    size = leaf
+def arrange(points: np.ndarray, numeric: int, mismatch: float, leaf: int, rows: np.ndarray, keys: np.ndarray) -> None:
+    """Put `rows` in kd order, halving each run by a quickselect on its widest column. `keys` is scratch."""
+    count, size = len(rows), leaf
     while size < count:
         size *= 2
     while size > leaf:
-        for start in range(0, count - size // 2, size):
-            stop = min(start + size, count)
+        for first in range(0, count - size // 2, size):
+            start, cut, stop = first, first + size // 2, first + size if first + size < count else count
             column = widest_column(points, rows[start:stop], numeric, mismatch)
             for at in range(start, stop):
                 keys[at] = points[rows[at], column]
-            _select(keys, rows, start, stop, start + size // 2)
+            state = 1
+            while start < cut < stop:
+                state = (state * 48271) % 2147483647
+                one, other, third = keys[start], keys[start + state % (stop - start)], keys[(start + stop) // 2]
+                low, high = (one, other) if one < other else (other, one)
+                pivot = low if third < low else high if third > high else third
+                below = _move_forward(keys, rows, start, stop, pivot, np.bool_(False))
+                if cut <= below:
+                    stop = below
+                elif below > start:
+                    start = below
+                else:  # The pivot is the smallest key, so its ties are in place.
+                    start = _move_forward(keys, rows, start, stop, pivot, np.bool_(True))
         size //= 2
-    return rows

@@ -21,7 +21,6 @@ def settle(
                 break
 
 
-@jit
 def scale_up(
     counts: np.ndarray, own_rung: np.ndarray, settled_at: np.ndarray, sizes: np.ndarray, others: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,10 +28,22 @@ def scale_up(
 
     sizes[k] is the number of references up to rung k. A row is its own reference from `own_rung` on, and is left out.
     """
-    neighbors, rivals, scales = np.empty(settled_at.shape), np.empty(settled_at.shape), np.empty(settled_at.shape)
-    rates = np.empty((2, len(sizes)))
-    for rung in range(len(sizes)):
-        rates[0, rung], rates[1, rung] = others / max(sizes[rung], 1), others / max(sizes[rung] - 1, 1)
+    neighbors, rivals, scales = np.empty((3, *settled_at.shape))
+    rates = others / np.maximum([sizes, sizes - 1], 1)
+    _fill_estimates(counts, own_rung, settled_at, rates, neighbors, rivals, scales)
+    return neighbors, rivals, scales
+
+
+@jit
+def _fill_estimates(
+    counts: np.ndarray,
+    own_rung: np.ndarray,
+    settled_at: np.ndarray,
+    rates: np.ndarray,
+    neighbors: np.ndarray,
+    rivals: np.ndarray,
+    scales: np.ndarray,
+) -> None:
     for row in range(len(settled_at)):
         for shell in range(settled_at.shape[1]):
             itself = np.int64(own_rung[row] <= settled_at[row, shell])
@@ -41,4 +52,3 @@ def scale_up(
             neighbors[row, shell] = np.rint((total - itself * (shell == 0)) * scale)
             rivals[row, shell] = np.rint((total - np.int64(counts[row, 1, shell])) * scale)
             scales[row, shell] = scale
-    return neighbors, rivals, scales

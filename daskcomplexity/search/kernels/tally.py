@@ -1,76 +1,116 @@
 """Sum one-hot words with carry-save adders: a histogram of 32 shells in two operations a word.
 
 A tally is a stack of vectors. Plane p holds bit p of all 32 counts of each lane. Above the planes wait carries that
-have no partner yet, as in a binary counter of the leaves added.
+have no partner yet, as in a binary counter of the eights added. Each window of 32 shells has two tallies: one of all
+references, and one of those with the lane's label.
 """
 
 import numpy as np
 
 from ...jit import inline
-from .lanes import LANES, Vector, broadcast, lane_numbers, load, store, words
+from .boxes import aligned
+from .lanes import (
+    LANES,
+    Vector,
+    Vectors,
+    broadcast,
+    extent,
+    floats,
+    lane_numbers,
+    larger,
+    load,
+    one_hot,
+    round_down,
+    smaller,
+    store,
+    where_equal,
+    words,
+)
 
 WINDOW = 32
-PLANES = 32
-TALLY = 2 * PLANES * LANES
-_WAITING = PLANES * LANES
+_WAITING = 32 * LANES
+_TALLY = 2 * _WAITING
+
+Tallies = tuple[np.ndarray, np.ndarray]
+
+
+def empty_tallies(shells: int) -> Tallies:
+    """The planes of all tallies, and how many times each window has had eight references added."""
+    windows = -(-shells // WINDOW)
+    planes = aligned((2 * windows * _TALLY,), np.uint32)
+    planes[:] = 0
+    return planes, np.zeros(windows, np.int64)
+
+
+def empty_counts(rows: int, shells: int) -> np.ndarray:
+    """rows × 2 × shells (padded to whole vectors): all references per shell, then those with the row's label."""
+    return np.zeros((rows, 2, -(-shells // LANES) * LANES), np.uint32)
 
 
 @inline
-def _add(tallies: np.ndarray, at: int, first: Vector, second: Vector) -> Vector:
+def _add(planes: np.ndarray, at: int, first: Vector, second: Vector) -> Vector:
     """Add two words to the plane at that position, and return the carry."""
-    plane = load(tallies, at)
+    plane = load(planes, at)
     total = (plane ^ first) ^ second
-    store(tallies, at, total)
+    store(planes, at, total)
     # The carry shares no term with the sum, so each becomes one three-input instruction where the CPU has those.
     return (first & second) | ((first | second) & (total ^ words(0xFFFFFFFF)))
 
 
 @inline
-def add_eight(tallies: np.ndarray, at: int, eight: tuple[Vector, ...]) -> Vector:
-    """Add eight words, and return the carry of weight 8."""
-    low = _add(tallies, at + LANES, _add(tallies, at, eight[0], eight[1]), _add(tallies, at, eight[2], eight[3]))
-    high = _add(tallies, at + LANES, _add(tallies, at, eight[4], eight[5]), _add(tallies, at, eight[6], eight[7]))
-    return _add(tallies, at + 2 * LANES, low, high)
+def add_eight(tallies: Tallies, distances: Vectors, label: Vector, labels: Vectors) -> None:
+    """Add eight references, given their distances and labels. One whose distance is NaN is left out."""
+    planes, eights = tallies
+    last, first, stop = len(eights) * WINDOW, 0, 1
+    shells = round_down(smaller(distances, floats(last)))
+    if len(eights) > 1:
+        nearest, farthest = floats(last), floats(0)
+        for distance in distances:
+            nearest, farthest = smaller(distance, nearest), larger(distance, farthest)
+        first = np.intp(extent(nearest)[0]) // WINDOW
+        stop = np.intp(extent(smaller(farthest, floats(last - 1)))[1]) // WINDOW + 1
+    for window in range(first, stop):
+        bits = one_hot(shells - words(window * WINDOW))
+        for kind in range(2):
+            at = (2 * window + kind) * _TALLY
+            low = _add(planes, at + LANES, _add(planes, at, bits[0], bits[1]), _add(planes, at, bits[2], bits[3]))
+            high = _add(planes, at + LANES, _add(planes, at, bits[4], bits[5]), _add(planes, at, bits[6], bits[7]))
+            carry, earlier = _add(planes, at + 2 * LANES, low, high), eights[window]
+            at += 3 * LANES
+            while earlier & 1:
+                carry = _add(planes, at, load(planes, at + _WAITING), carry)
+                at += LANES
+                earlier >>= 1
+            store(planes, at + _WAITING, carry)
+            bits = where_equal(label, labels, bits, words(0))
+        eights[window] += 1
 
 
 @inline
-def add_carry(tallies: np.ndarray, at: int, carry: Vector, earlier: int) -> None:
-    """Add a carry of weight 8 to a tally that has had `earlier` of them."""
-    at += 3 * LANES
-    while earlier & 1:
-        carry = _add(tallies, at, load(tallies, at + _WAITING), carry)
-        at += LANES
-        earlier >>= 1
-    store(tallies, at + _WAITING, carry)
-
-
-@inline
-def read_out(tallies: np.ndarray, at: int, carries: int) -> int:
-    """Fold the waiting carries into the planes. Returns the number of planes in use."""
-    plane, carry = 3, words(0)
-    while carries:
-        waiting = load(tallies, at + plane * LANES + _WAITING) if carries & 1 else words(0)
-        carry = _add(tallies, at + plane * LANES, waiting, carry)
-        carries >>= 1
-        plane += 1
-    store(tallies, at + plane * LANES, carry)
-    return plane + 1
-
-
-@inline
-def add_lane(tallies: np.ndarray, at: int, planes: int, shells: int, counts: np.ndarray, target: int) -> None:
-    """Add the first `shells` counts of the lane at that position to counts.flat[target:]."""
-    wanted = words((1 << min(shells, WINDOW)) - 1)
-    for first in range(0, min(shells, WINDOW), LANES):
-        bits = lane_numbers() + words(first)
-        bit_wanted = (wanted >> bits) & words(1)
-        total = words(0)
-        for plane in range(planes - 1, -1, -1):
-            total = total + total + ((broadcast(tallies, at + plane * LANES) >> bits) & bit_wanted)
-        store(counts, target + first, load(counts, target + first) + total)
-
-
-@inline
-def clear(tallies: np.ndarray, at: int, planes: int) -> None:
-    for plane in range(planes):
-        store(tallies, at + plane * LANES, words(0))
+def read_out(tallies: Tallies, rows: np.ndarray, reach: np.ndarray, counts: np.ndarray) -> None:
+    """Add each lane's first reach[row] shells to the counts of its row, and clear the tallies."""
+    planes, eights = tallies
+    for tally in range(2 * len(eights)):
+        window, bottom = tally >> 1, tally * _TALLY
+        waiting, carry, top = eights[window], words(0), bottom + 3 * LANES
+        if not waiting:
+            continue
+        while waiting:
+            carry = _add(planes, top, load(planes, top + _WAITING) if waiting & 1 else words(0), carry)
+            waiting >>= 1
+            top += LANES
+        store(planes, top, carry)
+        for lane in range(len(rows)):
+            left = reach[rows[lane]] - window * WINDOW
+            target = (2 * rows[lane] + (tally & 1)) * counts.shape[2] + window * WINDOW
+            wanted = words((1 << left) - 1 if 0 < left < WINDOW else -1)
+            for first in range(0, left if left < WINDOW else WINDOW, LANES):
+                bits, total = lane_numbers() + words(first), words(0)
+                bit_wanted = (wanted >> bits) & words(1)
+                for plane in range(top, bottom - 1, -LANES):
+                    total = total + total + ((broadcast(planes, plane, lane) >> bits) & bit_wanted)
+                store(counts, target + first, load(counts, target + first) + total)
+        for plane in range(bottom, top + 1, LANES):
+            store(planes, plane, words(0))
+        if tally & 1:
+            eights[window] = 0
