@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import os
 import sys
 import tempfile
 import time
@@ -46,12 +47,15 @@ class Measured(NamedTuple):
     peak_child: int
     code: int | None
     output: str
+    cpu: float
+    """Seconds, of the command and of all processes that it waited for."""
 
 
-def measure(command, stop_after=None, most_bytes=None):
+def measure(command, stop_after=None, most_bytes=None, **options):
     """Run a command, watching the resident memory of it and its children. `code` is None if it had to be killed."""
     with tempfile.TemporaryFile("w+") as output:
-        began, process = time.perf_counter(), psutil.Popen(list(map(str, command)), stdout=output, stderr=output)
+        began, spent = time.perf_counter(), sum(os.times()[2:4])
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
         total = child = 0
         family, killed = [process], False
         for tick in range(10**9):
@@ -64,10 +68,11 @@ def measure(command, stop_after=None, most_bytes=None):
             if time.perf_counter() - began > (stop_after or np.inf) or total > (most_bytes or np.inf):
                 process.kill()
                 killed = True
-            time.sleep(0.05)
+            time.sleep(0.1)
         seconds = time.perf_counter() - began
         output.seek(0)
-        return Measured(seconds, total, child, None if killed else process.returncode, output.read())
+        cpu = sum(os.times()[2:4]) - spent
+        return Measured(seconds, total, child, None if killed else process.returncode, output.read(), cpu)
 
 
 def run_parts(description, parts):

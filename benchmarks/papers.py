@@ -135,7 +135,9 @@ def flipped_labels(data, scratch):
         (X, y), rng, scores = keel(data, name), np.random.default_rng(seed), {}
         flipped = rng.random(len(y)) < 0.05
         noisy = np.where(flipped, (y + rng.integers(1, y.max() + 1, len(y))) % (y.max() + 1), y)
-        for method, find in zip(seconds, (lambda X, y: dc.analyze(X, y, measures="mrca", space="pca"), disagreement, cleanlab)):
+        for method, find in zip(
+            seconds, (lambda X, y: dc.analyze(X, y, measures="mrca", space="pca"), disagreement, cleanlab)
+        ):
             began = time.process_time()
             scores[method] = find(X, noisy)
             seconds[method] += (time.process_time() - began) / 3

@@ -22,7 +22,7 @@ def measured(rows, scratch):
     workers = int(os.environ.get("WORKERS", 2))
     with LocalCluster(n_workers=workers, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
         for _ in range(2):  # Imports and compiled code are loaded once in a worker's life.
-            dc.analyze(write_parquet(scratch / "warm.parquet", 60_000), label="y", **PAPERS)
+            dc.analyze(write_parquet(scratch / "warm.parquet", 120_000), label="y", **PAPERS)
         with recorded(client) as nodes:
             dc.analyze(table, label="y", output=scratch / "run.zarr", **PAPERS)
     return nodes
@@ -78,7 +78,10 @@ def describe(nodes):
     tasks = [node for node in nodes.values() if not node.on_client]
     work, longest, totals = sum(node.seconds for node in tasks), {}, Counter()
     for node in tasks:
-        longest[node.name], totals[node.name] = max(longest.get(node.name, 0), node.seconds), totals[node.name] + node.seconds
+        longest[node.name], totals[node.name] = (
+            max(longest.get(node.name, 0), node.seconds),
+            totals[node.name] + node.seconds,
+        )
     print(f"{len(tasks):,} tasks, {work:.0f} s of work, {sum(node.requests for node in nodes.values()):,} requests")
     print("seconds by step:", ", ".join(f"{name} {seconds:.1f}" for name, seconds in totals.most_common(14)))
     shares = (f"{name} 1/{work / longest[name]:.0f}" for name in sorted(longest, key=longest.get, reverse=True)[:6])
@@ -99,7 +102,9 @@ def simulation(data, scratch):
         print(f"{title}: 1 simulated worker {alone:.0f} s")
         for workers in (16, 64, 256):
             seconds, ends = replay(nodes, workers, waits)
-            print(f"    {workers}: {seconds:.1f} s, 1/{alone / seconds:.1f}. Longest chain: {longest_chain(nodes, ends)}")
+            print(
+                f"    {workers}: {seconds:.1f} s, 1/{alone / seconds:.1f}. Longest chain: {longest_chain(nodes, ends)}"
+            )
 
 
 if __name__ == "__main__":

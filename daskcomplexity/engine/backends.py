@@ -80,6 +80,10 @@ class OnThreads:
     def start(
         self, name: str, calls: Sequence[Any], inputs: Sequence[Any], priority: int, advance: Advance
     ) -> list[Any]:
+        if len(calls) == 1 and not _holds_dask_values(inputs):  # A graph would cost more than many a small task.
+            value = self._pool.submit(_retried, calls[0], inputs[0]).result()
+            advance()
+            return [value]
         token = uuid.uuid4().hex
         keys = dict.fromkeys((f"{name}-{token}", number) for number in range(len(calls)))
         callback = Callback(posttask=lambda key, *_: advance() if key in keys else None)

@@ -35,7 +35,8 @@ def ingest(
 ) -> dict[str, int]:
     """Returns the number of missing values in each column that has any. The store is taken once the input is sound."""
     missing = executor.once(run.store, "ingest", lambda: _ingest(executor, run, selection, chunking, take_store))
-    executor.discard(run.store, *(f"ingest.source.{chunking}.{axis}" for axis in "xy"))
+    if load_table(run.store).chunks[1:]:
+        executor.discard(run.store, *(f"ingest.source.{chunking}.{axis}" for axis in "xy"))
     return missing
 
 

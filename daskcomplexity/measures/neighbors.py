@@ -99,7 +99,8 @@ def apply_formula(
     with executor.stage("count", f"{name} space"):
         slices = executor.outcomes(neighbors.counting.slices)
     applied = executor.outcomes(applying)
-    executor.discard(store, f"index.scatter.{name}", f"index.order.{name}", f"count.{name}")
+    if route.destinations > 1:
+        executor.discard(store, f"index.scatter.{name}", f"index.order.{name}", f"count.{name}")
     executor.costs[name] = Cost(*map(sum, zip(*(own.cost for own in slices)))), neighbors.calibration.pairs
     parcels = deliver(executor, store, route, applying.name, [own.sent for own in applied])
     _store_shells(run, neighbors.search, sum((own.shell_totals for own in applied), np.zeros((3, 1))))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from distributed import KilledWorker
 
 from ..clusters.checks import check_memory, check_output, check_workers
-from ..engine.executor import Executor
+from ..engine.executor import Executor, groups
 from ..engine.progress import log
 from ..engine.run import Run
 from ..errors import InputError, Notice, RunError
@@ -25,6 +25,7 @@ from ..storage.faults import faults_explained
 from ..storage.files import locate
 from ..storage.lifecycle import Claim, occupant, reserved
 from ..storage.store import Store
+from ..storage.table import load_table
 from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from ..storage.work import LAYOUT, LostWork, WorkArea
@@ -171,14 +172,16 @@ def _attempt_until_finished(executor: Executor, claim: Claim, attempt: Callable[
 
 def _tidy(executor: Executor, store: Store) -> None:
     """Have the workers delete the working files, but for the reference blocks, which speed up `score`."""
-    steps = [step for step in store.work.files.names() if not step.startswith(_KEPT_FOR_SCORING)]
+    own = [step for step in store.work.files.names() if not step.startswith(_KEPT_FOR_SCORING)]
     # A killed run leaves its copy of a Dask input behind.
-    spools = [WorkArea(store.url, name) for name in store.files.names("work") if name.startswith(_SPOOL)]
-    executor.run("tidy", [(_remove, store.work, step) for step in steps] + [(_remove, area, "") for area in spools])
+    folders = [f"{store.run}/{step}" for step in own] + [n for n in store.files.names("work") if n.startswith(_SPOOL)]
+    tasks = groups(len(folders), len(load_table(store).chunks))
+    executor.run("tidy", [(_remove, store, [folders[k] for k in group]) for group in tasks])
 
 
-def _remove(area: WorkArea, step: str) -> None:
-    area.files.remove(step)
+def _remove(store: Store, folders: list[str]) -> None:
+    for folder in folders:
+        store.files.remove(f"work/{folder}")
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from ..errors import InputError
 from .faults import NO_ROOM, patiently
 
 PARTIAL = ".partial"
+_LOCAL = LocalFileSystem()
 
 
 def locate(path: str | os.PathLike[str]) -> str:
@@ -35,7 +36,7 @@ def locate(path: str | os.PathLike[str]) -> str:
 
 def filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if "://" not in url:
-        return LocalFileSystem(), url
+        return _LOCAL, url
     # Byte offsets must be those of the file, not of a copy that a web server compresses on the way.
     options = {"headers": {"Accept-Encoding": "identity"}} if url.startswith(("http://", "https://")) else {}
     try:

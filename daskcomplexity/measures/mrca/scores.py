@@ -34,7 +34,8 @@ def write_scores(executor: Executor, run: Run, neighbors: Neighbors) -> tuple[li
     deliveries, findings = apply_formula(executor, run, neighbors, _counts_and_error, fields, "MRI is biased low")
     with executor.stage("measures", "mrca"):
         chunks = executor.step(run.store, "measures.mrca", _write_chunk, [(run, *own) for own in enumerate(deliveries)])
-    executor.discard(run.store, f"measures.{SEARCH.name}")
+    if chunks[1:]:
+        executor.discard(run.store, f"measures.{SEARCH.name}")
     findings.summary["mri_chance_error"] = _error_of_chance(run, sum(own.squares for own in chunks))
     return [own.profiles for own in chunks], findings
 
