@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from unittest.mock import patch
 
 from distributed import Client, get_task_stream
@@ -29,11 +30,18 @@ class Node:
     priority: tuple = ()
 
 
-# The requests behind each call. Removing a folder lists it first.
+def _ranges(ranges):
+    """On an object store, pages that lie within a megabyte of each other are read as one range."""
+    joined = sum(one[0] == other[0] and 0 <= other[1] - one[2] <= 2**20 for one, other in pairwise(ranges))
+    return len(ranges) - joined, min(len(ranges), 1)
+
+
+# The requests and the round trips behind each call. Removing a folder lists it first.
 REQUESTS = {
     **dict.fromkeys(("read", "write", "names", "_kind", "keys_below"), lambda *_: (1, 1)),
-    **dict.fromkeys(("read_ranges", "write_all"), lambda many: (len(many), 1)),
     **dict.fromkeys(("remove", "remove_all"), lambda *_: (2, 2)),
+    "read_ranges": _ranges,
+    "write_all": lambda objects: (len(objects), 1),
 }
 
 

@@ -1,7 +1,4 @@
-"""Whole runs of the command on Parquet, with local worker processes: CPU, memory, disk, resuming and `plan`.
-
-The environment's RELEASE names a checkout of release 0.1.0, for the parts that compare with it.
-"""
+"""Whole runs of the command on Parquet, with local worker processes: CPU, memory, disk, resuming and `plan`."""
 
 import json
 import os
@@ -30,7 +27,7 @@ def size_of(folder):
     return total
 
 
-def timed(title, table, store, *flags, workers=2, stop_after=None, release=False):
+def timed(title, table, store, *flags, workers=2, stop_after=None, release=None):
     disk, over = [0], threading.Event()
 
     def watch_disk():
@@ -39,9 +36,7 @@ def timed(title, table, store, *flags, workers=2, stop_after=None, release=False
                 disk.append(size_of(store))
 
     threading.Thread(target=watch_disk, daemon=True).start()
-    where = (
-        {"cwd": os.environ["RELEASE"], "env": {**os.environ, "PYTHONPATH": os.environ["RELEASE"]}} if release else {}
-    )
+    where = {"cwd": str(release), "env": {**os.environ, "PYTHONPATH": str(release)}} if release else {}
     command = [*COMMAND, "analyze", table, "--label=y", f"--output={store}", f"--workers={workers}", *flags]
     run = measure([*command, "--memory-limit=2GB"], stop_after, **where)
     over.set()
@@ -83,24 +78,25 @@ def command(data, scratch):
     print(f"with nothing compiled: {first.cpu:.1f} s, {first.cpu / imports:.1f}×")
 
 
-def against_release(rows, scratch):
+def against_release(rows, scratch, release):
+    if release is None:
+        return print("skipped: give --release")
     table, title = write_parquet(scratch / "table.parquet", rows), f"{rows:,} × 5"
-    old = timed(f"{title}, the release", table, scratch / "old.zarr", release=True)
+    old = timed(f"{title}, the release", table, scratch / "old.zarr", release=release)
     papers = timed(f"{title}, the papers' measures", table, scratch / "papers.zarr", *PAPERS)
-    print(
-        f"    {papers.cpu / old.cpu:.2f}× the release's CPU; identical: {identical(scratch / 'old.zarr', scratch / 'papers.zarr')}"
-    )
+    same = identical(scratch / "old.zarr", scratch / "papers.zarr")
+    print(f"    {papers.cpu / old.cpu:.2f}× the release's CPU; identical: {same}")
     default = timed(f"{title}, defaults", table, scratch / "default.zarr")
     print(f"    {default.cpu / old.cpu:.2f}× the release's CPU, {default.peak_total / old.peak_total:.2f}× its memory")
     planned(table, default)
 
 
-def two_million(data, scratch):
-    against_release(2_000_000, scratch)
+def two_million(data, scratch, release):
+    against_release(2_000_000, scratch, release)
 
 
-def six_million(data, scratch):
-    against_release(6_000_000, scratch)
+def six_million(data, scratch, release):
+    against_release(6_000_000, scratch, release)
 
 
 def thirty_million(data, scratch):

@@ -17,6 +17,7 @@ import daskcomplexity as dc
 DATA = Path(os.environ.get("DASKCOMPLEXITY_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "daskcomplexity"]
 PAPERS = {"measures": ("mrca", "variation"), "space": "pca"}
+PAPERS_FLAGS = ("--measures=mrca,variation", "--space=pca")
 FIELDS = ("mri", "mri_error", "hardness", "region", "isolated", "variation", "cohesiveness", "neighbors", "rivals")
 
 

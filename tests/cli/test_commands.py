@@ -7,7 +7,16 @@ import sys
 import pandas as pd
 import psutil
 import pytest
-from helpers import COMMAND, analyze, assert_identical, small_blocks, wait_for, wavy_frame
+from helpers import (
+    COMMAND,
+    PAPERS_FLAGS,
+    analyze,
+    analyze_by_default,
+    assert_identical,
+    small_blocks,
+    wait_for,
+    wavy_frame,
+)
 
 import daskcomplexity as dc
 from daskcomplexity.cli import main
@@ -34,8 +43,9 @@ def test_from_a_file_to_every_output(call, tmp_path):
     job = tmp_path / "table.csv", "--label", "y", "--id", "key", "--n-radii", 12, "--output", store
     code, out, err = call("analyze", *job)
     assert code == 0 and "Read 500 rows" in out and "medium" in out and "count: done" in err
+    assert "Verdict: moderate" in out and "A quick model is" in out and "baseline" in out and "Labels to check" in out
     assert "\x1b" not in out and "\\x1b[2J" in out
-    expected = analyze(frame, label="y", id="key", n_radii=12)
+    expected = analyze_by_default(frame, label="y", id="key", n_radii=12)
     assert json.loads(call("analyze", *job, "--json")[1]) == expected.summary
     assert "is finished" in call("status", store)[1]
 
@@ -52,13 +62,23 @@ def test_from_a_file_to_every_output(call, tmp_path):
     assert (code, out) == (2, "") and 'Did you mean "c0"' in err and "Traceback" not in err
 
 
-def test_demo(call):
-    assert "Read 569 rows" in call("demo")[1]
+def test_a_small_table_starts_no_workers_unless_asked(capsys):
+    assert main(["demo"]) == 0
+    out, err = capsys.readouterr()
+    assert "Read 569 rows" in out and "worker" not in err
 
 
 def test_plan_reads_a_sorted_file_and_writes_nothing(call, tmp_path):
     wavy_frame(60_000, 2).sort_values("y").to_parquet(tmp_path / "table.parquet")
-    code, out, _ = call("plan", tmp_path / "table.parquet", "--label", "y", "--output", tmp_path / "run.zarr")
+    code, out, _ = call(
+        "plan",
+        tmp_path / "table.parquet",
+        "--label",
+        "y",
+        "--output",
+        tmp_path / "run.zarr",
+        "--measures=mrca,duplicates",
+    )
     assert code == 0 and not (tmp_path / "run.zarr").exists()
     for words in (
         "Rows: 60,000",
@@ -75,6 +95,7 @@ def test_signals_stop_the_cluster_and_the_same_command_resumes(tmp_path):
     frame, store = wavy_frame(8000, 3), tmp_path / "run.zarr"
     frame.to_parquet(tmp_path / "table.parquet")
     command = [*COMMAND, "analyze", str(tmp_path / "table.parquet"), "--label", "y", "--output", str(store)]
+    command += PAPERS_FLAGS
     environment = {**os.environ, "DASK_DASKCOMPLEXITY__MOST_ROWS": "512"}
     for number, step, code in (
         (signal.SIGINT, "index.scatter.probe", 130),

@@ -9,7 +9,7 @@ import pytest
 from clusters import servers
 from distributed import Client, LocalCluster
 from distributed.security import Security
-from helpers import assert_identical, small_blocks, wait_for
+from helpers import PAPERS_FLAGS, assert_identical, small_blocks, wait_for
 
 import daskcomplexity as dc
 from daskcomplexity.cli import main
@@ -56,7 +56,7 @@ def analyze(local, tmp_path, monkeypatch, capsys):
 
     def run(*flags):
         with small_blocks(512, 128):
-            status = main(["analyze", "table.parquet", "--label=y", "--output=run.zarr", *flags])
+            status = main(["analyze", "table.parquet", "--label=y", "--output=run.zarr", *PAPERS_FLAGS, *flags])
         return status, capsys.readouterr().err
 
     return run

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 
 import pandas as pd
 from clusters import servers
-from helpers import COMMAND, assert_identical, wait_for
+from helpers import COMMAND, PAPERS_FLAGS, assert_identical, wait_for
 
 import daskcomplexity as dc
 from daskcomplexity.cli import main
@@ -14,7 +14,7 @@ def test_a_cluster_on_s3_is_killed_and_resumes(tmp_path):
     table, expected = servers.table_and_result(tmp_path)
     hold, log = servers.Hold(tmp_path), tmp_path / "all.log"
     outputs = {"output": "run.zarr", "report": "run.html", "export": "run.parquet", "summary": "run.json"}
-    command = [*COMMAND, "analyze", "s3://bucket/table.parquet", "--label=y"]
+    command = [*COMMAND, "analyze", "s3://bucket/table.parquet", "--label=y", *PAPERS_FLAGS]
     command += [f"--{flag}=s3://bucket/{name}" for flag, name in outputs.items()]
 
     @contextmanager
