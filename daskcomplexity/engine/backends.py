@@ -64,7 +64,8 @@ class OnClient:
 
     def stop(self) -> None:
         with self._lock:
-            self._stopped, pending = True, list(self._pending)
+            # Cancelling a finished future whose dependents were released makes the scheduler drop the client.
+            self._stopped, pending = True, [future for future in self._pending if future.status == "pending"]
         if pending and self._client.status == "running":
             self._client.cancel(pending)
 
