@@ -32,7 +32,8 @@ class Population:
     """A table's stored rows, from which weeks are drawn."""
 
     def __init__(self, X, y):
-        stored = stored_run(dc.analyze(X, y, measures="duplicates"))
+        result = dc.analyze(X, y, measures="duplicates")  # Its temporary store lasts as long as it does.
+        stored = stored_run(result)
         self.table, self.levels = stored.table, load_levels(stored.store)
         self.rows = join_rows([stored.rows(chunk) for chunk in self.table.chunks])
 

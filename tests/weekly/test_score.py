@@ -67,6 +67,18 @@ def test_each_way_to_lie_outside(stored):
     assert np.flatnonzero(score(stored, frame).outside.compute()).tolist() == [0, 1, 2, 3]
 
 
+def test_other_patients_do_not_lie_outside():
+    def visits(seed):
+        rng, patient = np.random.default_rng(seed), np.arange(1000) % 100
+        values = rng.standard_normal((100, 8))[patient] + 0.05 * rng.standard_normal((1000, 8))
+        frame = pd.DataFrame(values, columns=list("abcdefgh")).assign(patient=patient + 100 * seed, y=patient % 2)
+        return frame.assign(street=[f"s{own}" for own in frame.patient])
+
+    stored = analyze_by_default(visits(0), label="y", group="patient", measures="duplicates")
+    drift = score(stored, visits(1)).summary["drift"]
+    assert not drift["drifted"] and drift["outside"]["rows"] <= 50
+
+
 def test_a_new_class_or_level_does_not_crowd_out_other_suspects(stored):
     frame = week(1, 600)
     clear = frame.index[frame["size"] < -1]

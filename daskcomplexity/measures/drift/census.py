@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ...engine.executor import Executor, groups
 from ...learning.folds import fold_keys, read_groups
@@ -55,6 +56,14 @@ class Census:
     def codes(self, name: str) -> np.ndarray:
         """(sampled rows,) int32."""
         return self.tally.sample.nominal[:, self.position[name]]
+
+    def lone_levels(self, name: str) -> np.ndarray:
+        """(codes,) bool: those that only one row has, or one group. Their rows foretell how many will have new levels."""
+        lone = self.tally.level_rows[self.position[name]] == 1
+        if self.table.group is not None:
+            holders = pd.Series(self.tally.keys).groupby(self.codes(name)).nunique()
+            lone[holders.index[holders == 1]] = True
+        return lone
 
     def vectors(self, name: str) -> np.ndarray:
         """(sampled rows, coordinates) float32."""

@@ -55,10 +55,8 @@ def level_changes(pair: Pair, name: str) -> list[Change]:
 
 def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
     """Any sample of postcodes, say, has about as many rows of new levels as had a level seen once (Good-Turing)."""
-    new, rare = (levels.before == 0) & (levels.after > 0), levels.before == 1
-    if pair.grouped:
-        holders = pd.Series(pair.before.tally.keys).groupby(levels.sampled_before).nunique()
-        rare[holders.index[holders == 1]] = True
+    new, lone = (levels.before == 0) & (levels.after > 0), pair.before.lone_levels(name)
+    rare = np.pad(lone, (0, len(new) - len(lone))) & (levels.before > 0)
     rows = levels.before.sum(), levels.after.sum()
     together = Shares(levels.before[rare].sum(), rows[0], levels.after[new].sum(), rows[1])
     largest = Shares(0, rows[0], levels.after[new].max(initial=0), rows[1])

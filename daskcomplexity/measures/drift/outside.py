@@ -14,7 +14,7 @@ from .census import Census
 Fence = Mapping[str, np.ndarray]
 """The bounds of the stored data, as arrays that a task can read."""
 
-_LANDMARKS, _PROBES = 1024, 8192
+_LANDMARKS, _PROBES = 1024, 4096
 _LEAST_MARGIN = 0.25  # Of a column's range.
 _LEAST_REACH = 0.15  # Of the stored rows' spread.
 _STRAYS = 0.02  # The share of rows like the stored ones that a rule may put outside.
@@ -24,18 +24,18 @@ _SLAB_ROWS = 256
 
 def build_fence(census: Census, seed: int) -> Fence:
     table, tally = census.table, census.tally
-    sample = tally.sample.take(np.random.default_rng(seed).permutation(len(tally.keys)))
+    order = np.random.default_rng(seed).permutation(len(tally.keys))
+    sample, half = tally.sample.take(order), tally.keys[order] % np.uint64(2) == 0
     plain = _plain_columns(table)
     low, high, margin = tally.low[plain], tally.high[plain], _margin(sample.numeric[:, plain])
     slack = np.inf if np.isinf(margin) else margin * (high - low) + 2e-7 * np.maximum(np.abs(low), np.abs(high))
     fence = {"low": low - slack, "high": high + slack}
-    # A column's rows with a level that no other row has show how often a new one is to be expected.
-    lone = np.array([np.count_nonzero(rows == 1) for rows in tally.level_rows], int)
+    lone = np.array([rows @ census.lone_levels(own["name"]) for own, rows in zip(table.nominal, tally.level_rows)], int)
     for place, (rows, fixed) in enumerate(zip(tally.level_rows, _within_budget(lone, table.rows))):
         fence[f"unseen_{place}"] = np.append(rows == 0, True) & fixed
     fence["complete"] = (tally.missing == 0) & (np.count_nonzero(tally.missing == 1) <= _STRAYS * table.rows)
     for number, block in enumerate(_blocks(table, sample)):
-        fence |= {f"{name}_{number}": values for name, values in _cloud(block, is_vector=number > 0).items()}
+        fence |= {f"{name}_{number}": values for name, values in _cloud(block, half, is_vector=number > 0).items()}
     return fence
 
 
@@ -84,20 +84,25 @@ def _margin(numbers: np.ndarray) -> float:
     return max(_LEAST_MARGIN, float(np.quantile(excess, 1 - _STRAYS, method="lower")))
 
 
-def _cloud(block: np.ndarray, is_vector: bool) -> dict[str, np.ndarray]:
-    """Some stored rows as landmarks, and the distance from the nearest within which nearly all the others lie."""
-    block = block[~np.isnan(block).all(axis=1)][: _LANDMARKS + _PROBES].astype(np.float64)
-    if len(block) < 4:
+def _cloud(block: np.ndarray, half: np.ndarray, is_vector: bool) -> dict[str, np.ndarray]:
+    """Some stored rows as landmarks, and the distance from the nearest within which nearly all the others lie.
+
+    It is measured from one `half` of the rows to the other, since a copy, or a row of the same group, is too near.
+    """
+    known = ~np.isnan(block).all(axis=1)
+    marks, probes = np.flatnonzero(known & half), np.flatnonzero(known & ~half)[:_PROBES]
+    if min(len(marks), len(probes)) < 2:
         return {}
+    block = block[np.concatenate([marks[:_PROBES], probes])].astype(np.float64)
     block[:, np.isnan(block).all(axis=0)] = 0
     least, low, centre, high, most = np.nanquantile(block, [0, 0.01, 0.5, 0.99, 1], axis=0)
     scale = np.where(high > low, high - low, most - least)
     if is_vector:
         scale = np.full(len(centre), np.sqrt(np.nanmean(((block - centre) ** 2).sum(axis=1, where=~np.isnan(block)))))
     scale = np.where(scale > 0, scale, np.inf)
-    points, count = _scaled(block, centre, scale), min(_LANDMARKS, len(block) // 2)
+    points, count = _scaled(block, centre, scale), min(_LANDMARKS, len(marks))
     distances = _to_nearest(points[count:], points[:count])
-    usual, far = np.quantile(distances, [0.5, 0.99])
+    usual, far = np.quantile(distances[-len(probes) :], [0.5, 0.99])
     reach = max(far + (far - usual) / 4, _LEAST_REACH)
     # Lone stored rows are landmarks too, since what is near them is not new.
     landmarks = np.concatenate([points[:count], points[count:][distances > reach]])
