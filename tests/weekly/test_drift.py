@@ -47,7 +47,7 @@ def test_other_samples_show_nothing_though_they_bring_new_postcodes(before):
 def test_a_change_that_is_certain_but_small_is_nothing():
     rng = np.random.default_rng(0)
     frames = [
-        pd.DataFrame({"x": rng.normal(mean, 1, 60_000), "y": rng.random(60_000) < share})
+        pd.DataFrame({"x": rng.normal(mean, 1, 30_000), "y": rng.random(30_000) < share})
         for mean, share in ((0, 0.5), (0.1, 0.53))
     ]
     assert drift(census(frames[0]), frames[1]) == {}

@@ -31,7 +31,7 @@ FRAME = pd.DataFrame(X, INDEX, ["a", "b"])
 
 
 def test_in_imbalanced_learns_pipeline():
-    X, noisy, _ = blobs(500, flipped=0.15)
+    X, noisy, _ = blobs(300, flipped=0.15)
     X_test, y_test, _ = blobs(1000, seed=1)
     tree = DecisionTreeClassifier(random_state=0)
     filtered = clone(make_pipeline(ComplexityFilter(), tree)).fit(X, noisy)

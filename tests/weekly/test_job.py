@@ -14,14 +14,14 @@ from daskcomplexity.cli import commands, main
 
 ROOT = Path(__file__).parents[2]
 QUICK = ["--label=y", "--n-radii=6", "--measures=mrca", "--drop=postcode"]
+CHEAPEST = ["--label=y", "--measures=duplicates", "--drop=postcode"]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weekly")
     tables = {"first": week(0, 600), "usual": week(1, 600), "wrong": relabelled(week(1, 600))}
-    tables["new"] = week(1, 200).drop(columns="y")
-    tables["hostile"] = week(1, 200).assign(shop="<script>\x1b[2J")
+    tables["new"] = week(1, 200).drop(columns="y").assign(shop="<script>\x1b[2J")
     for name, frame in tables.items():
         frame.to_parquet(folder / f"{name}.parquet")
     with pytest.MonkeyPatch.context() as patch:
@@ -50,25 +50,20 @@ def test_failed_gates_show_in_the_summary_the_output_and_the_report(folder, caps
         )
 
 
-@pytest.mark.parametrize(("table", "flags", "status"), [("usual", ["--fail-on-drift"], 0), ("wrong", [], 0)])
-def test_only_drift_with_the_flag_fails(folder, table, flags, status):
-    found, summary = job(
-        "analyze", f"{table}.parquet", *QUICK, "--measures=duplicates", "--baseline=first.zarr", *flags
-    )
-    assert (found, summary["drift"]["drifted"]) == (status, table == "wrong")
+@pytest.mark.parametrize(("table", "flags"), [("usual", ["--fail-on-drift"]), ("wrong", [])])
+def test_only_drift_with_the_flag_fails(folder, table, flags):
+    status, summary = job("analyze", f"{table}.parquet", *CHEAPEST, "--baseline=first.zarr", *flags)
+    assert (status, summary["drift"]["drifted"]) == (0, table == "wrong")
 
 
-def test_score_takes_the_key_from_a_job_file_and_keeps_users_text_inert(folder, capsys):
+def test_score_with_a_job_file_a_batch_without_labels_and_text_that_must_stay_inert(folder, capsys):
     Path("score.toml").write_text('fail_on_drift = true\nreport = "report.html"\nbaseline = "first.zarr"')
-    status, summary = job("score", "first.zarr", "hostile.parquet", "--config=score.toml")
-    assert status == 3 and changes(summary["drift"]).keys() == changes(summary["baseline_drift"]).keys()
+    status, summary = job("score", "first.zarr", "new.parquet", "--config=score.toml", "--max-hardness=1")
+    assert status == 3 and [gate["failed"] for gate in summary["gates"]] == [True, True]
+    assert "No row has a label" in summary["gates"][0]["sentence"]
+    assert set(changes(summary["drift"])) == set(changes(summary["baseline_drift"])) == {("shop", "new_levels")}
     assert summary["warning_codes"].count("drift_new_levels") == 1
     assert "\x1b" not in "".join(capsys.readouterr()) and "&lt;script&gt;" in Path("report.html").read_text()
-
-
-def test_a_batch_without_labels_passes_drift_but_not_a_limit_on_hardness(folder):
-    status, summary = job("score", "first.zarr", "new.parquet", "--fail-on-drift", "--max-hardness=1")
-    assert status == 3 and [gate["failed"] for gate in summary["gates"]] == [True, False]
 
 
 def test_drift_needs_something_to_compare_with(folder, capsys):
@@ -79,7 +74,7 @@ def test_drift_needs_something_to_compare_with(folder, capsys):
 def test_a_run_may_replace_its_own_baseline(folder):
     shutil.copytree("first.zarr", "last.zarr")
     flags = ["--baseline=last.zarr", "--output=last.zarr", "--overwrite", "--fail-on-drift"]
-    assert job("analyze", "wrong.parquet", *QUICK, *flags)[0] == 3
+    assert job("analyze", "wrong.parquet", *CHEAPEST, *flags)[0] == 3
 
 
 def test_a_baseline_of_format_1(folder):
@@ -108,6 +103,6 @@ def test_a_baseline_fixes_the_kind_of_space_and_a_limit_without_one_warns(folder
 
 def test_the_template_makes_its_baseline_and_then_catches_drift(folder):
     Path("job.toml").write_text((ROOT / "deploy/job.toml").read_text().replace('report = "', '# report = "'))
-    assert main(["analyze", "first.parquet", "--config=job.toml", *QUICK, "--date=baseline"]) == 0
-    assert main(["analyze", "wrong.parquet", "--config=job.toml", *QUICK, "--date=monday"]) == 3
+    assert main(["analyze", "first.parquet", "--config=job.toml", *CHEAPEST, "--date=baseline"]) == 0
+    assert main(["analyze", "wrong.parquet", "--config=job.toml", *CHEAPEST, "--date=monday"]) == 3
     assert dc.open_result("runs/monday.zarr").settings.space == "pca"

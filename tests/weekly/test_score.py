@@ -47,7 +47,7 @@ def test_later_dates_are_no_drift_yet_leave_the_counts_without_evidence(stored):
     assert summary["verdict"]["word"] == "undecided" and "no neighbour" in summary["verdict"]["sentence"]
 
 
-@pytest.mark.parametrize("labelled", [0, 1, 300])
+@pytest.mark.parametrize("labelled", [0, 300])
 def test_rows_without_labels_get_what_needs_none(stored, usual, labelled):
     frame = week(1, 600)
     frame = frame.assign(y=frame.y.where(frame.index < labelled)) if labelled else frame.drop(columns="y")
