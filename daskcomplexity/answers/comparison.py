@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..errors import quoted
+from ..measures.drift import doubt_about
 from ..storage.view import StoredRun
 
 _FIGURES = ("rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness_per_row")
@@ -123,7 +124,7 @@ def _ho_basu_sizes(number: int, first: dict[str, Any], other: dict[str, Any]) ->
 
 
 def _obstacles(first: StoredRun, other: StoredRun) -> list[str]:
-    obstacles = []
+    obstacles = [f"{doubt}."] if (doubt := doubt_about(other.summary)) else []
     before, after = first.stored_settings, other.stored_settings
     if changed := [name for name in before if name not in _HARMLESS_SETTINGS and before[name] != after.get(name)]:
         obstacles.append("; ".join(f"{name} is {after.get(name)!r}, not {before[name]!r}" for name in changed) + ".")

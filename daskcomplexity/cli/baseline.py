@@ -52,13 +52,16 @@ class Baseline:
         return replace(job, analysis={**job.analysis, "space": kind})
 
     def compared(self, executor: Executor, stored: StoredRun, summary: Summary) -> Summary:
-        """The summary with `comparison` and `drift`. Scored rows keep their own `drift`, and gain `baseline_drift`."""
+        """The summary with `comparison` and `drift`. Scored rows keep their own `drift`, beside `baseline_drift`."""
         summary = {**summary, "comparison": compare([self.stored, stored])}
         key, prefix = ("baseline_drift", "Against the baseline: ") if "drift" in summary else ("drift", "")
         seed = stored.settings.random_state
         drift = find_drift(self.census(executor, seed), take_census(executor, stored.store, seed), seed)
+        found = drift.as_summary()
+        if "drift" in summary and all(found[part] == summary["drift"][part] for part in ("columns", "classes")):
+            return summary  # The baseline has nothing to add, as when it is the stored run.
         fresh = [own._replace(text=prefix + own.text) for own in drift.notices() if own.text not in summary["warnings"]]
-        return with_notices({**summary, key: drift.as_summary()}, stored, fresh)
+        return with_notices({**summary, key: found}, stored, fresh)
 
 
 def with_notices(summary: Summary, stored: StoredRun, notices: list[Notice]) -> Summary:

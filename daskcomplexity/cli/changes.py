@@ -21,7 +21,8 @@ def comparison_lines(comparison: dict[str, Any]) -> list[str]:
 
 def change_lines(summary: dict[str, Any], scored: bool) -> list[str]:
     """Nothing for a job that has no baseline, stored run or gate."""
-    lines = ["", *comparison_lines(summary["comparison"])] if "comparison" in summary else []
+    lines = ["", _queue_line(summary)] if scored and "model" in summary and summary["unlabelled_rows"] else []
+    lines += ["", *comparison_lines(summary["comparison"])] if "comparison" in summary else []
     for key, earlier in (
         ("drift", "the stored rows" if scored else "the baseline"),
         ("baseline_drift", "the baseline"),
@@ -29,6 +30,14 @@ def change_lines(summary: dict[str, Any], scored: bool) -> list[str]:
         lines += ["", *_drift_lines(summary[key], earlier)] if key in summary else []
     gates = [f"{'FAILED' if own['failed'] else 'Passed'}: {own['sentence']}" for own in summary.get("gates", [])]
     return lines + ["", *gates] * bool(gates)
+
+
+def _queue_line(summary: dict[str, Any]) -> str:
+    outside = summary["drift"]["outside"]["rows"] - summary["drift"]["outside"]["labelled_rows"]
+    return (
+        f"Rows without a label: {summary['unlabelled_rows']:,}, of which {outside:,} outside the stored data. "
+        "--export writes each row's suggested label and its confidence."
+    )
 
 
 def _drift_lines(drift: dict[str, Any], earlier: str) -> list[str]:

@@ -16,6 +16,7 @@ from ..engine.executor import Executor
 from ..engine.progress import log
 from ..errors import InputError
 from ..ingest.selection import select
+from ..measures.drift import doubt_about
 from ..pipeline import scoring
 from ..pipeline.plan import plan_run
 from ..pipeline.status import store_status
@@ -172,6 +173,8 @@ def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hard
         printing.print_json(summary)
     else:
         ids = id_columns(stored_run(result).table)
+        if doubt_about(summary) or not summary["labelled_rows"]:  # Its regions would read as "all easy", or be empty.
+            summary, hardest = {**summary, "regions": []}, None
         printing.say(*printing.result_lines(summary, hardest, ids, suspects))
         printing.say(*change_lines(summary, stored_run(result).scored))
     for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..errors import InputError, Notice, counted, quoted
+from ..measures.drift import doubt_about
 from ..storage.view import StoredRun
 from .jobfile import JobOptions
 
@@ -29,23 +30,24 @@ def require_checkable(job: JobOptions, measures: tuple[str, ...], baseline: Stor
 def check_gates(job: JobOptions, summary: dict[str, Any], baseline: StoredRun | None) -> list[Gate]:
     gates = []
     if job.max_hardness is not None:
-        gates.append(_limit("max_hardness", "max_hardness", summary["hardness"], job.max_hardness))
+        gates.append(_limit("max_hardness", "max_hardness", summary, job.max_hardness))
     if baseline and job.max_hardness_increase is not None:
         limit = baseline.summary["hardness"] + job.max_hardness_increase
         words = "the baseline's plus max_hardness_increase"
-        gates.append(_limit("max_hardness_increase", words, summary["hardness"], limit))
+        gates.append(_limit("max_hardness_increase", words, summary, limit))
     if job.fail_on_drift and "drift" in summary:
         gates.append(_drift([summary[key] for key in ("drift", "baseline_drift") if key in summary]))
     return gates
 
 
-def _limit(name: str, words: str, hardness: float | None, limit: float) -> Gate:
-    if hardness is None:
+def _limit(name: str, words: str, summary: dict[str, Any], limit: float) -> Gate:
+    if (hardness := summary["hardness"]) is None:
         return Gate(name, True, f"No row has a label, so hardness cannot be held to {words}.", None, limit)
     side = "above" if hardness > limit else "within"
-    return Gate(
-        name, hardness > limit, f"Mean hardness is {hardness:.4f}, {side} {words} ({limit:.4f}).", hardness, limit
-    )
+    sentence = f"Mean hardness is {hardness:.4f}, {side} {words} ({limit:.4f})."
+    if doubt := doubt_about(summary):
+        sentence += f" That is no evidence, since {doubt}."
+    return Gate(name, hardness > limit, sentence, hardness, limit)
 
 
 def _drift(drifts: list[dict[str, Any]]) -> Gate:

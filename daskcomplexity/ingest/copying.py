@@ -79,7 +79,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
     table = Table(
         rows=pieces.rows,
         chunk_rows=run.layout.chunk_rows(width, run.settings.scores_per_row),
-        label=selection.label_name,
+        label=selection.label_name if selection.label is not None else load_table(run.reference).label,
         classes=classes,
         class_rows=class_rows,
         features=features,

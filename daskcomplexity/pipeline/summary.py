@@ -14,8 +14,8 @@ from ..engine.run import Run
 from ..errors import Notice, counted, quoted
 from ..measures import measures_named
 from ..measures.base import Findings, RowArray, Summary, Total
-from ..measures.drift import reason_to_doubt
-from ..measures.verdict import Verdict, judge
+from ..measures.drift import weigh_verdict
+from ..measures.verdict import judge
 from ..settings import MEASURES
 from ..storage.table import NO_LABEL, Table, load_table
 from ..storage.view import StoredRun
@@ -52,8 +52,9 @@ def summarize(executor: Executor, run: Run, findings: Sequence[Findings]) -> Sum
     summary["method"] = "exact" if all(own["method"] == "exact" for own in summary["sampling"].values()) else "sampled"
     notices = [notice for own in findings for notice in own.notices] + _conclusions(run, summary)
     if verdict := judge(run, summary, {notice.code for notice in notices}):
-        doubt = reason_to_doubt(run, summary)
-        summary["verdict"] = (Verdict("undecided", doubt) if doubt else verdict)._asdict()
+        summary["verdict"] = verdict._asdict()
+    if run.scoring:
+        weigh_verdict(run, summary)
     return _with_notices(summary, notices)
 
 

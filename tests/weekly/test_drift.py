@@ -128,6 +128,18 @@ def test_levels_are_matched_by_name_and_not_by_code(before):
     assert found["postcode", "new_levels"]["rows"] == 1500
 
 
+def test_customers_who_come_and_go_are_no_change():
+    def frame(seed, first):
+        rng = np.random.default_rng(seed)
+        return pd.DataFrame(
+            {"who": [f"c{own}" for own in rng.integers(first, first + 1500, 3000)], "y": rng.random(3000) < 0.5}
+        )
+
+    before = census(frame(0, 0))
+    assert drift(before, frame(1, 150)) == {}
+    assert set(drift(before, frame(1, 900))) == {("who", "new_levels")}
+
+
 def test_many_small_levels_that_move_together():
     def frame(seed, levels):
         rng = np.random.default_rng(seed)

@@ -61,9 +61,20 @@ def test_score_with_a_job_file_a_batch_without_labels_and_text_that_must_stay_in
     status, summary = job("score", "first.zarr", "new.parquet", "--config=score.toml", "--max-hardness=1")
     assert status == 3 and [gate["failed"] for gate in summary["gates"]] == [True, True]
     assert "No row has a label" in summary["gates"][0]["sentence"]
-    assert set(changes(summary["drift"])) == set(changes(summary["baseline_drift"])) == {("shop", "new_levels")}
+    assert set(changes(summary["drift"])) == {("shop", "new_levels")} and "baseline_drift" not in summary
+    assert summary["reading"]["label"] == "y"
     assert summary["warning_codes"].count("drift_new_levels") == 1
     assert "\x1b" not in "".join(capsys.readouterr()) and "&lt;script&gt;" in Path("report.html").read_text()
+
+
+def test_rows_in_other_units_are_not_printed_as_easy_and_a_baseline_can_disagree(folder, capsys):
+    week(1, 200).eval("hours = hours * 60").to_parquet("minutes.parquet")
+    assert main(["analyze", "wrong.parquet", *CHEAPEST, "--output=wrong.zarr"]) == 0
+    summary = job("score", "first.zarr", "minutes.parquet", "--baseline=wrong.zarr")[1]
+    assert set(changes(summary["drift"])) == {("hours", "scale")}
+    assert ("late", "share") in changes(summary["baseline_drift"])
+    assert not summary["comparison"]["runs"][1]["comparable"]
+    assert not any(line.startswith("easy") for line in capsys.readouterr().out.splitlines())
 
 
 def test_drift_needs_something_to_compare_with(folder, capsys):

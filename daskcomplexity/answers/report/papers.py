@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import counted
+from ...measures.drift import doubt_about
 from ..rows import frame_of, hardest_rows
 from ..rules import find_rules
 from .blocks import Block, Cell, Heading, Listing, Pictures, Section, Text, count_cell, mix_cell, score_cell, share_cell
@@ -13,6 +14,7 @@ from .facts import Facts
 from .listings import ROWS_LISTED, row_listing
 from .words import named, short, significant
 
+_QUESTION = "What do the two papers' measures say?"
 _CLASSES_LISTED = 8
 _SPACES = {
     "pca": "the table's main directions of spread (principal components)",
@@ -25,6 +27,8 @@ _SPACES = {
 def section(facts: Facts) -> Section | None:
     if not facts.labelled or not (facts.has("mrca") or facts.has("variation")):
         return None
+    if doubt := doubt_about(facts.summary):
+        return Section("papers", _QUESTION, f"Nothing that can be trusted, since {doubt}.", list(_warnings(facts)))
     summary, blocks = facts.summary, []
     if facts.has("mrca"):
         answer = (
@@ -36,7 +40,7 @@ def section(facts: Facts) -> Section | None:
         answer = f"The mean variation, which is how much near rows differ in label, is {summary['variation']:.3f}."
     blocks += _variation(facts) if facts.has("variation") else []
     blocks += [*_rules(facts), *_hardest(facts), *_warnings(facts)]
-    return Section("papers", "What do the two papers' measures say?", answer, blocks)
+    return Section("papers", _QUESTION, answer, blocks)
 
 
 def _index(facts: Facts) -> Iterator[Block]:

@@ -1,7 +1,7 @@
 """What has changed from one table to another. `score` runs it as a measure, and the command line against a baseline."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ...errors import Notice
 from ...storage.table import NO_LABEL, load_table, read_rows
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary
+from ..verdict import Verdict
 from .census import Census, take_census
 from .changes import Drift, percent
 from .classes import aligned_classes, class_changes
@@ -83,21 +84,28 @@ def _mark_chunk(task: Task, chunk: int) -> _Outside:
     return _Outside(int(outside.sum()), int(np.count_nonzero(outside & (rows.label != NO_LABEL))))
 
 
-def reason_to_doubt(run: Run, summary: Summary) -> str | None:
-    """Why scored rows get no verdict. A row without neighbours has no rivals, which the counts would take for ease."""
-    if not (run.scoring and (labelled := summary["labelled_rows"])):
-        return None
-    outside, isolated = summary["drift"]["outside"]["labelled_rows"] / labelled, _isolated_share(summary)
-    if outside >= _MANY:
-        reason = f"{percent(outside)} of the new labelled rows lie outside the stored data"
-    elif isolated >= _isolated_share(StoredRun(run.reference).summary) + _MANY:
-        reason = f"{percent(isolated)} of the new labelled rows have no neighbour among the stored rows"
-    else:
-        return None
-    return f"There is no telling how hard these rows are: {reason}, so their scores and regions are no evidence."
+def weigh_verdict(run: Run, summary: Summary) -> None:
+    """Scored rows without neighbours have no rivals, and would pass for easy. With many, the verdict is undecided."""
+    summary["drift"]["doubt"] = doubt = _doubt(run, summary) if summary["labelled_rows"] else None
+    if doubt and "verdict" in summary:
+        sentence = f"There is no telling how hard these rows are: {doubt}, so their scores are no evidence."
+        summary["verdict"] = Verdict("undecided", sentence)._asdict()
 
 
-def _isolated_share(summary: dict[str, Any]) -> float:
+def doubt_about(summary: Summary) -> str | None:
+    """Why a run's scores are no evidence, as a clause, if that is so."""
+    return summary.get("drift", {}).get("doubt")
+
+
+def _doubt(run: Run, summary: Summary) -> str | None:
+    if (outside := summary["drift"]["outside"]["labelled_rows"] / summary["labelled_rows"]) >= _MANY:
+        return f"{percent(outside)} of the new labelled rows lie outside the stored data"
+    if (isolated := _isolated_share(summary)) >= _isolated_share(StoredRun(run.reference).summary) + _MANY:
+        return f"{percent(isolated)} of the new labelled rows have no neighbour among the stored rows"
+    return None
+
+
+def _isolated_share(summary: Summary) -> float:
     return (summary.get("isolated") or 0) / summary["labelled_rows"]
 
 

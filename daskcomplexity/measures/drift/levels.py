@@ -13,6 +13,8 @@ from .evidence import Pair, Shares, marked
 _MOST_NAMED, _MOST_LISTED = 5, 100
 # The share of rows from which a new level matters, in a column that seldom gains one and in a column that often does.
 _NEW_IN_FIXED_SET, _NEW_IN_OPEN_SET = 0.001, 0.01
+# Customers or aircraft come and go, so a later week has more new ones than a sample would: up to these odds.
+_TURNOVER = 4
 
 
 class Levels(NamedTuple):
@@ -62,7 +64,8 @@ def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
     largest = Shares(0, rows[0], levels.after[new].max(initial=0), rows[1])
     least = _NEW_IN_OPEN_SET if together.was > _NEW_IN_FIXED_SET else _NEW_IN_FIXED_SET
     # The number of levels seen once varies up to twice as much as a count of rows does.
-    if together.now > together.was and together.surprise > 2 * pair.bar and pair.differs(together):
+    many = together.now * (1 - together.was) > _TURNOVER * together.was * (1 - together.now)
+    if many and together.surprise > 2 * pair.bar and pair.differs(together):
         telling = new
     elif largest.now >= least and largest.surprise > pair.split(1 + rare.sum()).bar:
         telling = new & (levels.after == largest.after)

@@ -66,7 +66,7 @@ def _reached(run: Run, totals: Arrays) -> Summary:
 def _learned(run: Run, report: LearnerReport) -> Summary:
     """What fitting found, which under `score` describes the stored run."""
     if run.scoring:
-        reason = "It is estimated while the model is fitted, and these rows were only scored."
+        reason = "The share of wrong labels is estimated while a model is fitted, and these rows were only scored."
     elif not report.beats_chance:
         reason = "The quick model does no better than chance, so no label can be checked."
     elif report.wrong_labels is None:
