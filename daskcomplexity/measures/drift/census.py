@@ -58,7 +58,7 @@ class Census:
         return self.tally.sample.nominal[:, self.position[name]]
 
     def lone_levels(self, name: str) -> np.ndarray:
-        """(codes,) bool: those that only one row has, or one group. Their rows foretell how many will have new levels."""
+        """(codes,) bool: those that only one row or group has. Their rows foretell how many will be new."""
         lone = self.tally.level_rows[self.position[name]] == 1
         if self.table.group is not None:
             holders = pd.Series(self.tally.keys).groupby(self.codes(name)).nunique()
