@@ -67,7 +67,7 @@ class ComplexityFilter(BaseEstimator):
         analyzer = ComplexityAnalyzer(
             measures="model", nominal=self.nominal, group=self.group, random_state=self.random_state or 0
         ).fit(pd.DataFrame(X) if isinstance(X, Mapping) else X, y)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         for name in {"n_features_in_", "feature_names_in_", "summary_"}.intersection(vars(analyzer)):
             setattr(self, name, getattr(analyzer, name))
 

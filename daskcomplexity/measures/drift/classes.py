@@ -77,7 +77,7 @@ def _changed_shares(pair: Pair, classes: Classes, shares: Shares) -> list[Change
     for own in (shares, among_known):
         by_ratio = np.maximum(own.was, own.now) >= _SMALLEST_RATIO * np.minimum(own.was, own.now)
         changed &= (own.surprise > pair.bar) & (by_ratio | (own.effect >= SMALLEST_EFFECT))
-    codes = sorted(np.flatnonzero(changed), key=lambda code: shares.was[code] * shares.now[code])
+    codes = sorted(np.flatnonzero(changed).tolist(), key=lambda code: shares.was[code] * shares.now[code])
     was, now, effect, changes = shares.was, shares.now, shares.effect, []
     for code in codes[: 1 if two else None]:
         if pair.holds_for_groups(*classes.marks(code)):

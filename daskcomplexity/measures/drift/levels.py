@@ -92,8 +92,8 @@ def _shares(pair: Pair, name: str, levels: Levels) -> Change | None:
     among_known = shares._replace(after=levels.after * known, after_rows=levels.after[known].sum())
     pair = pair.split(known.sum())
     changed = np.flatnonzero(known & pair.differs(shares) & pair.differs(among_known))
-    order = changed[np.argsort(-shares.surprise[changed], kind="stable")][:_MOST_LISTED]
-    order = [code for code in order if pair.holds_for_groups(*levels.marks(np.arange(len(known)) == code))]
+    clearest = changed[np.argsort(-shares.surprise[changed], kind="stable")][:_MOST_LISTED]
+    order = [code for code in clearest if pair.holds_for_groups(*levels.marks(np.arange(len(known)) == code))]
     if not order:
         return None
     listed = {

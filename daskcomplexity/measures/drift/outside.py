@@ -42,7 +42,7 @@ def build_fence(census: Census, seed: int) -> Fence:
 def lie_outside(fence: Fence, table: Table, rows: Rows) -> np.ndarray:
     """(rows,) bool. The rows must have the stored table's columns and codes, as they do under `score`."""
     numbers, blocks = rows.numeric[:, _plain_columns(table)], _blocks(table, rows)
-    outside = ((numbers < fence["low"]) | (numbers > fence["high"])).any(axis=1)
+    outside = np.asarray(((numbers < fence["low"]) | (numbers > fence["high"])).any(axis=1))
     missing = np.column_stack([np.isnan(rows.numeric), *(np.isnan(block).all(axis=1) for block in blocks[1:])])
     outside |= missing[:, fence["complete"]].any(axis=1)
     for place, codes in enumerate(rows.nominal.T):
