@@ -189,10 +189,10 @@ def scale(data, scratch):
             )
             print(f"  disk peak {peaks['disk'] / 1e9:.2f} GB, finished {size_of(output) / 1e9:.2f} GB")
             print(f"  {result.summary['nearest']}")
-            checked = np.arange(0, rows, rows // 50)
+            checked = np.arange(0, rows, rows // 20)
             true = result.lookalikes(checked, K).row.to_numpy().reshape(-1, K)
             print(
-                f"  recall of 50 other rows against lookalikes: {recall(result.nearest.compute()[checked], true):.3f}"
+                f"  recall of 20 other rows against lookalikes: {recall(result.nearest.compute()[checked], true):.3f}"
             )
 
 

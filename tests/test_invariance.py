@@ -36,6 +36,18 @@ def test_worker_processes_with_a_memory_limit(baseline, client):
     assert result.summary == expected.summary
 
 
+def test_nearest_rows_and_duplicates(client):
+    options, fields = {"measures": ("duplicates", "nearest"), "method": "sampled"}, ("nearest", "nearest_distance")
+    copied = X[np.arange(5000) % 4500]
+    with small_blocks(2048, 128):
+        expected = analyze(copied, Y[:5000], **options)
+        found = analyze(da.from_array(copied, (777, 2)), Y[:5000], client=client, **options)
+    np.testing.assert_equal(arrays(found, fields), arrays(expected, fields))
+    assert [found.summary[name] for name in options["measures"]] == [
+        expected.summary[name] for name in options["measures"]
+    ]
+
+
 def test_counts_do_not_depend_on_the_blocks(baseline):
     method, expected = baseline
     fields = ("neighbors", "rivals", "cohesiveness")

@@ -24,6 +24,8 @@ from .watch import workers_watched
 
 T = TypeVar("T")
 _MOST_GROUPS = 128
+# Dask's settings are global. Two threads that overlapped would undo each other's, and leave one set after the run.
+_CHOOSING_SCHEDULER = threading.Lock()
 
 
 class Executor:
@@ -191,7 +193,7 @@ class Executor:
     def computing(self, name: str) -> Iterator[None]:
         """A context in which Dask collections run where our tasks do."""
         began = time.perf_counter()
-        with self.working() as backend, dask.config.set(scheduler=backend.scheduler):
+        with self.working() as backend, _CHOOSING_SCHEDULER, dask.config.set(scheduler=backend.scheduler):
             yield
         self.seconds[name] += time.perf_counter() - began
 

@@ -60,6 +60,7 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
         spent * _growth(step, len(sample), rows) for step, spent in executor.seconds.items()
     )
     spaces, disk = {}, 2 * (8 * columns + 8) + 16 * columns * source.untyped + _disk_of_other_measures(settings)
+    disk += 8 * columns * ("nearest" in settings.measures)  # Rows on their way into cells.
     for name, (cost, pilot) in executor.costs.items():
         geometry = tried[name]
         pairs = ladder.rung_costs(rows, rates, pilot[: len(rates)])

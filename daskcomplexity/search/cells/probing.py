@@ -81,7 +81,7 @@ class Prober(Comparison):
         return order[: np.searchsorted(np.cumsum(self.sizes[order]), self.seeker.k + 1) + 1]
 
     def _visit(self, wanted: np.ndarray) -> None:
-        pages = self._pages[wanted.any(axis=1)[self._pages["cell"]]]
+        pages = self._pages[np.bitwise_or.reduce(wanted, axis=1).astype(bool)[self._pages["cell"]]]
         for cell, page in zip(pages["cell"], self._reference.read(pages)):
             self.meet(np.flatnonzero(np.unpackbits(wanted[cell]).view(bool)), page)
 
