@@ -9,7 +9,7 @@ from types import FrameType
 
 from ..errors import InputError, RunError
 from .parser import build_parser
-from .printing import printable
+from .terminal import printable
 
 SUCCESS, FAILURE, BAD_INPUT, LIMIT_PASSED = range(4)
 

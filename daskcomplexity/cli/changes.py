@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..answers.comparison import side_by_side
-from .printing import ho_basu_comparison, table
+from .printing import ho_basu_comparison
+from .terminal import table
 
 _MOST_CHANGES = 12
 

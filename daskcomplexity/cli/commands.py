@@ -30,6 +30,7 @@ from .baseline import Baseline, with_notices
 from .changes import change_lines, comparison_lines
 from .gates import check_gates, require_checkable, unpinned_space
 from .jobfile import JobOptions, job_options
+from .terminal import print_json, say
 
 _HARDEST_SHOWN = 5
 
@@ -83,9 +84,9 @@ def lookalikes(arguments: Namespace) -> None:
     result = open_result(arguments.store)
     found, ids = result.lookalikes(arguments.rows, arguments.k), id_columns(stored_run(result).table)
     if getattr(arguments, "json", False):
-        printing.print_json(json.loads(found.to_json(orient="records", date_format="iso", double_precision=15)))
+        print_json(json.loads(found.to_json(orient="records", date_format="iso", double_precision=15)))
     else:
-        printing.say(*printing.lookalike_lines(found, ids))
+        say(*printing.lookalike_lines(found, ids))
 
 
 def compare(arguments: Namespace) -> None:
@@ -97,9 +98,9 @@ def compare(arguments: Namespace) -> None:
 
 def _show(arguments: Namespace, value: Any, lines: Callable[[Any], list[str]]) -> None:
     if getattr(arguments, "json", False):
-        printing.print_json(value)
+        print_json(value)
     else:
-        printing.say(*lines(value))
+        say(*lines(value))
 
 
 def _input(job: JobOptions) -> str:
@@ -170,12 +171,12 @@ def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hard
     if job.json:
         for line in printing.reading_lines(summary):
             log.info("%s", line)
-        printing.print_json(summary)
+        print_json(summary)
     else:
         ids = id_columns(stored_run(result).table)
         if doubt_about(summary) or not summary["labelled_rows"]:  # Its regions would read as "all easy", or be empty.
             summary, hardest = {**summary, "regions": []}, None
-        printing.say(*printing.result_lines(summary, hardest, ids, suspects))
-        printing.say(*change_lines(summary, stored_run(result).scored))
+        say(*printing.result_lines(summary, hardest, ids, suspects))
+        say(*change_lines(summary, stored_run(result).scored))
     for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):
         log.warning("%s", warning)
