@@ -120,7 +120,9 @@ def flights(data, scratch):
     X, y = load(data, "flights")
     model, when = audit(X, y).summary["model"], X.time_hour.dt
     # scikit-learn takes 255 levels at most, so the aircraft is a number.
-    plain = X.assign(time_hour=when.dayofyear, hour=when.hour, weekday=when.weekday, tailnum=pd.factorize(X.tailnum)[0])
+    plain = X.assign(
+        time_hour=when.dayofyear, hour=when.hour, weekday=when.day_of_week, tailnum=pd.factorize(X.tailnum)[0]
+    )
     print(f"auc {model['auc']:.3f}, boosted trees {roc_auc_score(y, boosted(plain, y)[:, 1]):.3f}")
 
 

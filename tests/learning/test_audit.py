@@ -137,7 +137,11 @@ def one_in_many(rng):
 
 def evenings_and_weekends(rng):
     when = pd.Series(pd.to_datetime(rng.integers(-(10**8), 10**9, 700), unit="s"))
-    return pd.DataFrame({"when": when, "other": rng.random(700)}), (when.dt.weekday > 4) ^ (when.dt.hour > 17), {"when"}
+    return (
+        pd.DataFrame({"when": when, "other": rng.random(700)}),
+        (when.dt.day_of_week > 4) ^ (when.dt.hour > 17),
+        {"when"},
+    )
 
 
 def many_levels(rng):

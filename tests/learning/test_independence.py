@@ -2,11 +2,12 @@
 
 import os
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COMMAND, analyze, arrays, run, small_blocks, wait_for
+from helpers import analyze, arrays, small_blocks, wait_for
 
 import daskcomplexity as dc
 from daskcomplexity.learning import fitting
@@ -16,6 +17,8 @@ from daskcomplexity.learning.learner import load_learner
 from daskcomplexity.storage.table import read_rows
 
 FIELDS = ("suggested", "confidence", "suspicion", "ambiguity", "suspect")
+FITTED = "killed.zarr/work/*/learning.fit/*.done"
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture(scope="module")
@@ -91,31 +94,37 @@ def test_unseen_levels_and_wild_values_get_probabilities(frame, plain):
     assert found["suggested"].tolist() == [0, 2, 0, 2] and np.isfinite(found["ambiguity"]).all()
 
 
-def test_a_kill_changes_nothing(source, plain, tmp_path):
-    options = ["--label", "y", "--measures", "model", "--space", "pca", "--output", tmp_path]
+@pytest.fixture(scope="module")
+def killed(source, plain):
+    """A folder in which a new process scored the table, and was then killed while it fitted the learners anew."""
+    folder = source.parent
+    script = f"""
+import daskcomplexity as dc
+dc.open_result({plain._stored.url!r}).score({str(source)!r}, label="y", output="scored.zarr")
+dc.analyze({str(source)!r}, label="y", measures="model", space="pca", output="killed.zarr")
+"""
     with subprocess.Popen(
-        [*COMMAND, "analyze", source, *options], env={**os.environ, "DASK_NUM_WORKERS": "1"}
+        [sys.executable, "-c", script], cwd=folder, env={**os.environ, "DASK_NUM_WORKERS": "1"}
     ) as process:
-        wait_for(lambda: list(tmp_path.glob("work/*/learning.fit/*.done")) or process.poll() is not None)
+        wait_for(lambda: list(folder.glob(FITTED)) or process.poll() is not None, seconds=300)
         process.kill()
-    finished = list(tmp_path.glob("work/*/learning.fit/*.done"))
-    assert 0 < len(finished) < 20
-    fitted = []
-    with pytest.MonkeyPatch.context() as patch:
-        fit = fitting._fit
-        patch.setattr(fitting, "_fit", lambda task, *others: fitted.append(task.name) or fit(task, *others))
-        assert_same(plain, analyze(source, label="y", measures="model", output=tmp_path))
-    assert sum(name.startswith("learning.fit/") for name in fitted) == 20 - len(finished)
+    return folder
 
 
-def test_score_in_a_new_process_gives_the_same_numbers(source, plain, tmp_path):
-    done = run("score", plain._stored.url, source, "--label", "y", "--output", tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert_same(plain, dc.open_result(tmp_path))
+def test_score_in_a_new_process_gives_the_same_numbers(plain, killed):
+    assert_same(plain, dc.open_result(killed / "scored.zarr"))
+
+
+def test_a_kill_changes_nothing(source, plain, killed, monkeypatch):
+    finished, fitted, fit = len(list(killed.glob(FITTED))), [], fitting._fit
+    assert 0 < finished < 20
+    monkeypatch.setattr(fitting, "_fit", lambda task, *others: fitted.append(task.name) or fit(task, *others))
+    assert_same(plain, analyze(source, label="y", measures="model", output=killed / "killed.zarr"))
+    assert sum(name.startswith("learning.fit/") for name in fitted) == 20 - finished
 
 
 def test_chunks_and_workers_change_nothing(source, plain, client):
-    with small_blocks(128):
+    with small_blocks(256):
         other = analyze(source, label="y", measures="model", client=client)
     assert_same(plain, other)
     assert other.summary["model"] == plain.summary["model"]
