@@ -14,7 +14,7 @@ from .answers.lookalikes import lookalikes
 from .answers.suspects import confusion, suspect_rows
 from .answers.targets import Path
 from .engine.executor import Executor, executor_for
-from .errors import ComplexityWarning, InputError
+from .errors import ComplexityWarning, InputError, counted
 from .measures import DRIFT, find_array
 from .pipeline import reclustering, scoring
 from .pipeline.running import Finished, Output
@@ -271,7 +271,7 @@ class Result:
         figures = {name: summary[name] for name in ("mri", "variation")}
         figures |= {name: summary.get("model", {}).get(name) for name in ("accuracy", "baseline_accuracy")}
         known = ", ".join(f"{name}={value:.3f}" for name, value in figures.items() if value is not None)
-        return f"<Result of {summary['rows']:,} rows: {' '.join([*verdict, known])}".rstrip(": ") + ">"
+        return f"<Result of {counted(summary['rows'], 'row')}: {' '.join([*verdict, known])}".rstrip(": ") + ">"
 
     def _repr_html_(self) -> str:
         from .answers.report.page import notebook_summary

@@ -98,8 +98,8 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -
             raise InputError(f"Row {row[predicted.argmin()]:,} has a label but no prediction. Predict every row.")
         for place, guessed in ((region, predicted), (np.full(len(row), places), suggested)):
             known = (guessed >= 0) & (guessed < classes)
-            for tally, which, codes in zip(by_class, (label >= 0, known, label == guessed), (label, guessed, label)):
-                np.add.at(tally, (place[which], codes[which]), 1)
+            for tally, which, codes in zip(by_class, (slice(None), known, label == guessed), (label, guessed, label)):
+                tally += np.bincount((place * classes + codes)[which], minlength=tally.size).reshape(tally.shape)
         cells, counts = np.unique(
             np.stack([region, predicted - classes])[:, predicted >= classes], return_counts=True, axis=1
         )

@@ -38,7 +38,7 @@ def clearly_more(first: int, second: int) -> bool:
 def standing(outcomes: np.ndarray, theirs: np.ndarray, ours: np.ndarray | None, largest: Any) -> Verdict:
     """The words are no_better_than_baseline, beats_baseline (with no learner to compare), behind, level and ahead."""
     figures = against_others(outcomes, ours is not None)
-    opening, guess = f"The model is right on {figures['accuracy']:.1%} of rows", f'always guessing "{largest}"'
+    opening, guess = f"Your model is right on {figures['accuracy']:.1%} of rows", f'always guessing "{largest}"'
     baseline = f"{guess} ({figures['baseline_accuracy']:.1%})"
     recall, error = _mean_recall(theirs)
     chance = 1 / np.count_nonzero(theirs[0])
@@ -51,7 +51,8 @@ def standing(outcomes: np.ndarray, theirs: np.ndarray, ours: np.ndarray | None, 
         )
     else:
         rival = "" if ours is None else f" Our quick model reaches {figures['learner_accuracy']:.1%}."
-        return Verdict("no_better_than_baseline", f"{opening}, which is no better than {baseline}, beyond luck.{rival}")
+        how = "does not clearly beat" if figures["accuracy"] > figures["baseline_accuracy"] else "is no better than"
+        return Verdict("no_better_than_baseline", f"{opening}, which {how} {baseline}.{rival}")
     if ours is None:
         return Verdict("beats_baseline", opening)
 
@@ -66,7 +67,7 @@ def standing(outcomes: np.ndarray, theirs: np.ndarray, ours: np.ndarray | None, 
             f"{opening} Our quick model is right more often ({reached}), but has a lower balanced accuracy "
             f"({our_recall:.1%}), so neither is simply better.",
         )
-    return Verdict("behind", f"{opening} Our quick model reaches {reached}, so some of its errors are its own fault.")
+    return Verdict("behind", f"{opening} Our quick model reaches {reached}, so the data is not all to blame.")
 
 
 def _mean_recall(by_class: np.ndarray) -> tuple[float, float]:

@@ -47,6 +47,8 @@ class Cell(NamedTuple):
     """(width from 0 to 1, colour) for each part of a bar above the text."""
     aside: str = ""
     """A remark after the text, in another type."""
+    legend: Sequence[tuple[str, str]] = ()
+    """The text as (phrase, colour) pairs, where it names the bar's parts."""
 
     @property
     def is_text(self) -> bool:
@@ -110,16 +112,21 @@ def score_cell(value: float | None, digits: int = 2, colour: str | None = None) 
 
 
 def mix_cell(stored: StoredRun, class_rows: np.ndarray) -> Cell:
-    """A bar of the classes' shares, with the largest named. It sorts by the share of the table's largest class."""
+    """A bar of the largest classes' shares, with the rest in grey. It sorts by the share of the table's largest."""
     if not class_rows.any():
         return _NOTHING
     shares, present, position = class_rows / class_rows.sum(), np.count_nonzero(class_rows), shown_classes(stored)[0]
     largest = np.argsort(-shares, kind="stable")[: present if present <= _CLASSES_NAMED + 1 else _CLASSES_NAMED]
-    text = ", ".join(f"{named(stored.table.classes[code])}\N{NO-BREAK SPACE}{share(shares[code])}" for code in largest)
-    rest, others = 1 - shares[largest].sum(), present - len(largest)
-    aside = f"The other {share(rest)} are spread over {others:,} classes." if others else ""
-    parts = [(float(own), colour) for own, colour in zip(np.bincount(position, shares), CLASS_COLOURS) if own]
-    return Cell(text, float(shares[position == 0].sum()), parts, aside)
+    # A class keeps its colour throughout the page where there are enough to go round.
+    few = np.count_nonzero(stored.table.class_rows) < len(CLASS_COLOURS)
+    colours = [CLASS_COLOURS[position[code] if few else rank] for rank, code in enumerate(largest)]
+    phrases = [f"{named(stored.table.classes[code])} {share(shares[code])}" for code in largest]
+    bar, aside = list(zip(shares[largest].tolist(), colours)), ""
+    if others := present - len(largest):
+        rest = float(1 - shares[largest].sum())
+        bar.append((rest, CLASS_COLOURS[-1]))
+        aside = f"The other {share(rest)} are spread over {others:,} classes."
+    return Cell(" ".join(phrases), float(shares[position == 0].sum()), bar, aside, list(zip(phrases, colours)))
 
 
 def ours(frame: Any, name: str, source: str) -> Any:

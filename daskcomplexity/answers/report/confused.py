@@ -19,7 +19,7 @@ def section(facts: Facts) -> Section | None:
         return None
     question, table, pairs = "Which classes are confused?", facts.stored.table, facts.stored.read("confusion")
     if not facts.model["beats_chance"]:
-        return Section("confused", question, "All of them alike: the quick model tells no class from another.")
+        return Section("confused", question, "No pair stands out, since the quick model tells no class from another.")
     if not len(pairs):
         return Section("confused", question, "None: the quick model is right on every row.")
     label, other, rows = pairs[0].tolist()
@@ -40,7 +40,7 @@ def _shown(facts: Facts, pairs: np.ndarray) -> Iterator[Block]:
         ]
         for label, other, count in pairs[:_PAIRS_LISTED].tolist()
     ]
-    yield Listing(["Label", "Taken for", "Rows", "Share of the label's rows"], rows)
+    yield Listing(["Label", "Taken for", "Rows", "Share of the label's rows"], rows, any(row[0].is_long for row in rows))
     classes, sizes = len(table.classes), np.array(table.class_rows)
     if classes == 2:
         if sizes.min() < sizes.max() / 2 and pairs[0, 0] == sizes.argmin():

@@ -8,7 +8,7 @@ from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, count_
 from .facts import Facts
 from .words import listed, named, share, short
 
-_LISTED = 5
+_LISTED, _FEWEST_CHECKED = 5, 20
 # By a warning's code: what the answer calls it, and what to do if it must be dealt with before anything else.
 _FAULTS: dict[str, tuple[str, Urgency | None, str]] = {
     "copies_label": ("a column that gives the label away", Urgency.LEAK, "Take out the column that copies the label."),
@@ -27,6 +27,10 @@ _FAULTS: dict[str, tuple[str, Urgency | None, str]] = {
     "mostly_missing": ("a column that is mostly empty", None, ""),
     "unlabelled_rows": ("rows without a label", None, ""),
     "unseen_labels": ("labels that the stored run lacks", None, ""),
+}
+_NOT_CHECKED = {
+    False: "But there are too few rows to check the columns.",
+    True: "The checks for wild values, ids and leaking columns were made on the stored run, and not on these rows.",
 }
 _MATERIAL_ERRORS = 0.005
 _NEARLY_ALL_IMPORTANCE, _NEARLY_NO_LOSS = 0.8, 0.05
@@ -60,15 +64,20 @@ def section(facts: Facts) -> Section:
         answer = f"The table has {listed(found)}."
     else:
         answer = f"Nothing serious was found, though {listed(minor)}." if minor else "The checks found nothing."
+        answer += "" if _columns_checked(facts) else " " + _NOT_CHECKED[facts.stored.scored]
     blocks += [*_duplicates(facts), *near.outliers(facts), *_gaps(facts)]
     if reading["constant"]:
         names = [*map(named, reading["constant"][:_LISTED]), *_more(len(reading["constant"]) - _LISTED)]
         blocks.append(Text(f"{listed(names)}.", "Columns that never vary:"))
-    if facts.stored.header["format"] > 1 and not facts.stored.scored and facts.labelled >= 20:
+    if facts.stored.header["format"] > 1 and _columns_checked(facts):
         checks = ["wild values", "columns that copy the label", "ids", "gaps", *(["duplicates"] if copies else [])]
         text = f"The checks cover {listed(checks)}. They cannot tell whether a column is only known after the label is."
         blocks.append(Text(text, small=True))
     return Section("data", "What is wrong with the data?", answer, blocks, advice)
+
+
+def _columns_checked(facts: Facts) -> bool:
+    return not facts.stored.scored and facts.labelled >= _FEWEST_CHECKED
 
 
 def _conflicts_matter(facts: Facts) -> bool:

@@ -30,7 +30,7 @@ def section(facts: Facts) -> Section | None:
     if not model["beats_chance"]:
         return Section("labels", question, "None can be singled out, since the quick model does no better than chance.")
     if not model["suspects"]:
-        return Section("labels", question, "None: the columns speak clearly against no label.")
+        return Section("labels", question, "None: the quick model finds no label very unlikely.")
     suspects = f"{model['suspects']:,}, which is {share(model['suspects'] / facts.labelled)} of its labels"
     frame = frame_of(facts.executor, facts.stored, suspect_rows(facts.executor, facts.stored, ROWS_LISTED))
     meaning = (
@@ -106,7 +106,7 @@ def _lookalike_cells(facts: Facts, frame: pd.DataFrame, near: pd.DataFrame) -> I
     for row, label, suggested in zip(frame["row"], frame["label"], ours(frame, "suggested", "model")):
         own = near[ours(near, "query", "lookalikes").to_numpy() == row]
         backing, same = (int((own["label"] == which).sum()) for which in (suggested, label))
-        counts = {"suggested": backing, "same": same, "other": len(own) - backing - same}
+        counts = {"as suggested": backing, "as given": same, "other": len(own) - backing - same}
         text = ", ".join(f"{count}\N{NO-BREAK SPACE}{which}" for which, count in counts.items() if count)
         nearest = f" Nearest: “{short(str(own[ids[0]].iloc[0]), 80)}”" if ids and len(own) else ""
         yield Cell(text, aside=f"Rows {', '.join(map(str, own['row']))}.{nearest}" if len(own) else "none")

@@ -13,7 +13,7 @@ from .facts import Facts
 from .listings import ROWS_LISTED, row_listing
 from .words import share
 
-_OUTLIERS_LISTED = 5
+_OUTLIERS_LISTED, _FEWEST_ROWS = 5, 100
 
 
 def agreement(facts: Facts) -> str:
@@ -23,14 +23,14 @@ def agreement(facts: Facts) -> str:
 
 
 def best_accuracy(facts: Facts) -> Iterator[Block]:
-    if not (nearest := facts.summary.get("nearest")):
+    if not (nearest := facts.summary.get("nearest")) or facts.labelled < _FEWEST_ROWS:
         return
     text = f"No estimate follows from that. {nearest['best_accuracy_reason']}"
     if nearest["best_accuracy"]:
         low, high = map(share, nearest["best_accuracy"])
         text = (
             f"By Cover and Hart's rule, the best possible accuracy is then from {low} to {high}. That holds for "
-            "plentiful rows and a fitting distance, and with fewer it is too low."
+            "plentiful rows and a fitting distance, and may otherwise be too low."
         )
     yield Text(f"{agreement(facts)} {text}" if facts.word else text, "How far could a model get?")
 

@@ -15,6 +15,7 @@ from .listings import ROWS_LISTED, row_listing
 from .words import short
 
 Evaluation = dict[str, Any]
+_FEWEST_ROWS = 30
 
 
 def section(facts: Facts, evaluation: Evaluation | None) -> Section | None:
@@ -57,7 +58,7 @@ def _by_slice(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
     if facts.has_signal and _falls_behind(overall):
         yield Text(
             f"On {counted(overall['only_learner_right'], 'row')} the quick model is right and yours is wrong. There "
-            "the model is at fault, not the data. The quick model is surest of these:"
+            "your model is at fault, not the data. The quick model is surest of these:"
         )
         yield from _listed(facts, evaluation["avoidable_errors"]["rows"])
 
@@ -97,7 +98,7 @@ def _listed(facts: Facts, rows: list[int]) -> list[Block]:
 
 def _advice(facts: Facts, evaluation: Evaluation) -> Iterator[Advice]:
     word, sentence = evaluation["verdict"]["word"], evaluation["verdict"]["sentence"]
-    if word == "no_better_than_baseline":
+    if word == "no_better_than_baseline" and facts.labelled >= _FEWEST_ROWS and facts.summary["classes"][1:]:
         yield Advice(Urgency.OWN_MODEL, "Do not rely on your model as it is.", sentence)
     elif word == "behind" and facts.has_signal:
         lagging = [own for own in evaluation["slices"] if _falls_behind(own)]

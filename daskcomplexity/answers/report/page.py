@@ -41,7 +41,7 @@ def write_report(
     page = _template("page.html").render(
         summary=facts.summary,
         table=_describe(stored),
-        advice=sorted(advice, key=lambda own: own[0].urgency)[:_MOST_ADVICE],
+        advice=_most_urgent(advice),
         sections=sections,
         other_warnings=[notice for notice in facts.notices if notice not in shown],
         images={
@@ -74,6 +74,13 @@ def _sections(facts: Facts, predictions: Any) -> list[Section]:
         standard.section(facts),
     ]
     return [section for section in sections if section]
+
+
+def _most_urgent(advice: list[tuple[Advice, str]]) -> list[tuple[Advice, str]]:
+    """Going ahead is not advised beside a fault that must be mended first."""
+    blocked = any(own.urgency <= Urgency.LABELS for own, _ in advice)
+    kept = [pair for pair in advice if not (blocked and pair[0].urgency is Urgency.TRAIN)]
+    return sorted(kept, key=lambda pair: pair[0].urgency)[:_MOST_ADVICE]
 
 
 def _advice_on_changes(facts: Facts) -> list[tuple[Advice, str]]:

@@ -60,11 +60,11 @@ def _index(facts: Facts) -> Iterator[Block]:
 def _regions(facts: Facts) -> Iterator[Block]:
     regions, mix = facts.summary["regions"], facts.plots.totals.mix
     yield Heading("Regions")
-    slices = "slices above" if facts.model and facts.plots.slicing.slices else "slices"
+    slices = "slices above" if facts.model and facts.plots.slicing.slices else "quick model's slices"
     yield Text(
         "A region is a group of rows whose spheres fill with rivals in a like way. Regions are ranked by MRI, and "
-        f"their names are only ranks. A row's region depends on its own label, so, unlike the {slices}, regions cannot "
-        "be applied to a new row whose label is unknown."
+        f"their names are only ranks. A row's region depends on its own label. So, unlike the {slices}, regions "
+        "cannot be applied to a new row whose label is unknown."
     )
     rows = [
         [
@@ -101,7 +101,7 @@ def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray)
             f"{caption} {'All' if held == 1 else 'Nearly all'} are of the small class {named(table.classes[largest])}."
         )
     return (
-        f"{caption} With labels like noise, that is luck."
+        f"{caption} On noise, that shows only luck and class size."
         if facts.word == "noise" and region["region"] in ranks
         else caption
     )
@@ -122,7 +122,7 @@ def _profiles(facts: Facts) -> Iterator[Block]:
             "region_map": "A sample of rows by region, in a flat view of the probe space.",
             "class_map": "The same rows by class. A flat view can hide a separation that lies along other axes.",
             "hardness": "Hardness is like MRI, but weighs rivals by their rank in nearness, which suits single rows. "
-            "This is its spread in each class.",
+            "A class's box holds the middle half of its rows, and its line nine tenths.",
         }
     )
     classes = sorted(facts.summary["classes"], key=lambda own: -own["hardness"])
@@ -136,7 +136,7 @@ def _profiles(facts: Facts) -> Iterator[Block]:
         ]
         for own in classes[:_CLASSES_LISTED]
     ]
-    yield Listing(["Class", "Rows", "Hardness", "MRI ÷ chance", "Isolated"], rows)
+    yield Listing(["Class", "Rows", "Hardness", "MRI ÷ chance", "Isolated"], rows, any(row[0].is_long for row in rows))
     most = f"These are the {len(rows)} hardest of {len(classes):,} classes. " if len(classes) > len(rows) else ""
     yield Text(f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing.", small=True)
 

@@ -127,7 +127,7 @@ def _was_sampled(facts: Facts) -> bool:
 
 
 def _advice(facts: Facts) -> Iterator[Advice]:
-    model, summary = facts.model, facts.summary
+    model = facts.model
     if facts.warned("copies_label"):
         return
     if facts.warned("lost_signal", "projection_too_good"):
@@ -162,6 +162,6 @@ def _advice(facts: Facts) -> Iterator[Advice]:
             "Go by balanced accuracy or ROC AUC."
         )
         yield Advice(Urgency.METRIC, "Do not judge a model by its accuracy alone.", reason)
-    elif facts.has_signal and facts.word == "easy" and not summary["warnings"]:
+    elif facts.has_signal and facts.word == "easy" and not facts.notices_for("data"):
         reason = f"A quick one is already right on {share(model['accuracy'])} of rows."
         yield Advice(Urgency.TRAIN, "Go ahead and build a model.", reason)

@@ -14,7 +14,7 @@ from .facts import Facts
 from .words import CLASS_COLOURS, named, share, short
 
 _SAFE_ACCURACY, _SAFE_AMBIGUITY = 0.95, 0.25
-_LONGEST_RULE = 300
+_LONGEST_RULE, _FEWEST_ROWS = 300, 30
 
 
 def section(facts: Facts) -> Section | None:
@@ -51,7 +51,7 @@ def _worst(facts: Facts) -> Slice:
 
 def _is_hopeless(own: Slice) -> bool:
     """The model is often wrong, and hardly better than naming the slice's own largest class."""
-    if own.accuracy is None:
+    if own.accuracy is None or own.class_rows.sum() < _FEWEST_ROWS:
         return False
     return own.ambiguity >= 0.8 and own.accuracy < 0.8 and 1 - own.accuracy > 0.9 * (1 - max(own.class_mix.values()))
 
@@ -125,7 +125,7 @@ def _advice(facts: Facts) -> Iterator[Advice]:
     beyond_luck = _errors(worst) - expected * errors > 3 * math.sqrt(errors * expected * (1 - expected))
     if beyond_luck and _errors(worst) >= 1.25 * expected * errors and (worst.accuracy or 0) < 0.9:
         reason = (
-            f"That is where {_rule(worst)}.{_zone(worst)} It has {share(expected)} of the rows, and "
+            f"That is where {_rule(worst)}.{_zone(worst)} It has {share(worst.share)} of the rows, and "
             f"{share(_errors(worst) / errors)} of the quick model's mistakes."
         )
         yield Advice(Urgency.HARD_SLICE, "Look for a column that tells the hardest slice's rows apart.", reason)

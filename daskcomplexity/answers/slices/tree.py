@@ -19,6 +19,7 @@ _MOST_SLICES, _MOST_CONDITIONS, _MOST_NAMED_LEVELS, _MOST_COLUMNS = 8, 3, 6, 64
 _FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
 _LEAST_DIFFERENCE, _STANDARD_ERRORS = 0.05, 3
 _LEAST_GAIN = 0.015  # Of the greatest. Smaller ones mostly trace the learner's own wobbles.
+_EXTREME = 4  # The most and the least ambiguous slice are what a reader asks for, so they are sharpened first.
 _TRIES = 4
 # In a near tie the plainer split wins: two parts before three, and an hour or weekday, which new rows have too.
 _THREE_PARTS, _DATE_PART = 0.8, 1.25
@@ -41,6 +42,12 @@ class _Split(NamedTuple):
     """(bins,) the part that each bin goes to."""
 
 
+class _Leaf(NamedTuple):
+    rule: Rule
+    ambiguity: float
+    split: _Split | None
+
+
 def fit_rules(executor: Executor, stored: StoredRun) -> Rules:
     sample = draw_sample(executor, stored, ["ambiguity"], labelled=False)
     known = ~np.isnan(sample.scores["ambiguity"])
@@ -48,19 +55,7 @@ def fit_rules(executor: Executor, stored: StoredRun) -> Rules:
     fitting = np.arange(len(ambiguity)) < len(ambiguity) // 2
     columns = candidate_columns(stored, rows.take(fitting), column_importance(stored), _MOST_COLUMNS)
     grower = _Grower({column: column.bins(rows) for column in columns}, ambiguity, fitting)
-    leaves: list[tuple[Rule, _Split | None]] = [({}, grower.best_split({}, _MOST_SLICES))]
-    greatest = 0.0
-    while (best := max((split.gain for _, split in leaves if split), default=0)) > _LEAST_GAIN * greatest:
-        rule, split = leaves.pop([bool(split and split.gain == best) for _, split in leaves].index(True))
-        assert split is not None
-        greatest = max(greatest, best)
-        children = _children(rule, split)
-        room = _MOST_SLICES - len(leaves) - len(children) + 1
-        leaves = [
-            (own, old if not old or old.parts.max() < room else grower.best_split(own, room)) for own, old in leaves
-        ]
-        leaves += [(child, grower.best_split(child, room)) for child in children]
-    return Rules([rule for rule, _ in leaves if rule], rows.row[fitting])
+    return Rules([leaf.rule for leaf in grower.grow() if leaf.rule] if fitting.any() else [], rows.row[fitting])
 
 
 def slice_of(rules: Sequence[Rule], rows: Rows) -> np.ndarray:
@@ -90,11 +85,32 @@ class _Grower:
         self.bins, self.ambiguity, self.fitting = bins, ambiguity, fitting
         self.fewest = max(_FEWEST_ROWS, int(_LEAST_SHARE * fitting.sum()))
 
-    def best_split(self, rule: Rule, most_parts: int) -> _Split | None:
+    def grow(self) -> list[_Leaf]:
+        leaves, greatest = [self._leaf({}, _MOST_SLICES)], 0.0
+        while True:
+            gains = np.array([leaf.split.gain if leaf.split else 0 for leaf in leaves])
+            gains[gains < _LEAST_GAIN * greatest] = 0
+            if not gains.any():
+                return leaves
+            greatest, means = max(greatest, gains.max()), [leaf.ambiguity for leaf in leaves]
+            gains[[np.argmin(means), np.argmax(means)]] *= _EXTREME
+            rule, _, split = leaves.pop(int(gains.argmax()))
+            assert split is not None
+            children = _children(rule, split)
+            room = _MOST_SLICES - len(leaves) - len(children) + 1
+            for k, leaf in enumerate(leaves):
+                if leaf.split and leaf.split.parts.max() >= room:
+                    leaves[k] = self._leaf(leaf.rule, room)
+            leaves += [self._leaf(child, room) for child in children]
+
+    def _leaf(self, rule: Rule, most_parts: int) -> _Leaf:
         inside = _meets(rule, self.bins, len(self.fitting))
         fit, held_out = np.flatnonzero(inside & self.fitting), np.flatnonzero(inside & ~self.fitting)
-        if most_parts < 2 or len(fit) < 2 * self.fewest:
-            return None
+        can_split = most_parts > 1 and len(fit) >= 2 * self.fewest
+        split = self._best_split(rule, fit, held_out, most_parts) if can_split else None
+        return _Leaf(rule, float(self.ambiguity[fit].mean()), split)
+
+    def _best_split(self, rule: Rule, fit: np.ndarray, held_out: np.ndarray, most_parts: int) -> _Split | None:
         centred, splits = self.ambiguity[fit] - self.ambiguity[fit].mean(), []
         for column in self.bins if len(rule) < _MOST_CONDITIONS else rule:
             sizes, sums = (np.bincount(self.bins[column][fit], own, column.size) for own in (None, centred))
