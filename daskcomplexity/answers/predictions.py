@@ -55,7 +55,11 @@ def over_predictions(
         raise InputError(f"There are {sum(sizes):,} predictions for {rows:,} rows. Give one for each row, in order.")
     spans = [range(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes))]
     jobs = [(_apply, function, stored, _column(source), span, *own) for span, own in zip(spans, _runs(stored, source))]
-    return executor.run("evaluate", jobs)
+    outcomes = executor.run("evaluate", jobs)
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            raise outcome
+    return outcomes
 
 
 def _column(source: Source) -> _Column:
@@ -86,8 +90,12 @@ def _count(column: _Column, *parts: Part) -> int:
 
 def _apply(
     function: Callable[[Iterator[Batch]], T], stored: StoredRun, column: _Column, rows: range, *parts: Part
-) -> T:
-    return function(_batches(stored.table, column, rows, parts))
+) -> T | InputError:
+    """Bad input is returned, so that Dask neither logs it nor tries again, and the earliest row is the one named."""
+    try:
+        return function(_batches(stored.table, column, rows, parts))
+    except InputError as error:
+        return error
 
 
 def _batches(table: Table, column: _Column, rows: range, parts: Sequence[Part]) -> Iterator[Batch]:

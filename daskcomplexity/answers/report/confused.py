@@ -40,7 +40,9 @@ def _shown(facts: Facts, pairs: np.ndarray) -> Iterator[Block]:
         ]
         for label, other, count in pairs[:_PAIRS_LISTED].tolist()
     ]
-    yield Listing(["Label", "Taken for", "Rows", "Share of the label's rows"], rows, any(row[0].is_long for row in rows))
+    yield Listing(
+        ["Label", "Taken for", "Rows", "Share of the label's rows"], rows, any(row[0].is_long for row in rows)
+    )
     classes, sizes = len(table.classes), np.array(table.class_rows)
     if classes == 2:
         if sizes.min() < sizes.max() / 2 and pairs[0, 0] == sizes.argmin():
