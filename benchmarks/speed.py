@@ -27,11 +27,11 @@ import daskcomplexity as dc
 from daskcomplexity.analysis import analyze_on
 from daskcomplexity.engine.executor import Executor
 from daskcomplexity.engine.run import Run
+from daskcomplexity.result import Result
 from daskcomplexity.search import count
 from daskcomplexity.search.geometry import load_geometry
-from daskcomplexity.spaces.survey import join_rows
 from daskcomplexity.storage.layout import Layout
-from daskcomplexity.storage.table import load_table, read_rows
+from daskcomplexity.storage.table import join_rows, load_table, read_rows
 
 IN_RELEASE = """
 import json, sys, time, warnings, dask, numpy, daskcomplexity
@@ -47,7 +47,7 @@ print(time.process_time() - began)
 class Measured(NamedTuple):
     """CPU seconds of a whole run, of its kernels, and of those with the reading of references. Pairs are by space."""
 
-    result: dc.Result
+    result: Result
     whole: float
     kernels: float
     with_reading: float
