@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,9 @@ class Rung(NamedTuple):
     tree: np.ndarray
 
 
-def write_pages(task: Task, points: np.ndarray, labels: np.ndarray, metric: Any, page_rows: int) -> PagedBlock:
+def write_pages(
+    task: Task, points: np.ndarray, labels: np.ndarray, metric: tuple[int, float], page_rows: int
+) -> PagedBlock:
     if not len(points):
         return PagedBlock(0, None)
     order = kd_order(points, *metric, LANES)

@@ -10,7 +10,7 @@ import numpy as np
 from . import formulas
 
 # Sphere sizes at which chance is worked out exactly. It is smooth between them.
-_SIZES = np.concatenate([np.arange(32), np.geomspace(32, 2**31, 96)])
+_SIZES: np.ndarray = np.concatenate([np.arange(32), np.geomspace(32, 2**31, 96)])
 
 
 def rival_weight(shares: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ Arithmetic also takes tuples of vectors, as NumPy takes arrays, and then gives a
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -17,7 +17,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 16
 EIGHT = tuple(range(8))
 
-Vector = Vectors = Any
+Vector: TypeAlias = Any
+Vectors: TypeAlias = Any
 Intrinsic = tuple[Any, Callable[..., Any]]
 
 

@@ -61,7 +61,7 @@ def _add(planes: np.ndarray, at: int, first: Vector, second: Vector) -> Vector:
 def add_eight(tallies: Tallies, distances: Vectors, label: Vector, labels: Vectors) -> None:
     """Add eight references, given their distances and labels. One whose distance is NaN is left out."""
     planes, eights = tallies
-    last, first, stop = len(eights) * WINDOW, 0, 1
+    last, first, stop = len(eights) * WINDOW, np.intp(0), np.intp(1)
     shells = round_down(smaller(distances, floats(last)))
     if len(eights) > 1:
         nearest, farthest = floats(last), floats(0)
