@@ -17,6 +17,19 @@ import daskcomplexity as dc
 PAPERS = ("--measures", "mrca", "variation", "--space", "pca")
 FIELDS = ("mri", "mri_error", "hardness", "region", "variation", "cohesiveness", "neighbors", "rivals")
 IMPORTS = "import dask.dataframe, distributed, numba, zarr, sklearn.ensemble"
+# The command, and then the seconds that each stage's tasks took. Stages overlap, so the clock cannot tell them apart.
+WITH_STAGES = """
+import collections, json, sys
+from daskcomplexity.cli import main
+from daskcomplexity.engine.executor import Executor
+made, init, stages = [], Executor.__init__, collections.Counter()
+Executor.__init__ = lambda self, *rest, **options: made.append(self) or init(self, *rest, **options)
+code = main(sys.argv[1:])
+for step, seconds in (own for executor in made for own in executor.seconds.items()):
+    stages[step.partition(".")[0]] += seconds
+print("stages:", json.dumps(stages))
+sys.exit(code)
+"""
 
 
 def size_of(folder):
@@ -27,7 +40,7 @@ def size_of(folder):
     return total
 
 
-def timed(title, table, store, *flags, workers=2, stop_after=None, release=None):
+def timed(title, table, store, *flags, workers=2, stop_after=None, release=None, program=COMMAND):
     disk, over = [0], threading.Event()
 
     def watch_disk():
@@ -37,7 +50,7 @@ def timed(title, table, store, *flags, workers=2, stop_after=None, release=None)
 
     threading.Thread(target=watch_disk, daemon=True).start()
     where = {"cwd": str(release), "env": {**os.environ, "PYTHONPATH": str(release)}} if release else {}
-    command = [*COMMAND, "analyze", table, "--label=y", f"--output={store}", f"--workers={workers}", *flags]
+    command = [*program, "analyze", table, "--label=y", f"--output={store}", f"--workers={workers}", *flags]
     run = measure([*command, "--memory-limit=2GB"], stop_after, **where)
     over.set()
     if not stop_after:
@@ -100,13 +113,15 @@ def six_million(data, scratch, release):
 
 
 def thirty_million(data, scratch):
-    runs = []
+    runs, stages, store = [], [], scratch / "run.zarr"
     for rows in (6_000_000, 30_000_000):
-        runs.append(
-            timed(f"{rows:,} × 5", write_parquet(scratch / "table.parquet", rows), scratch / "run.zarr", *PAPERS)
-        )
-        shutil.rmtree(scratch / "run.zarr")
-    print(f"{runs[1].cpu / runs[0].cpu:.1f}× the CPU")
+        table = write_parquet(scratch / "table.parquet", rows)
+        runs.append(timed(f"{rows:,} × 5", table, store, *PAPERS, program=[sys.executable, "-c", WITH_STAGES]))
+        stages.append(json.loads(runs[-1].output.partition("stages:")[2].splitlines()[0]))
+        shutil.rmtree(store)
+    print(f"{runs[1].cpu / runs[0].cpu:.1f}× the CPU, {runs[1].seconds / runs[0].seconds:.1f}× the time")
+    for name, seconds in stages[0].items():
+        print(f"    {name}: {seconds:.1f} s and {stages[1][name]:.1f} s, {stages[1][name] / seconds:.1f}×")
 
 
 def workers(data, scratch):

@@ -41,6 +41,7 @@ class Executor:
         self._backend: OnClient | OnThreads | None = None
         self._shared: dict[Any, Future[Any]] = {}
         self._unawaited: list[Step[Any]] = []
+        self._failures: list[BaseException] = []
         self.resuming = False
         self.seconds: dict[str, float] = defaultdict(float)
         """The time that tasks have taken, by step."""
@@ -71,7 +72,7 @@ class Executor:
                     self.outcomes(self._unawaited[0])
             finally:
                 backend.stop()
-                self._backend, self._shared, self._unawaited = None, {}, []
+                self._backend, self._shared, self._unawaited, self._failures = None, {}, [], []
 
     def submit(
         self,
@@ -168,10 +169,12 @@ class Executor:
             try:
                 for branch in wait(running, return_when=FIRST_EXCEPTION).done:
                     branch.result()
-            except BaseException:
+                return [branch.result() for branch in running]
+            except BaseException as error:
+                self._failures.append(error)
                 backend.stop()
-                raise
-            return [branch.result() for branch in running]
+            # Stopping makes the other branches fail too, at any depth, and one of them may be seen first.
+            raise self._failures[0]
 
     def shared(self, need: Callable[["Executor", Run], T], run: Run) -> T:
         """need(executor, run), done once however many branches ask for it."""

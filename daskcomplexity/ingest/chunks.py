@@ -16,7 +16,7 @@ from .conversion import GROUP, LABEL, SPELLED
 from .pieces import read_piece, read_spans
 
 Spans = Sequence[tuple[str, int, int]]
-SPELLINGS = "ingest.spellings/0"
+SPELLINGS = "ingest/0-spellings"
 """The working file that gives the class of each spelling of the label."""
 
 

@@ -124,7 +124,7 @@ class WorkArea:
             done = sum(name.endswith(".done") for name in names)
             sizes = [int(name.removeprefix("of-")) for name in names if name.startswith("of-")]
             # Only some tasks note their step's size. Until one has, at least one task is left.
-            if names:
+            if done or sizes:
                 steps[step] = done, max(sizes, default=done + 1)
         return steps
 

@@ -100,7 +100,7 @@ def test_signals_stop_the_cluster_and_the_same_command_resumes(tmp_path):
     for number, step, code in (
         (signal.SIGINT, "index.scatter.probe", 130),
         (signal.SIGTERM, "count.probe", 143),
-        (9, "measures", -9),
+        (9, "measures.*", -9),
     ):
         with (
             open(tmp_path / "log", "w+") as log,

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 import tracemalloc
 
 import dask
@@ -38,6 +39,24 @@ def test_the_two_spaces_are_counted_side_by_side(monkeypatch):
     with dask.config.set(num_workers=2):
         analyze(*wavy(100))
     assert not both.broken
+
+
+def test_the_first_failure_is_reported_and_not_those_that_it_causes():
+    executor, stopped = Executor(lambda: None), threading.Event()
+
+    def first():
+        try:
+            executor.side_by_side(lambda: 1 / 0)
+        finally:
+            stopped.set()
+            time.sleep(0.5)  # So that the other branch fails before this one ends.
+
+    def second():
+        stopped.wait(60)
+        executor.run("late", [(int,)])
+
+    with pytest.raises(ZeroDivisionError):
+        executor.side_by_side(first, second)
 
 
 def test_dask_sees_named_steps_and_their_dependencies(client):

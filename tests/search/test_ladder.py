@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from helpers import analyze, arrays, small_blocks, warned, wavy
@@ -71,6 +73,7 @@ def test_no_input_makes_a_huge_block(kind, monkeypatch):
     X[: 15_000 if kind == "identical" else 0] = 0
     order, sizes, order_block = np.argsort(X[:, 0]), [], count._order_block
 
+    @functools.wraps(order_block)
     def watched(task, run, name, route, parcel, *rest):
         sizes.append(parcel.rows)
         return order_block(task, run, name, route, parcel, *rest)

@@ -40,6 +40,8 @@ def read(data: Any) -> Source:
     if type(data).__module__.startswith("polars"):
         data = data.collect() if hasattr(data, "collect") else data
         data = (data if hasattr(data, "columns") else data.to_frame()).to_arrow()
+    if sparse.issparse(data):  # One kind of sparse matrix is also a dict.
+        return from_sparse(data)
     if isinstance(data, Mapping):
         data = _from_columns(data)
     if isinstance(data, pa.Array | pa.ChunkedArray):
@@ -49,8 +51,6 @@ def read(data: Any) -> Source:
         source = Source(table.column_names, [], index=pandas_index(table.schema), widths=arrow_widths(table))
         # A pickled slice would carry its whole parent, so each part is taken.
         return _sliced(source, len(table), lambda rows: partial(_arrow_batches, table.take(np.r_[rows])))
-    if sparse.issparse(data):
-        return from_sparse(data)
     # As objects, so that the numbers in a list that also holds text stay numbers.
     array = np.asarray(data, object) if isinstance(data, list | tuple) else data
     if np.ma.isMaskedArray(array):
