@@ -8,6 +8,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from .allocator import reuse_freed_memory
+
 _lock = threading.Lock()
 _limits: list[Any] = []
 
@@ -20,8 +22,9 @@ def _pools() -> ThreadpoolController:
 
 
 def serially(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function with this thread's pools set to 1. A worker stays so."""
+    """Call a function with this thread's pools set to 1, and freed memory reused. A worker stays so."""
     _pools().limit(limits=1)
+    reuse_freed_memory()
     return function(*arguments)
 
 
