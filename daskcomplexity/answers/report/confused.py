@@ -62,9 +62,10 @@ def _shown(facts: Facts, pairs: np.ndarray) -> Iterator[Block]:
 
 
 def _advice(facts: Facts, pairs: np.ndarray) -> Iterator[Advice]:
-    """Only for a pair that is confused both ways, and far more often than pairs of its size are by chance."""
-    table, (label, other, there) = facts.stored.table, pairs[0].tolist()
-    back = int(pairs[(pairs[:, 0] == other) & (pairs[:, 1] == label), 2].sum())
+    """For the pair with most mistakes both ways, if it has far more than pairs of its size have by chance."""
+    table, taken = facts.stored.table, {(label, other): rows for label, other, rows in pairs.tolist()}
+    label, other = max(taken, key=lambda pair: taken[pair] + taken[pair[::-1]] if pair[::-1] in taken else 0)
+    there, back = taken[label, other], taken.get((other, label), 0)
     first, second = table.class_rows[label], table.class_rows[other]
     if len(facts.summary["classes"]) < 3 or not back or not facts.has_signal:
         return

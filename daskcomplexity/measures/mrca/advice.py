@@ -69,6 +69,6 @@ def _regions(run: Run, summary: Summary) -> Iterator[Notice]:
         yield Notice(
             "hard_region_is_a_class",
             f"The hard region is little more than a class: {largest['share']:.0%} of its rows are "
-            f"{quoted([largest['label']])}, which is {share:.1%} of the table. A rare class has many rivals wherever "
+            f"{quoted([largest['label']])}, which is {share:.1%} of the table. A small class has many rivals wherever "
             'it lies. Use --class-weight balanced (class_weight="balanced") to find the hard rows of every class.',
         )
