@@ -81,12 +81,12 @@ class Executor:
         function: Callable[Concatenate[Task, ...], T],
         arguments: Sequence[tuple[Any, ...]],
         after: Sequence[Step[Any]] = (),
-        filler: bool = False,
+        priority: int = 0,
     ) -> Step[T]:
         """Start function(task, *arguments[k]) for each k that has no done marker, once the steps in `after` are done.
 
         Outcomes must be small, and made of JSON's types, arrays, named tuples and dataclasses. Call this within
-        `working`. A `filler` step gets the workers that nothing else needs.
+        `working`. A step of `priority` -1 gets the workers that nothing else needs.
         """
         assert self._backend is not None
         if self.resuming and 0 < (done := store.work.tasks_done(name)) < len(arguments):
@@ -98,7 +98,7 @@ class Executor:
         inputs = [[*([part.step.tasks[k] for k in part.numbers] for part in own), *gate] for own in parts]
         calls = [Call(function, Task(store, f"{name}/{k}"), step.size, own) for k, own in enumerate(arguments)]
         with self.tracker.track(name, step.size * (self.client is None)) as advance:
-            step.tasks = self._backend.start(name, calls, inputs, -1 if filler else 0, advance)
+            step.tasks = self._backend.start(name, calls, inputs, priority, advance)
         with self._lock:
             self._unawaited.append(step)
         return step
@@ -147,9 +147,9 @@ class Executor:
         as_task.__annotations__["return"] = kind or return_type(function)
         return Call(as_task, Task(store, f"{name}/0"), 1, ())().outcome
 
-    def discard(self, store: Store, *steps: str) -> None:
-        """Have the workers free the objects of steps that are used up. Nothing waits for that."""
-        self.submit(store, f"tidy.{steps[0]}", _discard, [(step,) for step in steps], filler=True)
+    def discard(self, store: Store, *steps: str, after: Sequence[Step[Any]] = ()) -> None:
+        """Have the workers free the objects of steps that are used up once `after` is done. Nothing waits for that."""
+        self.submit(store, f"tidy.{steps[0]}", _discard, [(step,) for step in steps], after, priority=1)
 
     def run(self, name: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Run (function, *arguments) calls that leave no marker. Any last arguments may be Dask values."""

@@ -65,13 +65,18 @@ def send(task: Task, route: Route, records: np.ndarray, level: int = 0) -> Sent:
 
 
 def deliver(executor: Executor, store: Store, route: Route, step: str, sent: Sequence[Sent]) -> list[Parcel]:
-    """The parcel of each destination, from what `send` returned in each task of a step."""
+    """The parcel of each destination, from what `send` returned in each task of a step.
+
+    Only the objects of the parcels' own step are left, for the caller to discard.
+    """
     first_step = step
     for level, span in enumerate(route.spans[:-1]):
         by_bucket = _by_bucket(sent, -(-route.destinations // span))
         loads = [Parcel(step, load) for segments in by_bucket for load in _loads(segments, route.rows)]
-        step = f"{first_step}.relay{level + 1}"
+        used, step = step, f"{first_step}.relay{level + 1}"
         sent = executor.step(store, step, _relay, [(route, load, level + 1) for load in loads])
+        with executor.working():
+            executor.discard(store, used)
     return [Parcel(step, segments) for segments in _by_bucket(sent, route.destinations)]
 
 

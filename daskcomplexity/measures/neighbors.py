@@ -95,12 +95,12 @@ def apply_formula(
     record = np.dtype([("to", "i4"), ("row", "i4"), *fields.descr])
     route = Route(record, len(load_table(store).chunks), layout.fan_out, layout.block_rows(1, record.itemsize // 8))
     jobs = [(run, name, formula, route, *block) for block in neighbors.counting.blocks]
-    applying = executor.submit(store, f"measures.{name}", _apply, jobs, filler=neighbors.search.reaches_all)
+    applying = executor.submit(store, f"measures.{name}", _apply, jobs, priority=-neighbors.search.reaches_all)
     with executor.stage("count", f"{name} space"):
         slices = executor.outcomes(neighbors.counting.slices)
     applied = executor.outcomes(applying)
     if route.destinations > 1:
-        executor.discard(store, f"index.scatter.{name}", f"index.order.{name}", f"count.{name}")
+        executor.discard(store, f"index.order.{name}", f"count.{name}")
     executor.costs[name] = Cost(*map(sum, zip(*(own.cost for own in slices)))), neighbors.calibration.pairs
     parcels = deliver(executor, store, route, applying.name, [own.sent for own in applied])
     _store_shells(run, neighbors.search, sum((own.shell_totals for own in applied), np.zeros((3, 1))))

@@ -66,6 +66,8 @@ def _compute(executor: Executor, run: Run, neighbors: Neighbors) -> Findings:
     deliveries, findings = apply_formula(executor, run, neighbors, _scores, fields, bias)
     with executor.stage("measures", "variation"):
         executor.step(run.store, "measures.variation", _write_chunk, list(enumerate(deliveries)))
+    if deliveries[1:]:
+        executor.discard(run.store, deliveries[0].parcel.step)
     return findings
 
 

@@ -94,10 +94,12 @@ def start_counting(executor: Executor, run: Run, search: Search, index: Index, p
 
     jobs = [(run, name, index.route, parcel, count) for parcel, count in zip(index.queries, slices)]
     ordered = executor.submit(run.store, f"index.order.{name}", _order_block, jobs)
+    if load_table(run.store).chunks[1:] and index.queries:
+        executor.discard(run.store, index.queries[0].step, after=[ordered, *index.pages])
     cuts = [(block, number) for block, count in enumerate(slices) for number in range(count)]
     tasks = [(run, search, index.catalogue, ordered.part([block]), number) for block, number in cuts]
     # Nothing but the summary waits for a search that reaches all rows, while regions wait for the other.
-    counted = executor.submit(run.store, f"count.{name}", _count_slice, tasks, index.pages, filler=search.reaches_all)
+    counted = executor.submit(run.store, f"count.{name}", _count_slice, tasks, index.pages, -search.reaches_all)
     starts = np.cumsum([0, *slices]).tolist()
     blocks = [(ordered.part([k]), counted.part(range(starts[k], starts[k + 1]))) for k in range(len(slices))]
     return Counting(counted, blocks)

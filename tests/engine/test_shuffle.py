@@ -18,9 +18,9 @@ def shuffle(folder, blocks, destination_of):
     parcels = deliver(executor, store, route, "move", pieces)
     for block, parcel in enumerate(parcels):
         assert receive(store, route, parcel)["row"].tolist() == np.flatnonzero(records["to"] == block).tolist()
-    outcomes = [
-        store.work.marker(f"{step}/{k}")[0] for step, (done, _) in store.work.progress().items() for k in range(done)
-    ]
+    moves = {step: done for step, (done, _) in store.work.progress().items() if step.startswith("move")}
+    outcomes = [store.work.marker(f"{step}/{k}")[0] for step, done in moves.items() for k in range(done)]
+    assert [step for step in moves if store.work.files.exists(f"{step}/0")] == [parcels[0].step]
     return {
         "tasks": len(outcomes),
         "objects": sum(path.is_file() for path in folder.rglob("*")),

@@ -72,6 +72,8 @@ def find_groups(executor: Executor, run: Run) -> tuple[Tally, list[Group]]:
     store.write_attributes(GROUP, {})
     store.create_all({f"{GROUP}/{name}": table.array_of(fill.dtype) for name, fill in fills.items()})
     executor.step(store, "duplicates.write", _write, [(back, fills, *job) for job in enumerate(answers)])
+    if answers[1:]:
+        executor.discard(store, parcels[0].step, answers[0].step)
 
     largest = sorted((group for own in matched for group in own.largest), key=lambda group: (-group.rows, group.row))
     return Tally(*map(sum, zip(*(own.tally for own in matched)))), largest[:_LARGEST]

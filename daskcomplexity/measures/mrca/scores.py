@@ -35,7 +35,7 @@ def write_scores(executor: Executor, run: Run, neighbors: Neighbors) -> tuple[li
     with executor.stage("measures", "mrca"):
         chunks = executor.step(run.store, "measures.mrca", _write_chunk, [(run, *own) for own in enumerate(deliveries)])
     if chunks[1:]:
-        executor.discard(run.store, f"measures.{SEARCH.name}")
+        executor.discard(run.store, deliveries[0].parcel.step)
     findings.summary["mri_chance_error"] = _error_of_chance(run, sum(own.squares for own in chunks))
     return [own.profiles for own in chunks], findings
 

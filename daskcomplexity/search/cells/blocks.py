@@ -68,7 +68,7 @@ def sort_into_blocks(executor: Executor, run: Run, seeker: Seeker, source: Store
     jobs_of_blocks = [(seeker, source == run.reference, route, *job) for job in enumerate(parcels)]
     paging = executor.submit(store, blocks.step("pages"), _write_pages, jobs_of_blocks)
     executor.step(store, blocks.step("catalogue"), _write_catalogue, [(paging.part(range(len(parcels))),)])
-    executor.discard(store, blocks.step("scatter"))
+    executor.discard(store, parcels[0].step)
     return blocks
 
 
