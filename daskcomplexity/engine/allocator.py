@@ -1,7 +1,7 @@
 """Let a worker use freed memory again.
 
-Dask's nanny sets MALLOC_TRIM_THRESHOLD_, with which glibc takes every array of over 128 kB from the system anew, page by
-page. The formulas then take three times as long on workers as on threads.
+Dask's nanny sets MALLOC_TRIM_THRESHOLD_, with which glibc takes every array of over 128 kB from the system anew, page
+by page. The formulas then take three times as long on workers as on threads.
 """
 
 import ctypes

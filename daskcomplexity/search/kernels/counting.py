@@ -6,14 +6,15 @@ import numpy as np
 
 from ...jit import inline, jit
 from .boxes import aligned, room_to_walk, to_tiles, walk
-from .lanes import EIGHT, LANES, broadcast, floats, fma, load, positions, sqrt, store, where_equal, words
+from .lanes import EIGHT, LANES, Vectors, broadcast, floats, fma, load, positions, sqrt, store, where_equal, words
 from .sieves import USUAL_COLUMNS, by_box, by_rows, fit_box
 from .tally import Tallies, add_eight, empty_tallies, read_out
 
 # So many leaves are still in the cache when the rows that were picked from them are measured.
 _LEAVES_AT_ONCE = 128
-# Eight sums start from eight of these in a row, so that those of spare references are NaN.
+# Sums start from a run of these, so that those of spare references are NaN.
 _STARTS = np.repeat(np.array([0, np.nan], np.float32), 8)
+_FOUR = EIGHT[:4]
 
 
 class Queries(NamedTuple):
@@ -48,6 +49,35 @@ def count_directly(
 
 
 @inline
+def _distances(
+    tile: np.ndarray,
+    references: np.ndarray,
+    stride: int,
+    four: tuple[int, ...],
+    start: int,
+    numeric: int,
+    mismatch: float,
+) -> Vectors:
+    """From the tile to four references. This sum, in this order, defines the counts.
+
+    Four sums stay in AVX2's registers, where eight would not, and each query column is loaded once for them.
+    """
+    columns, step, totals = len(tile) - 2, floats(mismatch), broadcast(_STARTS, start, _FOUR)
+    if columns == numeric == USUAL_COLUMNS and stride == LANES:
+        for column in range(USUAL_COLUMNS):
+            gaps = load(tile, column * LANES) - broadcast(references, column * LANES, four)
+            totals = fma(gaps, gaps, totals)
+    else:
+        for column in range(numeric):
+            gaps = load(tile, column * LANES) - broadcast(references, column * stride, four)
+            totals = fma(gaps, gaps, totals)
+        for column in range(numeric, columns):
+            codes = broadcast(references, column * stride, four)
+            totals = where_equal(load(tile, column * LANES), codes, totals, totals + step)
+    return sqrt(totals)
+
+
+@inline
 def add_picked(
     tile: np.ndarray,
     references: np.ndarray,
@@ -58,30 +88,20 @@ def add_picked(
     mismatch: float,
     tallies: Tallies,
 ) -> None:
-    """Tally the first `count` of the picked references. This sum, in this order, defines the counts.
+    """Tally the first `count` of the picked references.
 
     `picked` holds the flat positions of the references' first columns, and `stride` is the step to the next column.
-    Eight sums stay in registers, and each query column is loaded once for them.
     """
-    columns, zero, step = len(tile) - 2, floats(0), floats(mismatch)
+    label_line = len(tile) - 2
     store(picked, count, words(0))
     for first in range(0, count, 8):
-        eight = positions(picked, first, EIGHT)
-        totals = zero, zero, zero, zero, zero, zero, zero, zero
-        if first + 8 > count:
-            totals = broadcast(_STARTS, first + 8 - count, EIGHT)
-        if columns == numeric == USUAL_COLUMNS and stride == LANES:
-            for column in range(USUAL_COLUMNS):
-                gaps = load(tile, column * LANES) - broadcast(references, column * LANES, eight)
-                totals = fma(gaps, gaps, totals)
-        else:
-            for column in range(numeric):
-                gaps = load(tile, column * LANES) - broadcast(references, column * stride, eight)
-                totals = fma(gaps, gaps, totals)
-            for column in range(numeric, columns):
-                codes = broadcast(references, column * stride, eight)
-                totals = where_equal(load(tile, column * LANES), codes, totals, totals + step)
-        add_eight(tallies, sqrt(totals), load(tile, columns * LANES), broadcast(references, columns * stride, eight))
+        spare = first + 8 - count if first + 8 > count else 0
+        a, b, c, d = _distances(tile, references, stride, positions(picked, first, _FOUR), spare, numeric, mismatch)
+        e, f, g, h = _distances(
+            tile, references, stride, positions(picked, first + 4, _FOUR), spare + 4, numeric, mismatch
+        )
+        labels = broadcast(references, label_line * stride, positions(picked, first, EIGHT))
+        add_eight(tallies, (a, b, c, d, e, f, g, h), load(tile, label_line * LANES), labels)
 
 
 @jit

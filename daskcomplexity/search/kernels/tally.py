@@ -58,6 +58,20 @@ def _add(planes: np.ndarray, at: int, first: Vector, second: Vector) -> Vector:
 
 
 @inline
+def _add_words(planes: np.ndarray, at: int, bits: Vectors, earlier: int) -> None:
+    """Add eight words to the tally at that position, which has had `earlier` such eights."""
+    low = _add(planes, at + LANES, _add(planes, at, bits[0], bits[1]), _add(planes, at, bits[2], bits[3]))
+    high = _add(planes, at + LANES, _add(planes, at, bits[4], bits[5]), _add(planes, at, bits[6], bits[7]))
+    carry = _add(planes, at + 2 * LANES, low, high)
+    at += 3 * LANES
+    while earlier & 1:
+        carry = _add(planes, at, load(planes, at + _WAITING), carry)
+        at += LANES
+        earlier >>= 1
+    store(planes, at + _WAITING, carry)
+
+
+@inline
 def add_eight(tallies: Tallies, distances: Vectors, label: Vector, labels: Vectors) -> None:
     """Add eight references, given their distances and labels. One whose distance is NaN is left out."""
     planes, eights = tallies
@@ -70,20 +84,11 @@ def add_eight(tallies: Tallies, distances: Vectors, label: Vector, labels: Vecto
         first = np.intp(extent(nearest)[0]) // WINDOW
         stop = np.intp(extent(smaller(farthest, floats(last - 1)))[1]) // WINDOW + 1
     for window in range(first, stop):
-        bits = one_hot(shells - words(window * WINDOW))
-        for kind in range(2):
-            at = (2 * window + kind) * _TALLY
-            low = _add(planes, at + LANES, _add(planes, at, bits[0], bits[1]), _add(planes, at, bits[2], bits[3]))
-            high = _add(planes, at + LANES, _add(planes, at, bits[4], bits[5]), _add(planes, at, bits[6], bits[7]))
-            carry, earlier = _add(planes, at + 2 * LANES, low, high), eights[window]
-            at += 3 * LANES
-            while earlier & 1:
-                carry = _add(planes, at, load(planes, at + _WAITING), carry)
-                at += LANES
-                earlier >>= 1
-            store(planes, at + _WAITING, carry)
-            bits = where_equal(label, labels, bits, words(0))
-        eights[window] += 1
+        bits, earlier = one_hot(shells - words(window * WINDOW)), eights[window]
+        same = where_equal(label, labels, bits, words(0))
+        _add_words(planes, 2 * window * _TALLY, bits, earlier)
+        _add_words(planes, (2 * window + 1) * _TALLY, same, earlier)
+        eights[window] = earlier + 1
 
 
 @inline
