@@ -17,8 +17,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/daskcomplexity demo
 
+# In the folders' order, the few slow tests of clusters start early, and do not leave one process idle at the end.
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet -rs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --quiet -rs
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

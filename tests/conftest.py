@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -11,3 +12,10 @@ def client():
         Client(cluster, set_as_default=False) as connected,
     ):
         yield connected
+
+
+@pytest.fixture(autouse=True)
+def no_scheduler_is_left_chosen():
+    """Dask's choice is global, so one that outlives its client would break the caller's next `compute`."""
+    yield
+    assert dask.config.get("scheduler", None) is None

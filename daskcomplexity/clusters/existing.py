@@ -25,8 +25,8 @@ def scheduler_address(file: str, seconds: float) -> str:
 
 def join(address: str, seconds: float) -> Client:
     try:
-        # TLS comes from Dask's own configuration.
-        return Client(address, timeout=seconds)
+        # TLS comes from Dask's own configuration. A default client that failed to connect would stay the default.
+        return Client(address, timeout=seconds, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise RunError(
             f"Cannot reach the scheduler at {address}: {error}. Check that it runs, and Dask's TLS settings."

@@ -112,7 +112,7 @@ def test_signals_stop_the_cluster_and_the_same_command_resumes(tmp_path):
             assert process.wait(60) == code
         wait_for(lambda children=children: not any(map(_alive, children)), 30)
         assert "Traceback" not in (tmp_path / "log").read_text()
-    assert main([*command[3:], "--workers", "2"]) == 0
+    assert main(command[3:]) == 0
     with small_blocks(512, 128):
         assert_identical(analyze(frame, label="y"), dc.open_result(store))
 

@@ -49,7 +49,7 @@ def night(tmp_path_factory):
                 for socket in member.net_connections():
                     if socket.status == psutil.CONN_LISTEN:
                         hosts.setdefault(member.pid, set()).add(socket.laddr.ip)
-        time.sleep(0.1)
+        time.sleep(0.5)
     log = (folder / "log").read_text()
     return SimpleNamespace(folder=folder, status=process.returncode, log=log, hosts=hosts, easy=easy.summary)
 
@@ -80,4 +80,6 @@ def test_the_scheduler_and_the_worker_listen_on_loopback_alone(night):
 )
 def test_limits_on_a_finished_store(night, flag, status, monkeypatch):
     monkeypatch.chdir(night.folder)
-    assert main(["analyze", "--config=job.toml", "--json", "--date=2024-02-01", flag]) == status
+    # Not the job file, whose report would start its cluster again.
+    command = ["analyze", "table.parquet", "--label=y", "--n-radii=12", "--output=runs/2024-02-01.zarr"]
+    assert main([*command, "--baseline=easy.zarr", "--json", flag]) == status

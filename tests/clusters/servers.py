@@ -55,9 +55,9 @@ class Hold:
         (self.folder / "hold").unlink()
 
 
-def table_and_result(folder):
+def table_and_result(folder, rows=3000):
     """A table of several blocks, and what local threads make of it under SMALL_BLOCKS."""
-    wavy_frame(3000).to_parquet(folder / "table.parquet")
+    wavy_frame(rows).to_parquet(folder / "table.parquet")
     with small_blocks(512, 128):
         return folder / "table.parquet", analyze(folder / "table.parquet", label="y", output=folder / "local.zarr")
 

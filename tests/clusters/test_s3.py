@@ -11,7 +11,7 @@ from daskcomplexity.cli import main
 
 
 def test_a_cluster_on_s3_is_killed_and_resumes(tmp_path):
-    table, expected = servers.table_and_result(tmp_path)
+    table, expected = servers.table_and_result(tmp_path, 1500)
     hold, log = servers.Hold(tmp_path), tmp_path / "all.log"
     outputs = {"output": "run.zarr", "report": "run.html", "export": "run.parquet", "summary": "run.json"}
     command = [*COMMAND, "analyze", "s3://bucket/table.parquet", "--label=y", *PAPERS_FLAGS]
@@ -41,7 +41,7 @@ def test_a_cluster_on_s3_is_killed_and_resumes(tmp_path):
     assert "count.probe: resuming after 2 of" in log.read_text()
     assert_identical(expected, dc.open_result(bucket / "run.zarr"))
     assert json.loads((bucket / "run.json").read_text())["mri"] == expected.summary["mri"]
-    assert len(pd.read_parquet(bucket / "run.parquet")) == 3000
+    assert len(pd.read_parquet(bucket / "run.parquet")) == 1500
     for file in filter(os.path.isfile, (log, bucket / "run.html", *bucket.rglob("*"), *halfway.rglob("*"))):
         assert not any(secret.encode() in file.read_bytes() for secret in servers.CREDENTIALS.values()), file
 
