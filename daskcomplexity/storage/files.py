@@ -146,8 +146,8 @@ class Files:
         except (FileNotFoundError, PermissionError):
             pass
         except OSError as error:
-            # Another run is writing below this folder. Whichever ends last clears it.
-            if error.errno != errno.ENOTEMPTY:
+            # Another run is writing below this folder, or has made it again. Whichever ends last clears it.
+            if error.errno not in (errno.ENOTEMPTY, errno.EISDIR):
                 raise
 
 

@@ -119,6 +119,23 @@ def test_twin_runs_share_a_store(tmp_path, undisturbed):
             assert_identical(undisturbed, result)
 
 
+@pytest.mark.parametrize("call", ["remove", "rmdir"])
+def test_clearing_a_folder_outlasts_a_twin_that_writes_to_it_meanwhile(call, tmp_path, monkeypatch):
+    files, real = Files(str(tmp_path)), getattr(os, call)
+
+    def after_the_twin(*arguments, **options):
+        files.write("step/late", b"")
+        real(*arguments, **options)
+
+    # A folder that the twin has already cleared looks like a file to remove, until it writes there again.
+    if call == "rmdir":
+        files.write("step/early", b"")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, call, after_the_twin)
+        files.remove("step")
+    assert files.names("step") == ["late"]
+
+
 def test_a_run_that_loses_its_store_stops(tmp_path, marked, monkeypatch):
     write_chunk, rival = Store.write_chunk, []
 
