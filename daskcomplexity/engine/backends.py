@@ -15,7 +15,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Future, as_completed
 
 from ..storage.faults import patiently
-from .serial import serially
+from .serial import on_worker, serially
 
 # Each storage request is already made again. These are for the faults that outlast that, and for reading the source.
 _RETRIES = 3
@@ -45,10 +45,10 @@ class OnClient:
             if self._stopped:
                 raise CancelledError
             if _holds_dask_values(inputs):
-                futures = self._client.compute(_as_delayed(serially, calls, inputs, keys), **options)
+                futures = self._client.compute(_as_delayed(on_worker, calls, inputs, keys), **options)
             else:
                 # Merging thousands of delayed values into one graph takes quadratic time, and `map` does not.
-                futures = self._client.map(serially, calls, inputs, key=keys, **options) if calls else []
+                futures = self._client.map(on_worker, calls, inputs, key=keys, **options) if calls else []
             self._pending.update(futures)
         return futures
 

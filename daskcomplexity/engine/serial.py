@@ -1,5 +1,6 @@
 """Keep BLAS and OpenMP on one thread: Dask is the only source of parallelism, and a sum's rounding must not vary."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,22 +11,42 @@ from threadpoolctl import ThreadpoolController
 
 from .allocator import reuse_freed_memory
 
-_lock = threading.Lock()
+_lock, _importing = threading.Lock(), threading.Lock()
 _limits: list[Any] = []
 
 
 @cache
-def _pools() -> ThreadpoolController:
-    import sklearn.cluster  # noqa: F401  Its OpenMP and BLAS libraries must be loaded to be found.
+def load_scikit_learn() -> None:
+    """Call this before importing any of it in a run. Two threads that begin its circular imports together can fail."""
+    with _importing:
+        import sklearn.cluster  # noqa: F401
 
+
+def _pools() -> ThreadpoolController:
+    return _loaded_pools("sklearn" in sys.modules)
+
+
+@cache
+def _loaded_pools(with_scikit_learn: bool) -> ThreadpoolController:
+    """A library must be loaded to be found. scikit-learn brings OpenMP, but takes a second that many runs can save."""
+    import scipy.linalg  # noqa: F401
+
+    if with_scikit_learn:
+        load_scikit_learn()
     return ThreadpoolController()
 
 
 def serially(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function with this thread's pools set to 1, and freed memory reused. A worker stays so."""
+    """Call a function with this thread's pools set to 1, and freed memory reused."""
     _pools().limit(limits=1)
     reuse_freed_memory()
     return function(*arguments)
+
+
+def on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The same on a worker, which stays so: dask-ml's tasks will find OpenMP on one thread too."""
+    load_scikit_learn()
+    return serially(function, *arguments)
 
 
 @contextmanager

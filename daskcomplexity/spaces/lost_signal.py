@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.run import Run
+from ..engine.serial import load_scikit_learn
 from ..engine.step import Task
 from ..storage import ranks
 from ..storage.table import load_table
@@ -58,6 +59,7 @@ def check_for_lost_signal(task: Task, run: Run, name: str) -> LostSignal | None:
 
 def _compare_forests(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray, seed: int) -> _Loss | None:
     """None unless all columns predict clearly better on held-out rows. Rows come in random order."""
+    load_scikit_learn()
     from sklearn.ensemble import RandomForestClassifier
 
     classes, sizes = np.unique(labels, return_counts=True)

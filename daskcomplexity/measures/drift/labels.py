@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.serial import load_scikit_learn
 from ...learning.folds import class_rates
 from ...storage.table import NO_LABEL
 from .changes import Change, percent
@@ -63,6 +64,7 @@ def _likeness(
     pair: Pair, features: list[np.ndarray], labels: tuple[np.ndarray, ...], classes: int, seed: int
 ) -> list[np.ndarray]:
     """(sampled rows, classes) for each table, from a forest that saw the other half. NaN for a row left out."""
+    load_scikit_learn()
     from sklearn.ensemble import RandomForestClassifier
 
     halves, random = pair.halves(), np.random.default_rng(seed)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...engine.executor import Executor
 from ...engine.run import Run
+from ...engine.serial import load_scikit_learn, serially
 from ...engine.step import Task
 from ...storage.layout import slabs
 from ...storage.table import NO_LABEL, load_table
@@ -27,6 +28,7 @@ _SHIFT = 1e-5
 
 def load_k_means() -> Callable[..., Any]:
     """Importing dask-ml takes seconds."""
+    load_scikit_learn()
     from dask_ml.cluster.k_means import k_means
 
     return k_means
@@ -71,6 +73,7 @@ def _start(task: Task, run: Run, chunks: list[ChunkProfiles]) -> _Start:
 
 def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles], sample: np.ndarray) -> np.ndarray:
     """dask-ml's own start depends on the chunking and never restarts, so scikit-learn finds one on the sample."""
+    load_scikit_learn()
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
@@ -84,7 +87,8 @@ def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles], sample:
         few = sample
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        best = KMeans(settings.n_regions, n_init=_RESTARTS, random_state=settings.random_state).fit(few)
+        # OpenMP may have been loaded only now, after this task began.
+        best = serially(KMeans(settings.n_regions, n_init=_RESTARTS, random_state=settings.random_state).fit, few)
         return KMeans(settings.n_regions, init=best.cluster_centers_, tol=1e-7).fit(sample).cluster_centers_
 
 
