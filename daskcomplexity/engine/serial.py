@@ -10,16 +10,10 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from .allocator import reuse_freed_memory
+from .libraries import load_scikit_learn
 
-_lock, _importing = threading.Lock(), threading.Lock()
+_lock = threading.Lock()
 _limits: list[Any] = []
-
-
-@cache
-def load_scikit_learn() -> None:
-    """Call this before importing any of it in a run. Two threads that begin its circular imports together can fail."""
-    with _importing:
-        import sklearn.cluster  # noqa: F401
 
 
 def _pools() -> ThreadpoolController:

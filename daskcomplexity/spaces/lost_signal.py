@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.libraries import load_scikit_learn
 from ..engine.run import Run
-from ..engine.serial import load_scikit_learn
 from ..engine.step import Task
 from ..storage import ranks
 from ..storage.table import load_table

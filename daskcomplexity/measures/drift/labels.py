@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.serial import load_scikit_learn
+from ...engine.libraries import load_scikit_learn
 from ...learning.folds import class_rates
 from ...storage.table import NO_LABEL
 from .changes import Change, percent

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...engine.executor import Executor
+from ...engine.libraries import load_k_means
 from ...engine.run import Run
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Total
@@ -14,7 +15,7 @@ from . import formulas
 from .advice import advise
 from .probe import SEARCH, describe_space
 from .profiles import sample_share
-from .regions import find_regions, load_k_means
+from .regions import find_regions
 from .scores import write_scores
 
 _BY_RADIUS = "radius", lambda settings: settings.n_radii

@@ -2,16 +2,16 @@
 
 import uuid
 import warnings
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
 
 from ...engine.executor import Executor
+from ...engine.libraries import load_k_means, load_scikit_learn
 from ...engine.run import Run
-from ...engine.serial import load_scikit_learn, serially
+from ...engine.serial import serially
 from ...engine.step import Task
 from ...storage.layout import slabs
 from ...storage.table import NO_LABEL, load_table
@@ -24,14 +24,6 @@ _MOST_ITERATIONS = 300
 _MOST_JOINED = 4  # With its float64 copy, such a part still fits the memory that `sizing` allows a task.
 # The tolerance on the squared shift of all centres. This one moves about 0.1% of rows.
 _SHIFT = 1e-5
-
-
-def load_k_means() -> Callable[..., Any]:
-    """Importing dask-ml takes seconds."""
-    load_scikit_learn()
-    from dask_ml.cluster.k_means import k_means
-
-    return k_means
 
 
 def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) -> list[str]:

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 
 from ...engine.executor import Executor, groups
+from ...engine.libraries import load_k_means
 from ...engine.run import Run
-from ...engine.serial import load_scikit_learn
 from ...engine.step import Task
 from ...storage import ranks
 from ...storage.layout import CHUNK_BYTES
@@ -166,9 +166,7 @@ def _read_sample(store: Store, tasks: list[int]) -> np.ndarray:
 
 def _k_means(executor: Executor, sample: da.Array, start: np.ndarray) -> np.ndarray:
     """dask-ml's own start depends on the chunking. Seeded rows do not, and give dense places more cells."""
-    load_scikit_learn()
-    from dask_ml.cluster.k_means import k_means
-
+    k_means = load_k_means()
     with executor.computing("nearest"):
         return k_means(sample, len(start), init=start, max_iter=_ITERATIONS, tol=0)[1]
 
