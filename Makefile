@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --quiet -rs
 
-.PHONY: demo test lint test-lowest test-deploy bench
+.PHONY: demo test test-slow lint test-lowest test-deploy bench
 
 # An old pip takes minutes to find a boto3 that suits s3fs.
 .venv/installed: pyproject.toml
@@ -17,9 +18,12 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/daskcomplexity demo
 
-# In the folders' order, the few slow tests of clusters start early, and do not leave one process idle at the end.
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --quiet -rs
+	$(PYTEST) -m 'not slow and not deploy'
+
+# The tests that start many processes (schedulers, an S3 server, a browser) or need large tables.
+test-slow: .venv/installed-test
+	$(PYTEST) -m 'slow and not deploy'
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
