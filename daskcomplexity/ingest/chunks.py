@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from ..engine.step import Task
 from ..settings import Reading
 from ..storage.store import Store
-from ..storage.table import MISSING_LEVEL, NO_LABEL, load_levels, load_table
+from ..storage.table import MISSING_LEVEL, load_levels, load_table
+from ..storage.target import NO_LABEL, load_target
 from . import groups, values, vectors
 from .conversion import GROUP, LABEL, SPELLED
 from .pieces import read_piece, read_spans
@@ -56,7 +57,7 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
     labels = labels or [_label_positions(batch, spellings) for batch in read_spans(task.store, label_spans)]
 
     arrays = {"table/numeric": numeric.T, "table/nominal": nominal.T, "table/vectors": block}
-    arrays["table/label"] = codes[np.concatenate(labels)]
+    arrays["table/label"] = arrays[load_target(task.store).array] = codes[np.concatenate(labels)]
     task.store.write_chunk(span.start, arrays | {path: np.concatenate(parts) for path, parts in others.items()})
     missing = [
         *zip(table.numeric, np.isnan(numeric).sum(axis=1)),

@@ -20,6 +20,7 @@ from ..errors import InputError, Notice, counted
 from ..settings import Reading
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table
+from ..storage.target import Target
 from . import dates, kinds, vectors
 from .chunks import SPELLINGS, read_with_text, write_chunk
 from .conversion import LABEL
@@ -93,6 +94,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, t
     take_store()
     store = run.store
     table.save(store, levels)
+    Target(table.label, classes, class_rows).save(store, table.rows, table.chunk_rows)
     store.work.write_json(SPELLINGS, dict(zip(labels, codes.tolist())))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]

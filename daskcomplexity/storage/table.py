@@ -11,8 +11,9 @@ import pandas as pd
 from ..errors import Notice
 from .chunks import ArrayFormat
 from .store import Store
+from .target import NO_LABEL as NO_LABEL
+from .target import read_labels
 
-NO_LABEL = -1
 MISSING_LEVEL = 0
 
 
@@ -28,7 +29,7 @@ class Rows(NamedTuple):
     vectors: np.ndarray
     """(rows, coordinates) float32: the vector columns side by side, NaN where missing."""
     label: np.ndarray
-    """(rows,) int32 positions in the table's classes, NO_LABEL where missing."""
+    """(rows,) int32 positions in the target's classes, NO_LABEL where missing."""
 
     @property
     def numbers(self) -> np.ndarray:
@@ -166,7 +167,7 @@ def read_rows(store: Store, chunk: int) -> Rows:
         block("numeric", table.numeric, "f8"),
         block("nominal", table.nominal, "i4"),
         block("vectors", table.vectors, "f4"),
-        store.read("table/label", span),
+        read_labels(store, span),
     )
 
 

@@ -1,0 +1,70 @@
+"""What is predicted. It is stored apart from the features, so that a table can take new labels."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Literal
+
+import numpy as np
+
+from .chunks import ArrayFormat
+from .store import Store
+
+NO_LABEL = -1
+
+
+@dataclass(frozen=True)
+class Target:
+    """The label's name and kind, and the classes in which rows are told apart from their neighbours.
+
+    `array` holds each row's position in `classes`, or NO_LABEL. Scored rows keep the stored run's classes in their
+    order, and classes that only they have follow.
+    """
+
+    name: str
+    classes: list[Any]
+    class_rows: list[int]
+    kind: Literal["classification"] = "classification"
+    array: str = "target/label"
+
+    @cached_property
+    def labelled(self) -> int:
+        """The number of rows that have a label."""
+        return sum(self.class_rows)
+
+    @property
+    def shares(self) -> np.ndarray:
+        """(classes,) each class's share of the labelled rows."""
+        return np.array(self.class_rows) / self.labelled
+
+    @property
+    def baseline(self) -> int:
+        """The best prediction that uses no feature: the position of the largest class."""
+        return int(np.argmax(self.class_rows))
+
+    @property
+    def typical_class_share(self) -> float:
+        """The share of the labelled rows that the median row's class holds."""
+        sizes = np.sort(self.class_rows)
+        return float(sizes[np.searchsorted(np.cumsum(sizes), self.labelled / 2)] / self.labelled)
+
+    def rows_of(self, labels: np.ndarray) -> np.ndarray:
+        """The size of each label's class here: 0 for a label that only scored rows have, and for NO_LABEL."""
+        return np.append(self.class_rows, 0)[np.minimum(labels, len(self.class_rows))]
+
+    def save(self, store: Store, rows: int, chunk_rows: int) -> None:
+        """Write the description, and declare the array in the table's chunks."""
+        store.write_attributes("target", asdict(self))
+        store.create_all({self.array: (ArrayFormat.of((rows,), "i4", chunk_rows), ("row",))})
+
+
+@lru_cache(maxsize=4)
+def load_target(store: Store) -> Target:
+    if not store.files.read_json("target/zarr.json"):
+        table = store.attributes("table")
+        return Target(table["label"], table["classes"], table["class_rows"], array="table/label")
+    return Target(**store.attributes("target"))
+
+
+def read_labels(store: Store, rows: slice = slice(None)) -> np.ndarray:
+    """(rows,) int32 positions in the target's classes, NO_LABEL where missing."""
+    return store.read(load_target(store).array, rows)
