@@ -26,7 +26,7 @@ def ingested(data):
 
     selection = select(data, None, Reading(label="y"))
     with dask.config.set(num_workers=1):
-        run_table(executor_for(None), Settings(), (), selection, Output(None, False), None, only_ingest)
+        run_table(executor_for(None), Settings(), selection, Output(None, False), None, only_ingest)
 
 
 def cpu_seconds(function):

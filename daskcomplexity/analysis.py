@@ -76,4 +76,4 @@ def analyze_on(
     """`analyze` for the command line, which brings its own cluster and prints the warnings itself."""
     settings, reading = split_options(options)
     selection = select(data, y, reading)
-    return Result(run_table(executor, settings, options, selection, Output(output, overwrite)), executor)
+    return Result(run_table(executor, settings, selection, Output(output, overwrite)), executor)

@@ -53,7 +53,7 @@ def stored_run(result: "Result") -> StoredRun:
 
 def warn_about(result: "Result") -> "Result":
     """Raise a run's warnings, as from the line that called the public function."""
-    for notice in (*result._stored.notices, *result._notices):
+    for notice in result._stored.notices:
         warnings.warn(ComplexityWarning(notice.text, notice.code), stacklevel=3)
     return result
 
@@ -66,7 +66,7 @@ class Result:
     """Scores and regions. A row without a label has NaN for every score that needs one, and region −1."""
 
     def __init__(self, finished: Finished, executor: Executor | None = None) -> None:
-        self._stored, self._folder, self._notices = finished
+        self._stored, self._folder = finished
         self._client = vars(executor).get("client") if executor else None
         self._stored.header  # noqa: B018  It is read now, so that the summary outlives the store.
 
@@ -108,10 +108,7 @@ class Result:
     @property
     def summary(self) -> dict[str, Any]:
         """The dataset's figures, those of each class and region, and the warnings. Ready for JSON."""
-        if not self._notices:
-            return self._stored.summary
-        codes, texts = zip(*self._stored.notices, *self._notices)
-        return {**self._stored.summary, "warnings": list(texts), "warning_codes": list(codes)}
+        return self._stored.summary
 
     @property
     def settings(self) -> Settings:
@@ -284,11 +281,7 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         """A temporary store ends with this process, so a pickle takes it along."""
-        return {
-            "_store": self._stored.store,
-            "_packed": self._folder and self._folder.pack(),
-            "_notices": self._notices,
-        }
+        return {"_store": self._stored.store, "_packed": self._folder and self._folder.pack()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         store, folder = state["_store"], None
@@ -296,4 +289,3 @@ class Result:
             folder = TemporaryFolder.unpack(state["_packed"])
             store = replace(store, url=folder.store_url)
         self._stored, self._folder, self._client = StoredRun(store), folder, None
-        self._notices = state.get("_notices", ())

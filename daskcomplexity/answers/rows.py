@@ -12,12 +12,14 @@ from ..engine.executor import Executor, groups
 from ..errors import InputError
 from ..ingest import dates
 from ..measures import DRIFT, measures_named
-from ..storage import format_1
 from ..storage.table import NO_LABEL, Table, feature_frame
 from ..storage.view import StoredRun
 
 # Programs rely on a user's column of any other name keeping it.
-_RESERVED = {"row", "label", "region_name", *format_1.COLUMNS}
+_RESERVED = {
+    *("row", "label", "hardness", "mri", "mri_error", "region", "region_name", "isolated"),
+    *("variation", "cohesiveness"),
+}
 _MOST_CANDIDATES = 2_000_000
 
 Scores = Callable[[slice], np.ndarray]

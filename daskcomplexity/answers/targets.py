@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from ..errors import InputError
-from ..ingest.fingerprint import format_1_digest_of_file
+from ..storage import old_formats
 from ..storage.faults import faults_explained
 from ..storage.files import Files, filesystem, locate, naming, replacing
 from ..storage.view import StoredRun
@@ -22,9 +22,7 @@ def check_target(path: Path, inputs: Iterable[Path | None] = (), stored: StoredR
     if not target.exists():
         return
     known = [*filter(None, inputs), *(stored.source_files if stored else ())]
-    # Format 1 holds no paths, but it knows a single file by its fingerprint.
-    old = stored is not None and stored.header["format"] == 1 and stored.header["input"] == format_1_digest_of_file(url)
-    if old or _resolved(url) in map(_resolved, known):
+    if _resolved(url) in map(_resolved, known) or (stored and old_formats.was_only_input(stored.header, url)):
         raise InputError(f"{os.fspath(path)} is the input, and would be replaced. Give another name.")
     if stored is not None and os.path.basename(url) == "zarr.json":
         raise InputError(f"{os.fspath(path)} belongs to a store, and would be replaced. Give another name.")

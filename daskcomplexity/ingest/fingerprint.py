@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ..engine.executor import Executor
 from ..storage.faults import patiently
 from ..storage.files import filesystem
-from ..storage.lifecycle import digest
+from ..storage.keys import digest
 from . import values, vectors
 from .conversion import Wanted
 from .pieces import inputs
@@ -22,18 +22,13 @@ from .spooling import for_each_part
 
 _ODD = 0x9E3779B97F4A7C15
 _HASHED_BYTES = 256 * 2**20
-_FORMAT_1_STAMPS = ("ETag", "etag", "mtime", "LastModified")
-_STAMPS = (*_FORMAT_1_STAMPS, "Last-Modified", "last_modified", "created")
+_STAMPS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last_modified", "created")
 
 
 class Fingerprint(NamedTuple):
     content: str
     chunking: str
     """A digest of how the input is cut into parts."""
-    format_1: str | None = None
-    """What format 1 stored for this input, which left the types out. It is found only on request."""
-    nominal: frozenset[str] | None = None
-    """The columns that hold text or categories, where the input is a Python object."""
 
 
 class _Hashed(NamedTuple):
@@ -43,42 +38,33 @@ class _Hashed(NamedTuple):
     """Pairs of a column and a type that it has."""
 
 
-def fingerprint(executor: Executor, selection: Selection, format_1: bool) -> Fingerprint:
+def fingerprint(executor: Executor, selection: Selection) -> Fingerprint:
     sources = inputs(selection)
-    in_memory = [own for own in sources if not own[0].files]
+    in_memory = [(source, wanted) for source, wanted in sources if not source.files]
     hashed = iter(for_each_part(executor, "ingest.fingerprint", in_memory, _hash_part) if in_memory else ())
-    contents, old_contents, chunking, nominal = [], [], [], None
+    contents, chunking = [], []
     for source, wanted in sources:
         if source.files:
-            contents.append([_of_files(source.files, _STAMPS), wanted.columns, source.untyped])
-            old_contents.append(format_1 and _of_files(source.files_before or source.files, _FORMAT_1_STAMPS))
+            contents.append([_of_files(source.files), wanted.columns, source.untyped])
             continue
         total, rows, types = 0, 0, set()
         for part in next(hashed):
             total, rows = (total + part.total * pow(_ODD, rows, 2**64)) % 2**64, rows + part.rows
             types |= part.types
             chunking.append(part.rows)
-        old_contents.append(f"{wanted.columns} {rows} {total}")
-        contents.append([old_contents[-1], sorted(types), source.index, source.named])
-        if source is selection.source:
-            nominal = frozenset(name for name, kind in types if kind.startswith(("text", "category")))
-    return Fingerprint(digest(contents), digest(chunking)[:8], digest(old_contents) if format_1 else None, nominal)
+        contents.append([f"{wanted.columns} {rows} {total}", sorted(types), source.index, source.named])
+    return Fingerprint(digest(contents), digest(chunking)[:8])
 
 
-def format_1_digest_of_file(url: str) -> str:
-    """What format 1 stored for a run whose only input was this file."""
-    return digest([_of_files([url], _FORMAT_1_STAMPS)])
-
-
-def _of_files(urls: Sequence[str], stamps: Sequence[str]) -> str:
+def _of_files(urls: Sequence[str]) -> str:
     """Small local inputs are known by their bytes. Others go by size and ETag or time, which costs no reading."""
     details = [patiently(lambda fs=fs, path=path: fs.info(path)) for fs, path in map(filesystem, urls)]  # type: ignore[misc]
     by_content = "://" not in urls[0] and sum(detail["size"] for detail in details) <= _HASHED_BYTES
     total = hashlib.sha256()
     for url, detail in zip(urls, details):
-        stamp = next((detail[key] for key in stamps if key in detail), None)
+        stamp = next((detail[key] for key in _STAMPS if key in detail), None)
         # A server that dates nothing leaves only the bytes to go by.
-        if by_content or (stamp is None and stamps is _STAMPS):
+        if by_content or stamp is None:
             fs, path = filesystem(url)
             with fs.open(path, "rb") as file:
                 total.update(hashlib.file_digest(file, "sha256").digest())
@@ -95,8 +81,8 @@ def _hash_part(name: str, wanted: Wanted, part: Part) -> _Hashed:
         for feature in wanted.features:
             values.kind_of(batch[feature], feature)
         columns = dict(zip(batch.column_names, batch.columns))
-        types |= {(own, _type_name(column.type)) for own, column in columns.items() if column.null_count < len(column)}
-        frame = pa.table({own: _hashable(column) for own, column in columns.items()}).to_pandas(ignore_metadata=True)
+        types |= {(key, _type_name(column.type)) for key, column in columns.items() if column.null_count < len(column)}
+        frame = pa.table({key: _hashable(column) for key, column in columns.items()}).to_pandas(ignore_metadata=True)
         hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
         weighted = int((hashes * np.cumprod(np.full(len(hashes), _ODD, np.uint64))).sum())
         total, rows = total + weighted * pow(_ODD, rows, 2**64), rows + len(hashes)

@@ -128,7 +128,7 @@ def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[
     log.setLevel(logging.WARNING)
     try:
         with dask.config.set(num_workers=1):
-            finished = run_table(executor, settings, (), trial, Output(None, False))
+            finished = run_table(executor, settings, trial, Output(None, False))
     finally:
         log.setLevel(level)
     return executor, {name: load_geometry(finished.stored.store, name) for name in executor.costs}

@@ -9,7 +9,6 @@ from ..ingest.fingerprint import Fingerprint
 from ..measures.base import Summary
 from ..measures.mrca.profiles import profiles_from_counts
 from ..measures.mrca.regions import find_regions
-from ..storage.lifecycle import members_of
 from ..storage.store import Store
 from ..storage.view import StoredRun
 from .request import Request
@@ -43,7 +42,7 @@ def recluster(executor: Executor, stored: StoredRun, n_regions: int, output: Out
 
 
 def _copy_all_but_regions(executor: Executor, stored: StoredRun, target: Store) -> None:
-    members = [member for member in members_of(stored.header) if member not in ("region", "centroids")]
+    members = [member for member in stored.header["members"] if member not in ("region", "centroids")]
     keys = [key for member in members for key in stored.store.files.keys_below(member)]
     jobs = [(stored.store, keys[start : start + _OBJECTS_PER_TASK]) for start in range(0, len(keys), _OBJECTS_PER_TASK)]
     executor.step(target, "ingest.copy", _copy, jobs)

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from ..clusters.checks import check_memory, check_output, check_workers
 from ..engine.executor import Executor, groups
 from ..engine.progress import log
 from ..engine.run import Run
-from ..errors import InputError, Notice, RunError
+from ..errors import InputError, RunError
 from ..ingest.fingerprint import Fingerprint, fingerprint
 from ..ingest.selection import Selection
 from ..ingest.spooling import is_lazy, spool
@@ -30,7 +30,7 @@ from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from ..storage.work import LAYOUT, LostWork, WorkArea
 from .forecast import forecast
-from .request import Request, misreading_notices
+from .request import Request
 from .sizing import memory_per_thread
 from .stages import run_stages
 
@@ -45,11 +45,10 @@ _SPOOL = "input-"
 
 
 class Finished(NamedTuple):
-    """A finished store, its folder if that is temporary, and any warnings beside those that it holds."""
+    """A finished store, and its folder if that is temporary."""
 
     stored: StoredRun
     folder: TemporaryFolder | None
-    notices: Sequence[Notice] = ()
 
 
 class Output:
@@ -85,13 +84,12 @@ class Output:
 def run_table(
     executor: Executor,
     settings: Settings,
-    chosen: Collection[str],
     selection: Selection,
     output: Output,
     reference: StoredRun | None = None,
     stages: Stages = run_stages,
 ) -> Finished:
-    """Take a table to a finished store. `chosen` names the settings that the caller gave."""
+    """Take a table to a finished store."""
     inputs = [*selection.source.files[:1], *([reference.url] if reference else [])]
     output.require_apart_from(inputs)
     rows = max(selection.rows, reference.table.rows if reference else 0)
@@ -110,16 +108,15 @@ def run_table(
             check_workers(executor.client)
         identity = Fingerprint(uuid.uuid4().hex, "all")
         if not output.folder:
-            identity = fingerprint(executor, selection, format_1=kept.get("format") == 1)
-        claim = output.claim(Request.for_table(settings, chosen, selection, identity, reference))
+            identity = fingerprint(executor, selection)
+        claim = output.claim(Request.for_table(settings, selection, identity, reference))
 
         def attempt(run: Run) -> Summary:
             executor.tracker.expect(forecast(selection.rows, selection.width, settings))
             return stages(executor, run, selection, identity.chunking, claim.take)
 
         memory = memory_per_thread(selection.rows, selection.width, settings)
-        finished = complete(executor, output, claim, settings, reference, inputs, memory, attempt)
-    return finished._replace(notices=misreading_notices(selection)) if claim.header["format"] == 1 else finished
+        return complete(executor, output, claim, settings, reference, inputs, memory, attempt)
 
 
 def complete(

@@ -5,11 +5,11 @@ from typing import Any
 
 from ..engine.executor import Executor
 from ..engine.run import Run
-from ..errors import InputError, Notice
+from ..errors import InputError
 from ..ingest.selection import select_like
 from ..measures.mrca.probe import SEARCH
 from ..options import require_known
-from ..settings import READING_NAMES, SETTING_NAMES, Reading
+from ..settings import READING_NAMES, Reading
 from ..spaces.loading import load_space
 from ..spaces.projection import ProjectedSpace, is_same_projection
 from ..spaces.space import LinearSpace
@@ -32,26 +32,18 @@ def score(
     require_known(options, set(READING_NAMES) - {"features", "nominal"}, "option of score")
     stored.require_own_rows("score against")
     settings = replace(stored.settings, projection=projection)
-    notices = _check_projection(stored, Run(stored.store, stored.store, settings, Layout()))
+    _check_projection(stored, Run(stored.store, stored.store, settings, Layout()))
     inherited = {name: stored.header["reading"][name] for name in ("decimal", "encoding", "na_values")}
     selection = select_like(data, y, Reading(**{**inherited, **options}), stored.table)
-    finished = run_table(executor, settings, SETTING_NAMES, selection, Output(output, overwrite), stored)
-    return finished._replace(notices=[*finished.notices, *notices])
+    return run_table(executor, settings, selection, Output(output, overwrite), stored)
 
 
-def _check_projection(stored: StoredRun, run: Run) -> list[Notice]:
+def _check_projection(stored: StoredRun, run: Run) -> None:
     if stored.space != "projection":
-        return []
+        return
     space, given = load_space(stored.store, SEARCH.name), run.settings.projection is not None
     assert isinstance(space, LinearSpace)
     if isinstance(space, ProjectedSpace) and not given:
         raise InputError("The stored run used a projection that is not linear. Pass it again as projection=.")
     if given and not is_same_projection(run, space):
         raise InputError("This projection maps the stored rows elsewhere than the run's did. Pass the same fitted one.")
-    if stored.header["format"] > 1 or isinstance(space, ProjectedSpace) or stored.table.labelled > space.encoding.width:
-        return []
-    text = (
-        "Release 0.1.0 stored this run's projection from too few rows, so new rows land in the wrong places. "
-        "Analyse the stored rows again with overwrite=True, and score against that."
-    )
-    return [Notice("misread_before", text)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.executor import Executor
-from ..engine.folding import Arrays, Fold, added, fold_now
+from ..engine.reduction import Arrays, Reduction, added, reduce_now
 from ..engine.run import Run
 from ..errors import Notice, counted, quoted
 from ..measures import measures_named
@@ -95,8 +95,8 @@ def _totals(executor: Executor, run: Run, regions: list[str]) -> tuple[dict[str,
     """The figures of all labelled rows, of each class that has rows, and of each region."""
     table, arrays = load_table(run.store), _totalled(run.settings.measures)
     squared = {array.name: array.total is Total.ROOT_MEAN_SQUARE for array in arrays}
-    what = Fold(partial(_chunk_totals, run, squared, len(regions)), added)
-    totals, mix = fold_now(executor, run.store, "summary", len(table.chunks), what).values()
+    reduction = Reduction(partial(_chunk_totals, run, squared, len(regions)), added)
+    totals, mix = reduce_now(executor, run.store, "summary", len(table.chunks), reduction).values()
     by_class, by_region = totals[: len(table.classes)], totals[len(table.classes) :]
     figures = partial(_figures, run, arrays)
     return (

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import limits
 from ..engine.executor import Executor
-from ..engine.folding import Arrays, Fold, fold, folded, joined
+from ..engine.reduction import Arrays, Reduction, joined, reduced, start_reduction
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import Notice
@@ -37,8 +37,8 @@ def calibrate(executor: Executor, run: Run, search: Search, space: Space) -> Cal
     before = []
     if drawn:
         rate = rate_that_fits(load_table(run.store), space.columns) if space.by_chunk else rates[-1]
-        what = Fold(partial(_draw, run, search.name, rate), joined)
-        before = [fold(executor, run.store, _drawing(search), len(load_table(run.store).chunks), what)]
+        reduction = Reduction(partial(_draw, run, search.name, rate), joined)
+        before = [start_reduction(executor, run.store, _drawing(search), len(load_table(run.store).chunks), reduction)]
     return executor.step(run.store, f"radii.{search.name}", _calibrate, [(run, search)], before)[0]
 
 
@@ -87,7 +87,7 @@ def _draw(run: Run, name: str, rate: float, chunk: int) -> Iterator[Arrays]:
 
 
 def _drawn(run: Run, search: Search, rate: float) -> tuple[np.ndarray, np.ndarray]:
-    arrays = folded(run.store, _drawing(search))
+    arrays = reduced(run.store, _drawing(search))
     below = ranks.rank(arrays["row"], run.settings.random_state) < rate
     return arrays["row"][below], arrays["coordinates"][below]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.executor import Executor
-from ..engine.folding import Arrays, Fold, fold, folded, joined
+from ..engine.reduction import Arrays, Reduction, joined, reduced, start_reduction
 from ..engine.run import Run
 from ..engine.shuffle import Parcel, Route, Sent, deliver, receive, send
 from ..engine.step import Step, Task
@@ -76,7 +76,9 @@ def _move(executor: Executor, run: Run, source: Store, name: str, queries: bool,
 
     splits = []
     if depth:
-        sample = fold(executor, store, move.step("sample"), len(table.chunks), Fold(partial(_draw, run, move), joined))
+        sample = start_reduction(
+            executor, store, move.step("sample"), len(table.chunks), Reduction(partial(_draw, run, move), joined)
+        )
         splits = [executor.submit(store, move.step("splits"), _fit_splits, [(move,)], after=[sample])]
     jobs = [(run, move, route, chunk) for chunk in table.chunks]
     sent = executor.step(store, move.step("scatter"), _scatter, jobs, after=splits)
@@ -96,7 +98,7 @@ def _draw(run: Run, move: _Move, chunk: int) -> Iterator[Arrays]:
 
 
 def _fit_splits(task: Task, move: _Move) -> None:
-    points, metric = folded(task.store, move.step("sample"))["points"], load_geometry(task.store, move.name).metric
+    points, metric = reduced(task.store, move.step("sample"))["points"], load_geometry(task.store, move.name).metric
     task.store.work.write_arrays(task.name, fit_splits(points, move.depth, *metric)._asdict())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import limits
 from ..engine.executor import Executor
-from ..engine.folding import Arrays, Fold, added, fold_now
+from ..engine.reduction import Arrays, Reduction, added, reduce_now
 from ..engine.run import Run
 from ..errors import InputError, Notice, quoted
 from ..storage.layout import CHUNK_BYTES
@@ -48,8 +48,8 @@ def fit_principal(executor: Executor, run: Run, name: str, encoding: Encoding) -
     def covariance_times(block: np.ndarray | None) -> np.ndarray:
         product_bytes = 8 * encoding.width * (encoding.width if block is None else block.shape[1])
         bulky = product_bytes * table.chunk_rows > CHUNK_BYTES * _part_rows(encoding)
-        what = Fold(partial(_products, run, encoding, block), added, bulky=bulky)
-        sums = fold_now(executor, run.store, f"spaces.products{next(passes)}", len(table.chunks), what)
+        reduction = Reduction(partial(_products, run, encoding, block), added, bulky=bulky)
+        sums = reduce_now(executor, run.store, f"spaces.products{next(passes)}", len(table.chunks), reduction)
         return sums["product"] / (table.labelled - 1)
 
     components = whitening(covariance_times, encoding.width, run.settings.n_components)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.executor import Executor
-from ..engine.folding import Arrays, Fold, added, fold_now
+from ..engine.reduction import Arrays, Reduction, added, reduce_now
 from ..engine.run import Run
 from ..errors import InputError
 from ..storage.layout import CHUNK_BYTES
@@ -47,8 +47,8 @@ def fit_projection(executor: Executor, run: Run, name: str, encoding: Encoding) 
 
     # The step is named after the outputs, so that a resumed run never mixes two projections' sums.
     step = f"spaces.projection-{digest(outputs.tolist())[:8]}"
-    what = Fold(partial(_sums, run, encoding, matrix, shift), added)
-    sums = fold_now(executor, run.store, step, len(table.chunks), what)
+    reduction = Reduction(partial(_sums, run, encoding, matrix, shift), added)
+    sums = reduce_now(executor, run.store, step, len(table.chunks), reduction)
     mean = sums["sum"] / table.labelled
     covariance = (sums["product"] - table.labelled * np.outer(mean, mean)) / (table.labelled - 1)
     if not covariance.trace() > 0:

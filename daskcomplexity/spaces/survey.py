@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.executor import Executor
-from ..engine.folding import Arrays, Fold, fold_now, folded
+from ..engine.reduction import Arrays, Reduction, reduce_now, reduced
 from ..engine.run import Run
 from ..errors import InputError
 from ..storage import ranks
@@ -32,20 +32,20 @@ class Survey(NamedTuple):
 def survey(executor: Executor, run: Run) -> Survey:
     table = load_table(run.store)
     nothing = moments_of(np.empty((0, table.width - len(table.nominal))))._asdict()
-    what = Fold(partial(_survey_chunk, run), _merged, start=nothing)
-    found = _as_survey(table, fold_now(executor, run.store, _STEP, len(table.chunks), what))
+    reduction = Reduction(partial(_survey_chunk, run), _merged, start=nothing)
+    found = _as_survey(table, reduce_now(executor, run.store, _STEP, len(table.chunks), reduction))
     if len(found.constant) == len(table.features):
         raise InputError("No column varies: all labelled rows are identical. Add a column that tells them apart.")
     return found
 
 
 def load_survey(run: Run) -> Survey:
-    return _as_survey(load_table(run.store), folded(run.store, _STEP))
+    return _as_survey(load_table(run.store), reduced(run.store, _STEP))
 
 
 def load_sample(run: Run, rate: float) -> Rows:
     """The labelled rows that rank below the rate, in row order. `sample_rate` gives the rates that can be had."""
-    arrays = folded(run.store, _STEP)
+    arrays = reduced(run.store, _STEP)
     return _below(Rows(*(arrays[name] for name in Rows._fields)), rate, run.settings.random_state)
 
 

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.special import ndtr, ndtri
 
 from ..engine.executor import Executor
-from ..engine.folding import Arrays, Fold, fold, folded, joined
+from ..engine.reduction import Arrays, Reduction, joined, reduced, start_reduction
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import quoted
@@ -29,8 +29,8 @@ _FEWEST_IN_CLASS, _RARE_SHARE = 5, 0.05
 
 def fault_of(executor: Executor, run: Run, space: Space) -> str | None:
     """A sentence on how the space misleads, or None where it does not. The learner must have been fitted."""
-    what = Fold(partial(_draw, run, space), joined)
-    sample = fold(executor, run.store, _SAMPLE, len(load_table(run.store).chunks), what)
+    reduction = Reduction(partial(_draw, run, space), joined)
+    sample = start_reduction(executor, run.store, _SAMPLE, len(load_table(run.store).chunks), reduction)
     return executor.step(run.store, "spaces.trial", _judge, [(run,)], after=[sample])[0]
 
 
@@ -57,7 +57,7 @@ def _draw(run: Run, space: Space, chunk: int) -> Iterator[Arrays]:
 
 
 def _judge(task: Task, run: Run) -> str | None:
-    table, sample = load_table(task.store), folded(task.store, _SAMPLE)
+    table, sample = load_table(task.store), reduced(task.store, _SAMPLE)
     tried, voters = np.flatnonzero(sample["tried"]), np.flatnonzero(sample["votes"])
     if len(voters) <= _VOTERS + 1:
         return None

@@ -4,8 +4,6 @@ The header names the run that owns the store. Runs with the same input and setti
 overlap. Any other run checks the header around each write, and stops when the store is no longer its own.
 """
 
-import hashlib
-import json
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,23 +12,13 @@ from typing import Any
 
 from ..errors import InputError
 from ..version import __version__
-from . import format_1
 from .files import Files
+from .keys import digest
 from .layout import Layout
 from .store import ATTRIBUTE, FORMAT, Store, read_header, write_group
-from .temporary import _folder_if_ours  # noqa: F401  Results pickled by 0.1.0 name it here.
 from .work import LAYOUT
 
 _NOBODY = "none"
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:24]
-
-
-def members_of(header: dict[str, Any]) -> Sequence[str]:
-    """The arrays and groups at a store's top that are ours. Anything else there is left alone."""
-    return header.get("members", format_1.MEMBERS)
 
 
 def occupant(url: str) -> dict[str, Any] | None:
@@ -124,7 +112,7 @@ def _vacate(url: str) -> None:
 
 
 def _clear(url: str, found: dict[str, Any]) -> None:
-    files, members = Files(url), members_of(found)
+    files, members = Files(url), found["members"]
     if found["run"] != _NOBODY:
         write_group(url, "", {ATTRIBUTE: {"format": FORMAT, "run": _NOBODY, "members": members}})
         files.remove(f"work/{found['run']}")

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, RunError
+from . import old_formats
 from .chunks import ArrayFormat
 from .files import Files
 from .work import WorkArea
 
-FORMAT = 2
+FORMAT = 3
 ATTRIBUTE = "daskcomplexity"
 
 
@@ -26,7 +27,7 @@ def read_header(url: str) -> dict[str, Any] | None:
         return None
     if header["format"] > FORMAT:
         raise InputError(f"{url} has store format {header['format']}, newer than {FORMAT}. Upgrade daskcomplexity.")
-    return header
+    return header if header["format"] == FORMAT else old_formats.updated_header(header)
 
 
 def group_metadata(attributes: Mapping[str, Any]) -> bytes:

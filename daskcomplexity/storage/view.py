@@ -9,16 +9,9 @@ import numpy as np
 
 from ..errors import InputError, Notice
 from ..settings import SETTING_NAMES, Settings
-from . import format_1
 from .files import Files, locate
 from .store import Store, read_header
 from .table import Rows, Table, load_table, read_rows
-
-
-def with_defaults(stored_settings: dict[str, Any]) -> dict[str, Any]:
-    """A header's settings, with those that an older release did not have."""
-    defaults = {name: getattr(Settings, name) for name in SETTING_NAMES}
-    return {**defaults, **format_1.SETTINGS, **stored_settings}
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,7 @@ class StoredRun:
     @cached_property
     def stored_settings(self) -> dict[str, Any]:
         """The settings as JSON, with a projection's name in its place, and those that an older store lacks."""
-        return with_defaults(self.header["settings"])
+        return {name: getattr(Settings, name) for name in SETTING_NAMES} | self.header["settings"]
 
     @cached_property
     def settings(self) -> Settings:
@@ -83,8 +76,7 @@ class StoredRun:
 
     @property
     def notices(self) -> list[Notice]:
-        texts = self.summary["warnings"]
-        return list(map(Notice, self.summary.get("warning_codes") or map(format_1.warning_code, texts), texts))
+        return list(map(Notice, self.summary["warning_codes"], self.summary["warnings"]))
 
     @property
     def source_files(self) -> list[str]:

@@ -30,7 +30,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: launcher
-              image: daskcomplexity:0.2.0  # CHANGE, and in daskjob.yaml
+              image: daskcomplexity:0.3.0  # CHANGE, and in daskjob.yaml
               command: [python, /config/launch.py, /config/daskjob.yaml, /var/run/secrets/kubernetes.io/serviceaccount]
               env:
                 - name: JOB_NAME

@@ -16,7 +16,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: client
-          image: &image daskcomplexity:0.2.0  # CHANGE, and in cronjob.yaml
+          image: &image daskcomplexity:0.3.0  # CHANGE, and in cronjob.yaml
           command: [daskcomplexity]
           args: [analyze, --config, /config/job.toml]  # The operator sets DASK_SCHEDULER_ADDRESS.
           envFrom: &credentials

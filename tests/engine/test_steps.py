@@ -13,7 +13,7 @@ from helpers import analyze, arrays, assert_identical, small_blocks, wavy
 
 from daskcomplexity import Settings
 from daskcomplexity.engine.executor import Executor
-from daskcomplexity.engine.folding import Fold, added, fold_now
+from daskcomplexity.engine.reduction import Reduction, added, reduce_now
 from daskcomplexity.pipeline.sizing import memory_per_thread
 from daskcomplexity.search import count
 from daskcomplexity.storage.lifecycle import Claim
@@ -21,8 +21,8 @@ from daskcomplexity.storage.lifecycle import Claim
 
 def test_a_pass_has_a_task_for_each_chunk_and_a_fixed_order(tmp_path):
     store, values = Claim.new(str(tmp_path), {}, [], False).store, np.random.default_rng(0).standard_normal(200)
-    what = Fold(lambda chunk: [{"sum": values[chunk]}], added)
-    found = fold_now(Executor(lambda: None), store, "pass", 200, what)["sum"]
+    reduction = Reduction(lambda chunk: [{"sum": values[chunk]}], added)
+    found = reduce_now(Executor(lambda: None), store, "pass", 200, reduction)["sum"]
     edges = np.linspace(0, 200, 129).astype(int)
     assert found == sum(sum(values[start:stop]) for start, stop in zip(edges, edges[1:]))
     assert store.work.progress()["pass.chunks"] == (200, 200)

@@ -30,7 +30,7 @@ def _ingested(data, y, options, reference):
     settings, reading = split_options(options)
     old = reference and reference.stored
     selection = select_like(data, y, reading, old.table) if old else select(data, y, reading)
-    result = run_table(executor_for(None), settings, (), selection, Output(None, False), old, only_ingest)
+    result = run_table(executor_for(None), settings, selection, Output(None, False), old, only_ingest)
     store = result.stored.store
     table = load_table(store)
     rows = join_rows([read_rows(store, chunk) for chunk in table.chunks])

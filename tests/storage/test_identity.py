@@ -122,40 +122,19 @@ def old(tmp_path):
     return {"label": "y", "id": "key", "output": tmp_path / "run.zarr"}
 
 
-def test_the_same_call_returns_a_format_1_store(old):
-    before = (old["output"] / "zarr.json").read_bytes()
-    result = analyze_by_default(TABLE, **old)
-    assert result.settings.measures == ("mrca", "variation") and (old["output"] / "zarr.json").read_bytes() == before
-    with pytest.raises(dc.InputError, match="no suspicion.*measures=.*model.*overwrite"):
-        _ = result.suspicion
-    for table, options, cause in (
-        (TABLE, {"measures": ("mrca", "variation", "model", "duplicates")}, "measures was"),
-        (TABLE, {"space": "learned"}, "space was"),
-        (TABLE[::-1], {}, "input has changed"),
-        (TABLE.astype({"grid": "category"}), {}, "has changed"),
-    ):
-        with pytest.raises(dc.InputError, match=cause):
-            analyze_by_default(table, **old, **options)
+def test_analyze_leaves_a_store_of_another_format_untouched(old):
+    before = {path: path.read_bytes() for path in old["output"].rglob("*") if path.is_file()}
+    with pytest.raises(dc.InputError, match="format 1.*open_result.*overwrite"):
+        analyze_by_default(TABLE, **old)
+    assert {path: path.read_bytes() for path in old["output"].rglob("*") if path.is_file()} == before
 
 
 def test_overwrite_computes_format_1_again_and_gets_its_numbers(old):
     stored = arrays(dc.open_result(old["output"]))
     again = analyze(TABLE, overwrite=True, **old)
-    assert again._stored.header["format"] == 2
+    assert again._stored.header["format"] == 3
     for name, values in arrays(again).items():
         np.testing.assert_allclose(values, stored[name], rtol=1e-13, err_msg=name)  # Another CPU made the store.
-
-
-def test_format_1_of_a_kind_that_was_misread_gets_a_warning(old, monkeypatch):
-    header = dc.open_result(old["output"])._stored.header
-    same = fingerprint.Fingerprint("", "", header["input"])
-    monkeypatch.setattr("daskcomplexity.pipeline.running.fingerprint", lambda *_, **__: same)
-    table = dd.from_pandas(TABLE, 2)
-    with pytest.warns(dc.ComplexityWarning, match="Dask X and y.*overwrite") as caught:
-        monkeypatch.setitem(header["reading"], "label", None)
-        dc.open_result(old["output"])._stored.store.write_attributes("", {"daskcomplexity": header})
-        result = dc.analyze(table.drop(columns="y"), table["y"], id="key", output=old["output"])
-    assert caught[-1].message.code == result.summary["warning_codes"][-1] == "misread_before"
 
 
 def test_a_pickled_analyzer_works_in_another_process(tmp_path):

@@ -12,7 +12,7 @@ from .figures import Plots
 _SECTIONS = {
     "verdict": ("lost_signal", "projection_too_good", "few_distinct_rows"),
     "data": (
-        *("reading", "more_columns", "numbers_as_text", "stray_text", "similar_spellings", "misread_before"),
+        *("reading", "more_columns", "numbers_as_text", "stray_text", "similar_spellings"),
         *("free_text", "row_id", "copies_label", "mostly_missing", "wild_value", "label_is_quantity"),
         *("unlabelled_rows", "unseen_labels", "duplicate_rows", "conflicting_labels", "leaked_rows"),
         *("sparse_input", "weights_ignored", "drowned_vectors", "near_duplicates"),
@@ -56,8 +56,6 @@ class Facts:
 
     @property
     def notices(self) -> list[Notice]:
-        if "warning_codes" not in self.summary:
-            return self.stored.notices
         return list(map(Notice, self.summary["warning_codes"], self.summary["warnings"]))
 
     def notices_for(self, section: str) -> list[Notice]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine.executor import Executor
-from ...engine.folding import Arrays, Fold, added, fold, fold_now, folded
+from ...engine.reduction import Arrays, Reduction, added, reduce_now, reduced, start_reduction
 from ...engine.run import Run
 from ...engine.step import Task
 from ...storage.store import Store
@@ -49,7 +49,9 @@ def measure(executor: Executor, run: Run, width: int, covariances: bool) -> dict
     pairs = class_pairs(classes, width, generator(run.settings.random_state, 0))
     bands = _bands(classes, pairs, width, covariances)
     sums = [
-        fold(executor, store, band.step, chunks, Fold(partial(_sums, store, band, covariances), _merged, bulky=True))
+        start_reduction(
+            executor, store, band.step, chunks, Reduction(partial(_sums, store, band, covariances), _merged, bulky=True)
+        )
         for band in bands
     ]
     (totals,) = executor.step(store, _RANGES, _totals, [(bands, pairs)], after=sums)
@@ -58,8 +60,8 @@ def measure(executor: Executor, run: Run, width: int, covariances: bool) -> dict
         return found
 
     mean = partial(over_pairs, classes=len(classes), rows=class_rows[np.unique(pairs)].sum())
-    counting = Fold(partial(_in_shared_ranges, store, pairs), added, bulky=True)
-    inside = fold_now(executor, store, "ho_basu.inside", chunks, counting)["inside"]
+    counting = Reduction(partial(_in_shared_ranges, store, pairs), added, bulky=True)
+    inside = reduce_now(executor, store, "ho_basu.inside", chunks, counting)["inside"]
     found["F1"], found["F2"] = exact(totals.f1, table.labelled), mean(totals.f2)
     found["F3"] = mean(inside.min(axis=1) / class_rows[pairs].sum(axis=1))
     if covariances:
@@ -137,7 +139,7 @@ def _totals(task: Task, bands: list[_Band], pairs: np.ndarray) -> _Totals:
     between, scatters = np.zeros(columns.width), []
     lows, highs = [np.empty((0, columns.width))], [np.empty((0, columns.width))]
     for band in bands:
-        sums = folded(task.store, band.step)
+        sums = reduced(task.store, band.step)
         between += (sums["sums"] ** 2 / class_rows[band.classes, None]).sum(axis=0)
         scatters += [_scatter(sums, position) for position in np.flatnonzero(sums["rows"]).tolist()]
         scatters = scatters and [reduce(Scatter.merge, scatters)]
@@ -176,6 +178,6 @@ def _pairs_by_band(bands: list[_Band], pairs: np.ndarray) -> list[tuple[str, str
 
 
 def _f1v(task: Task, first_step: str, second_step: str, pairs: list[tuple[int, int]]) -> list[float]:
-    first, extent = folded(task.store, first_step), load_columns(task.store).extent
-    second = first if second_step == first_step else folded(task.store, second_step)
+    first, extent = reduced(task.store, first_step), load_columns(task.store).extent
+    second = first if second_step == first_step else reduced(task.store, second_step)
     return [overlap.f1v(_scatter(first, one), _scatter(second, other), extent) for one, other in pairs]

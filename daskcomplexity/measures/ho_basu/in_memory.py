@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...engine.executor import Executor, groups
-from ...engine.folding import Arrays, Fold, fold, folded
+from ...engine.reduction import Arrays, Reduction, reduced, start_reduction
 from ...engine.run import Run
 from ...engine.step import Task
 from ...storage.store import Store
@@ -29,8 +29,8 @@ def measure(executor: Executor, run: Run, size: int, wide: bool) -> dict[str, Es
     if np.count_nonzero(table.class_rows) > 1:
         functions |= {"ho_basu.pairs": partial(_between_classes, wide=wide), "ho_basu.near": _among_neighbours}
     quotas = [sampling.quotas(np.array(table.class_rows), size, seed, sample) for sample in samples]
-    choosing = Fold(partial(_choose, store, seed, quotas), partial(_lowest, seed, quotas), bulky=True)
-    choice = fold(executor, store, _CHOICE, len(table.chunks), choosing)
+    choosing = Reduction(partial(_choose, store, seed, quotas), partial(_lowest, seed, quotas), bulky=True)
+    choice = start_reduction(executor, store, _CHOICE, len(table.chunks), choosing)
     rows = executor.submit(store, _ROWS, _gather, [(chunks,) for chunks in groups(len(table.chunks))], after=[choice])
     jobs = [(seed, sample) for sample in samples]
     steps = [executor.submit(store, name, function, jobs, after=[rows]) for name, function in functions.items()]
@@ -56,7 +56,7 @@ def _lowest(seed: int, quotas: list[np.ndarray], *candidates: Arrays) -> Arrays:
 
 def _gather(task: Task, chunks: range) -> None:
     """Write each sample's rows in these chunks, as an object of its own."""
-    chosen, parts = folded(task.store, _CHOICE), defaultdict(list)
+    chosen, parts = reduced(task.store, _CHOICE), defaultdict(list)
     for chunk in chunks:
         rows = read_rows(task.store, chunk)
         for sample, (numbers, _) in chosen.items():

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from ...engine.executor import Executor
-from ...engine.folding import Arrays, Fold, fold_now
+from ...engine.reduction import Arrays, Reduction, reduce_now
 from ...engine.run import Run
 from ...errors import Notice
 from ...learning.fitting import fit_learner
@@ -24,9 +24,9 @@ _MOST_COLUMNS_NAMED = 20
 def _compute(executor: Executor, run: Run, report: LearnerReport) -> Findings:
     executor.shared(predict_all, run)
     chunks = len(load_table(run.store).chunks)
-    what = Fold(partial(_score_chunk, run, report.beats_chance), tallies.merge)
+    reduction = Reduction(partial(_score_chunk, run, report.beats_chance), tallies.merge)
     with executor.stage("measures", "model"):
-        totals = fold_now(executor, run.store, "measures.model", chunks, what)
+        totals = reduce_now(executor, run.store, "measures.model", chunks, reduction)
     run.store.put("confusion", tallies.confused_pairs(totals), "confused_pair", "confusion_field")
     summary = {**_reached(run, totals), **_learned(run, report)}
     copies = Notice(

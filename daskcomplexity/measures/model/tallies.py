@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.folding import Arrays
+from ...engine.reduction import Arrays
 from ...learning.learner import Probabilities
 from ...storage.table import NO_LABEL
 

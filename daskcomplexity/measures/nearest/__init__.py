@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ...engine.executor import Executor
-from ...engine.folding import Arrays, Fold, fold_now, joined
+from ...engine.reduction import Arrays, Reduction, joined, reduce_now
 from ...engine.run import Run
 from ...engine.step import Task
 from ...errors import Notice, counted
@@ -46,8 +46,10 @@ def _compute(executor: Executor, run: Run) -> Findings:
         scales = _scales(executor, run, distance)
         store.write_attributes(GROUP, scales._asdict())
         store.create_all({f"{GROUP}/{name}": table.array_of("?") for name in ("duplicate", "conflicting")})
-        what = Fold(partial(_flag, run, scales), lambda first, second: {"counts": first["counts"] + second["counts"]})
-        counts = fold_now(executor, store, "nearest.flags", len(table.chunks), what)["counts"]
+        reduction = Reduction(
+            partial(_flag, run, scales), lambda first, second: {"counts": first["counts"] + second["counts"]}
+        )
+        counts = reduce_now(executor, store, "nearest.flags", len(table.chunks), reduction)["counts"]
     errors, near, conflicts, outliers = counts.tolist()
     figures = {
         "metric": distance.metric,
@@ -80,7 +82,9 @@ def _scales(executor: Executor, run: Run, distance: Distance) -> Scales:
     if run.scoring:
         return Scales(**run.reference.attributes(GROUP))
     table = load_table(run.store)
-    sample = fold_now(executor, run.store, "nearest.scales", len(table.chunks), Fold(partial(_sample, run), joined))
+    sample = reduce_now(
+        executor, run.store, "nearest.scales", len(table.chunks), Reduction(partial(_sample, run), joined)
+    )
     return Scales.fit(sample["spacing"], distance.typical_gap(table), embedded=bool(table.vectors))
 
 

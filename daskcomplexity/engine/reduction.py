@@ -1,0 +1,94 @@
+"""A pass over a table's chunks that merges their arrays in a tree, in a fixed order, and so to the same bits."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+
+from ..storage.store import Store
+from ..storage.work import pack_arrays, unpack_arrays
+from .executor import Executor, groups
+from .step import Step, Task
+
+Arrays = dict[str, np.ndarray]
+_BYTES_AT_ONCE = 32 * 2**20
+
+
+def added(first: Arrays, second: Arrays) -> Arrays:
+    return {name: first[name] + second[name] for name in first}
+
+
+def joined(first: Arrays, second: Arrays) -> Arrays:
+    return {name: np.concatenate([first[name], second[name]]) for name in first}
+
+
+class Reduction(NamedTuple):
+    """What a pass computes: `parts(chunk)` yields one or more sets of arrays, and `merge` makes one set of two.
+
+    Each batch of chunks begins from `start`, if given. `bulky` says that a chunk's parts are too large to be written
+    unmerged: a task then takes a whole batch of chunks.
+    """
+
+    parts: Callable[[int], Iterable[Arrays]]
+    merge: Callable[[Arrays, Arrays], Arrays]
+    start: Arrays | None = None
+    bulky: bool = False
+
+
+class _Written(NamedTuple):
+    task: str
+    sizes: list[int]
+
+
+def start_reduction(executor: Executor, store: Store, name: str, chunks: int, reduction: Reduction) -> Step[_Written]:
+    """Start the pass, with a task for each chunk. Once the step is done, `reduced(store, name)` gives the result."""
+    batches = groups(chunks)
+    if len(batches) == 1:
+        return executor.submit(store, name, _merge_chunks, [(reduction, batches[0])])
+    if len(batches) == chunks or reduction.bulky:
+        merged = executor.submit(store, f"{name}.batches", _merge_chunks, [(reduction, batch) for batch in batches])
+    else:
+        parts = executor.submit(store, f"{name}.chunks", _write_parts, [(reduction, chunk) for chunk in range(chunks)])
+        merged = executor.submit(
+            store, f"{name}.batches", _merge_written, [(reduction, parts.part(batch)) for batch in batches]
+        )
+    return executor.submit(
+        store, name, _merge_written, [(reduction._replace(start=None), merged.part(range(len(batches))))]
+    )
+
+
+def reduced(store: Store, name: str) -> Arrays:
+    return store.work.read_arrays(f"{name}/0")
+
+
+def reduce_now(executor: Executor, store: Store, name: str, chunks: int, reduction: Reduction) -> Arrays:
+    """Make the pass, and bring its result, which must be small, to the client."""
+    with executor.working():
+        executor.outcomes(start_reduction(executor, store, name, chunks, reduction))
+    return reduced(store, name)
+
+
+def _write_parts(task: Task, reduction: Reduction, chunk: int) -> _Written:
+    return _Written(task.name, task.store.work.write(task.name, map(pack_arrays, reduction.parts(chunk))))
+
+
+def _merge_chunks(task: Task, reduction: Reduction, chunks: range) -> _Written:
+    return _write_merged(task, reduction, chain.from_iterable(map(reduction.parts, chunks)))
+
+
+def _merge_written(task: Task, reduction: Reduction, written: list[_Written]) -> _Written:
+    return _write_merged(task, reduction, _read_parts(task.store, written))
+
+
+def _write_merged(task: Task, reduction: Reduction, parts: Iterable[Arrays]) -> _Written:
+    merged = reduce(reduction.merge, parts if reduction.start is None else chain([reduction.start], parts))
+    return _Written(task.name, task.store.work.write(task.name, [pack_arrays(merged)]))
+
+
+def _read_parts(store: Store, written: Sequence[_Written]) -> Iterator[Arrays]:
+    spans = [(task, end - size, end) for task, sizes in written for size, end in zip(sizes, accumulate(sizes))]
+    at_once = max(1, _BYTES_AT_ONCE // max(stop - start for _, start, stop in spans))
+    for first in range(0, len(spans), at_once):
+        yield from map(unpack_arrays, store.work.read_segments(spans[first : first + at_once]))

@@ -1,0 +1,62 @@
+"""Stores of earlier formats. They are never changed: each function here presents a part of one in today's form."""
+
+import hashlib
+from typing import Any
+
+from .files import filesystem
+from .keys import digest
+
+# What each release did before the setting existed.
+_SETTINGS_BEFORE = {"space": "pca"}
+_FORMAT_1_MEMBERS = (
+    *("table", "spaces", "shells", "radii", "centroids", "region", "neighbors", "rivals"),
+    *("mri", "mri_error", "mri_chance", "hardness", "isolated", "variation", "cohesiveness"),
+)
+_FORMAT_1_HASHED_BYTES = 256 * 2**20
+_FORMAT_1_STAMPS = ("ETag", "etag", "mtime", "LastModified")
+
+# Format 1's warnings are sentences without codes.
+_PHRASES = {
+    "There are too few distinct profiles": "few_regions",
+    "of the rows are isolated in class": "isolated_rows",
+    "so even separate classes look mixed": "small_classes",
+    "without a label: they are no one's neighbours": "unlabelled_rows",
+    "The stored rows lack the labels": "unseen_labels",
+    "space was cut short at": "short_ladder",
+    "has thrown away what predicts the label": "lost_signal",
+    "coincide in the probe space": "coinciding_rows",
+    "float32 blurs the shells": "far_apart",
+    "MRCA pooled the levels": "pooled_levels",
+    "looks like a row id": "row_id",
+    "copies the label": "copies_label",
+}
+
+
+def updated_header(header: dict[str, Any]) -> dict[str, Any]:
+    """The root attribute of a store of format 1 or 2, with what its release left unsaid."""
+    header = {"members": list(_FORMAT_1_MEMBERS), **header}
+    if "settings" in header:
+        header["settings"] = _SETTINGS_BEFORE | header["settings"]
+    if "summary" in header and "warning_codes" not in header["summary"]:
+        header["summary"]["warning_codes"] = [_warning_code(text) for text in header["summary"]["warnings"]]
+    return header
+
+
+def _warning_code(sentence: str) -> str:
+    return next((code for phrase, code in _PHRASES.items() if phrase in sentence), "reading")
+
+
+def was_only_input(header: dict[str, Any], url: str) -> bool:
+    """Whether a run of format 1 read this file. That format holds no paths, but knows a file by its fingerprint."""
+    if header["format"] != 1:
+        return False
+    fs, path = filesystem(url)
+    detail, total = fs.info(path), hashlib.sha256()
+    if "://" not in url and detail["size"] <= _FORMAT_1_HASHED_BYTES:
+        with fs.open(path, "rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    else:
+        stamp = next((detail[key] for key in _FORMAT_1_STAMPS if key in detail), None)
+        total.update(f"{detail['size']} {stamp}\n".encode())
+    total.update(" ".join(part for part in url.split("/")[:-1] if "=" in part).encode())
+    return header["input"] == digest([total.hexdigest()[:24]])
