@@ -78,6 +78,16 @@ class Table:
         return [column for column in self.features if column["kind"] not in ("nominal", "vector")]
 
     @cached_property
+    def worded(self) -> list[int]:
+        """The positions among `numeric` of the columns in which words stand for missing numbers."""
+        return [position for position, column in enumerate(self.numeric) if column.get("words")]
+
+    @property
+    def counter(self) -> str | None:
+        """The name of a carried column that counts the rows, which shows that their order in the input is meant."""
+        return next((column["name"] for column in self.carried if column.get("counter")), None)
+
+    @cached_property
     def nominal(self) -> list[dict[str, Any]]:
         return [column for column in self.features if column["kind"] == "nominal"]
 
