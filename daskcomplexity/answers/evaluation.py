@@ -27,7 +27,7 @@ class _Tally(NamedTuple):
 
     by_class: sparse.csr_array
     """(3 · (regions + 1), classes): rows that have the class, are predicted as it, and both. Our learner is last."""
-    strangers: Counter
+    unknown_classes: Counter
     """The predictions of classes that the table lacks, by (region, class)."""
     outcomes: np.ndarray
     """(regions + slices, 2, 2, 2): rows by whether the model, the baseline and our learner are right."""
@@ -46,7 +46,7 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
     if not table.labelled:
         raise InputError("No row has a label, so predictions cannot be judged. Score the rows with their labels.")
     slices = (slicing or find_slices(executor, stored)).slices if has_learner else []
-    tallies = over_predictions(executor, stored, y_pred, partial(_tally, stored, [own.conditions for own in slices]))
+    tallies = over_predictions(executor, stored, y_pred, partial(_tally, stored, [part.conditions for part in slices]))
     stored.check_unchanged()
     by_class, places = _by_class(tallies, len(table.classes)), max(len(regions), 1)
     theirs, ours = by_class[:, :places].sum(axis=1), by_class[:, places]
@@ -56,8 +56,8 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
     outcomes = np.sum([tally.outcomes for tally in tallies], axis=0)
     whole, compared = outcomes[:places].sum(axis=0), partial(against_others, has_learner=has_learner)
     rated = [
-        {key: own[key] for key in ("region", "name", "mri")} | compared(outcomes[k]) | _metrics(*by_class[:, k])
-        for k, own in enumerate(regions)
+        {key: region[key] for key in ("region", "name", "mri")} | compared(outcomes[k]) | _metrics(*by_class[:, k])
+        for k, region in enumerate(regions)
     ]
     easiest, surest = (_rows(tallies, name) for name in ("easiest", "surest"))
     largest = table.classes[int(np.argmax(table.class_rows))]
@@ -71,8 +71,8 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
         },
         "learner": _metrics(*ours) | _balanced(ours) if has_learner else None,
         "slices": [
-            {"rule": own.rule, "ambiguity": own.ambiguity} | compared(counts)
-            for own, counts in zip(slices, outcomes[places:])
+            {"rule": part.rule, "ambiguity": part.ambiguity} | compared(counts)
+            for part, counts in zip(slices, outcomes[places:])
         ],
         "avoidable_errors": {"count": int(whole[0, :, 1].sum()), "rows": surest} if has_learner else None,
         "regions": rated,
@@ -84,14 +84,14 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
 def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -> _Tally:
     table, places = stored.table, max(len(stored.summary["regions"]), 1)
     classes, largest = len(table.classes), np.argmax(table.class_rows)
-    by_class, strangers = np.zeros((3, places + 1, classes), np.int64), Counter[tuple[int, Any]]()
+    by_class, unknown_classes = np.zeros((3, places + 1, classes), np.int64), Counter[tuple[int, Any]]()
     outcomes = np.zeros((places + max(len(rules), 1)) * 8, np.int64)
     easy_errors, easiest, surest = 0, np.empty((2, 0)), np.empty((2, 0))
     read = lru_cache(maxsize=1)(partial(_stored_scores, stored, rules))
     for batch in batches:
         keep = np.flatnonzero(read(batch.chunk)[1][batch.within] != NO_LABEL)
         row, label, region, hardness, suggested, confidence, within = (
-            own[batch.within][keep] for own in read(batch.chunk)
+            values[batch.within][keep] for values in read(batch.chunk)
         )
         predicted = batch.codes[keep]
         if (predicted == NO_LABEL).any():
@@ -103,8 +103,8 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -
         cells, counts = np.unique(
             np.stack([region, predicted - classes])[:, predicted >= classes], return_counts=True, axis=1
         )
-        strangers.update(
-            {(k, batch.strangers[code]): count for (k, code), count in zip(cells.T.tolist(), counts.tolist())}
+        unknown_classes.update(
+            {(k, batch.unknown[code]): count for (k, code), count in zip(cells.T.tolist(), counts.tolist())}
         )
         wrong = predicted != label
         outcome = ~wrong * 4 + (label == largest) * 2 + (label == suggested)
@@ -115,7 +115,7 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -
         easiest = top(np.hstack([easiest, [row[easy], -hardness[easy]]]), _LISTED_ERRORS)
         surest = top(np.hstack([surest, [row[avoidable], confidence[avoidable]]]), _LISTED_ERRORS)
     packed = sparse.csr_array(by_class.reshape(-1, classes))
-    return _Tally(packed, strangers, outcomes.reshape(-1, 2, 2, 2), easy_errors, easiest, surest)
+    return _Tally(packed, unknown_classes, outcomes.reshape(-1, 2, 2, 2), easy_errors, easiest, surest)
 
 
 def _stored_scores(stored: StoredRun, rules: Sequence[Rule], chunk: int) -> list[np.ndarray]:
@@ -138,10 +138,10 @@ def _stored_scores(stored: StoredRun, rules: Sequence[Rule], chunk: int) -> list
 def _by_class(tallies: list[_Tally], classes: int) -> np.ndarray:
     """(3, regions + 1, classes), with a further class for each that only the predictions have."""
     known = sum(tally.by_class for tally in tallies[1:]) + tallies[0].by_class
-    strangers = sum((tally.strangers for tally in tallies), Counter[tuple[int, Any]]())
-    codes = {label: classes + k for k, label in enumerate(sorted({label for _, label in strangers}, key=repr))}
+    unknown_classes = sum((tally.unknown_classes for tally in tallies), Counter[tuple[int, Any]]())
+    codes = {label: classes + k for k, label in enumerate(sorted({label for _, label in unknown_classes}, key=repr))}
     by_class = np.pad(known.toarray().reshape(3, -1, classes).astype(float), [(0, 0), (0, 0), (0, len(codes))])
-    for (region, label), count in strangers.items():
+    for (region, label), count in unknown_classes.items():
         by_class[1, region, codes[label]] += count
     return by_class
 

@@ -30,8 +30,8 @@ class Batch(NamedTuple):
     chunk: int
     within: slice
     codes: np.ndarray
-    """Positions in the table's classes and then in `strangers`, and NO_LABEL where there is no prediction."""
-    strangers: list[Any]
+    """Positions in the table's classes and then in `unknown`, and NO_LABEL where there is no prediction."""
+    unknown: list[Any]
     """The predicted classes that the table lacks, as far as this task has met them."""
 
 
@@ -43,7 +43,7 @@ class _Column(NamedTuple):
 def over_predictions(
     executor: Executor, stored: StoredRun, y_pred: Any, function: Callable[[Iterator[Batch]], T]
 ) -> list[T]:
-    """function(batches) in a task for each run of predictions. A first pass finds the row at which each run begins."""
+    """function(batches) in tasks that each take some predictions. A first pass finds each task's first row."""
     rows, source = stored.table.rows, open_source(y_pred, Reading(header=False))
     may_have_header = source.untyped and not source.named
     sizes = None if may_have_header and source.names[1:] else _sizes(executor, stored, source, y_pred)
@@ -54,7 +54,10 @@ def over_predictions(
     if sum(sizes) != rows:
         raise InputError(f"There are {sum(sizes):,} predictions for {rows:,} rows. Give one for each row, in order.")
     spans = [range(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes))]
-    jobs = [(_apply, function, stored, _column(source), span, *own) for span, own in zip(spans, _runs(stored, source))]
+    jobs = [
+        (_apply, function, stored, _column(source), span, *parts)
+        for span, parts in zip(spans, _parts_by_task(stored, source))
+    ]
     outcomes = executor.run("evaluate", jobs)
     for outcome in outcomes:
         if isinstance(outcome, InputError):
@@ -70,7 +73,7 @@ def _column(source: Source) -> _Column:
     return _Column(chosen[0], source.untyped)
 
 
-def _runs(stored: StoredRun, source: Source) -> list[Sequence[Any]]:
+def _parts_by_task(stored: StoredRun, source: Source) -> list[Sequence[Any]]:
     """The parts of each task. A Dask part is in memory as a whole, and so has a task to itself."""
     if not source.parts or isinstance(source.parts[0], Delayed):
         return [[part] for part in source.parts]
@@ -81,7 +84,7 @@ def _sizes(executor: Executor, stored: StoredRun, source: Source, y_pred: Any) -
     column = _column(source)
     if isinstance(y_pred, da.Array) and source.rows is not None:
         return list(y_pred.chunks[0])
-    return executor.run("evaluate.count", [(_count, column, *parts) for parts in _runs(stored, source)])
+    return executor.run("evaluate.count", [(_count, column, *parts) for parts in _parts_by_task(stored, source)])
 
 
 def _count(column: _Column, *parts: Part) -> int:
@@ -105,12 +108,12 @@ def _batches(table: Table, column: _Column, rows: range, parts: Sequence[Part]) 
         codes = _codes(batch[column.name].combine_chunks(), column.untyped, table, known)
         if row + len(codes) > rows.stop:
             raise changed
-        strangers = list(known)[len(table.classes) :]
+        unknown = list(known)[len(table.classes) :]
         while len(codes):
             chunk, start = divmod(row, table.chunk_rows)
-            own, codes = np.split(codes, [table.chunk_rows - start])
-            yield Batch(chunk, slice(start, start + len(own)), own, strangers)
-            row += len(own)
+            in_chunk, codes = np.split(codes, [table.chunk_rows - start])
+            yield Batch(chunk, slice(start, start + len(in_chunk)), in_chunk, unknown)
+            row += len(in_chunk)
     if row != rows.stop:
         raise changed
 

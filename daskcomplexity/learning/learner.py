@@ -17,26 +17,13 @@ from .columns import Columns
 from .folds import FOLDS, fold_keys, fold_of, read_groups
 from .kinds import KINDS, Model
 from .packing import flatten, put_packed, read_packed, unflatten
+from .predictions import LIKELIEST, Probabilities
 from .report import GROUP, LearnerReport
 from .views import Views
 from .votes import Votes, listed
 
-LIKELIEST = 8
 _PREDICT = "learning.predict"
 _MOST_BATCH_ROWS, _MOST_BATCH_CELLS = 4096, 2**20
-
-
-class Probabilities(NamedTuple):
-    """Classes are positions in the table's classes. k is their number in the learner's table, and at most LIKELIEST."""
-
-    classes: np.ndarray
-    """(rows, k) int32, likeliest first. Where a fold knows fewer classes, the others are −1."""
-    p: np.ndarray
-    """(rows, k) float32, and 0 for class −1. With more classes than k, they sum to less than 1."""
-    own: np.ndarray
-    """(rows,) float32: p of the row's label. NaN without one, or where the training folds lack its class."""
-    purity: np.ndarray
-    """(rows,) float32: Σ p² over all classes."""
 
 
 class Classes(NamedTuple):
@@ -81,13 +68,13 @@ class FoldLearner:
     def predict(self, rows: Rows, blend: Blend) -> Probabilities:
         candidates, labels = self.candidates(rows), self.classes.number(rows.label)
         p = (blend if self.models else no_blend(1)).p(candidates)
-        own = candidates.place_of(labels), np.arange(len(labels))
-        # A class that no learner lists has its share of what is left.
-        own_p = p[own] * self.classes.shares[labels] / np.where(labels < 0, np.nan, candidates.prior[own])
+        at_label = candidates.place_of(labels), np.arange(len(labels))
+        # Classes that no learner lists divide the last place's probability in proportion to their shares.
+        label_p = p[at_label] * self.classes.shares[labels] / np.where(labels < 0, np.nan, candidates.prior[at_label])
         purity = total(p**2 / np.maximum(candidates.even * len(self.classes.known), 1))
         order = np.argsort(-p[:-1].T, axis=1, kind="stable")[:, :LIKELIEST]
         classes = np.append(self.classes.known, -1)[np.take_along_axis(candidates.classes.T, order, axis=1)]
-        return Probabilities(classes, np.take_along_axis(p.T, order, axis=1), own_p, purity)
+        return Probabilities(classes, np.take_along_axis(p.T, order, axis=1), label_p, purity)
 
 
 @dataclass(frozen=True)
@@ -109,13 +96,13 @@ class Learner:
         )
         folds = fold_of(fold_keys(rows, groups, self.seed, self.report.used_copies))
         for number, fold in enumerate(self.folds):
-            own = np.flatnonzero(folds == number)
+            in_fold = np.flatnonzero(folds == number)
             if not len(fold.classes.known):
                 # All labelled rows fell in this fold, so nothing is known.
-                found.classes[own], found.p[own] = np.arange(shape[1]), 1 / self.classes
+                found.classes[in_fold], found.p[in_fold] = np.arange(shape[1]), 1 / self.classes
                 continue
-            for batch in batches(own, width):
-                classes, p, found.own[batch], found.purity[batch] = fold.predict(rows.take(batch), self.blend)
+            for batch in batches(in_fold, width):
+                classes, p, found.label_p[batch], found.purity[batch] = fold.predict(rows.take(batch), self.blend)
                 found.classes[batch, : p.shape[1]], found.p[batch, : p.shape[1]] = classes, p
         return found
 
@@ -139,7 +126,7 @@ def save_learner(store: Store, learner: Learner) -> None:
 
 @lru_cache(maxsize=1)
 def load_learner(store: Store) -> Learner:
-    """`store` is where it was fitted, which is `run.reference`."""
+    """`store` is the one in which it was fitted."""
     attributes = store.attributes(GROUP)
     arrays, folds = read_packed(store, GROUP, attributes["index"]), []
     for number in range(FOLDS):

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from daskcomplexity.learning import blend, boosting, evidence, forest, histograms, linear, neighbours, trees
 from daskcomplexity.learning.folds import class_rates
-from daskcomplexity.learning.learner import Probabilities
+from daskcomplexity.learning.predictions import Probabilities
 from daskcomplexity.learning.votes import Training, Votes
 from daskcomplexity.measures.model import tallies
 from daskcomplexity.storage.hashes import row_hashes
@@ -155,9 +155,7 @@ def test_auc_from_merged_counts_is_scikit_learns(classes):
     order, shares = np.argsort(-p), np.bincount(labels) / 3000
     found = Probabilities(order, np.take_along_axis(p, order, 1), p[np.arange(3000), labels], p[:, 0])
     halves = (slice(0, 1000), slice(1000, None))
-    parts = [
-        tallies.tally(Probabilities(*(own[half] for own in found)), labels[half], shares, classes) for half in halves
-    ]
+    parts = [tallies.tally(found.take(half), labels[half], shares, classes) for half in halves]
     auc = tallies.auc(tallies.merge(*parts)["curves"])
     assert auc.value == pytest.approx(
         roc_auc_score(labels, p.squeeze() if classes > 2 else p[:, 1], multi_class="ovr"), abs=1e-4

@@ -88,7 +88,7 @@ def _roughly(count: float) -> str:
 def _suggestions(frame: pd.DataFrame) -> dict[str, list[Cell]]:
     return {
         "Suggested": [value_cell(label) for label in ours(frame, "suggested", "model")],
-        "Confidence": [share_cell(min(own, 0.9999)) for own in ours(frame, "confidence", "model")],
+        "Confidence": [share_cell(min(confidence, 0.9999)) for confidence in ours(frame, "confidence", "model")],
     }
 
 
@@ -104,9 +104,9 @@ def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
 def _lookalike_cells(facts: Facts, frame: pd.DataFrame, near: pd.DataFrame) -> Iterator[Cell]:
     ids = id_columns(facts.stored.table)
     for row, label, suggested in zip(frame["row"], frame["label"], ours(frame, "suggested", "model")):
-        own = near[ours(near, "query", "lookalikes").to_numpy() == row]
-        backing, same = (int((own["label"] == which).sum()) for which in (suggested, label))
-        counts = {"as suggested": backing, "as given": same, "other": len(own) - backing - same}
+        similar = near[ours(near, "query", "lookalikes").to_numpy() == row]
+        backing, same = (int((similar["label"] == which).sum()) for which in (suggested, label))
+        counts = {"as suggested": backing, "as given": same, "other": len(similar) - backing - same}
         text = ", ".join(f"{count}\N{NO-BREAK SPACE}{which}" for which, count in counts.items() if count)
-        nearest = f" Nearest: “{short(str(own[ids[0]].iloc[0]), 80)}”" if ids and len(own) else ""
-        yield Cell(text, aside=f"Rows {', '.join(map(str, own['row']))}.{nearest}" if len(own) else "none")
+        nearest = f" Nearest: “{short(str(similar[ids[0]].iloc[0]), 80)}”" if ids and len(similar) else ""
+        yield Cell(text, aside=f"Rows {', '.join(map(str, similar['row']))}.{nearest}" if len(similar) else "none")

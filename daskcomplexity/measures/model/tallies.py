@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine.reduction import Arrays
-from ...learning.learner import Probabilities
+from ...learning.predictions import Probabilities
 from ...storage.table import NO_LABEL
 
 MOST_PAIRS = 100_000
@@ -23,10 +23,10 @@ class Estimate(NamedTuple):
 def tally(found: Probabilities, labels: np.ndarray, shares: np.ndarray, classes: int) -> Arrays:
     """`shares` are those of the learner's classes. Under `score`, the table's `classes` may be more."""
     labelled = labels != NO_LABEL
-    found, labels = Probabilities(*(values[labelled] for values in found)), labels[labelled].astype(np.int64)
+    found, labels = found.take(labelled), labels[labelled].astype(np.int64)
     right = found.classes[:, 0] == labels
     pairs, pair_rows = np.unique((labels * classes + found.classes[:, 0])[~right], return_counts=True)
-    known = ~np.isnan(found.own)
+    known = ~np.isnan(found.label_p)
     return {
         "right": np.bincount(labels[right], minlength=classes),
         "unjudged": np.array(np.count_nonzero(~known)),
@@ -76,20 +76,20 @@ def auc(curves: np.ndarray) -> Estimate:
 
 
 def _score_counts(classes: np.ndarray, p: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(curves, 2, bins): how the rows of other classes, and a class's own, spread over its log odds.
+    """(curves, 2, bins): histograms of a class's log odds ratio, among its negative and its positive rows.
 
     A class that is not among a row's likeliest is in the lowest bin. Beyond _MOST_CURVES, classes share curves.
     """
     count = min(len(shares), _MOST_CURVES)
     rows, places = np.nonzero(classes >= 0)
     named, odds = classes[rows, places], p[rows, places].clip(1e-9, 1 - 1e-7).astype(np.float64)
-    lift = np.log(odds / (1 - odds) * ((1 - shares) / shares)[named])
-    position = np.arcsinh(lift / _FINEST) / np.arcsinh(_WIDEST / _FINEST)
+    log_ratio = np.log(odds / (1 - odds) * ((1 - shares) / shares)[named])
+    position = np.arcsinh(log_ratio / _FINEST) / np.arcsinh(_WIDEST / _FINEST)
     bins = ((position + 1) * _BINS / 2).astype(np.int64).clip(1, _BINS - 1)
     cells = (named % count * 2 + (named == labels[rows])) * _BINS + bins
     curves = np.bincount(cells, minlength=count * 2 * _BINS).reshape(count, 2, _BINS)
-    own = np.bincount(labels % count, minlength=count)
-    others = len(labels) * np.bincount(np.arange(len(shares)) % count) - own
-    curves[:, :, 0] = np.column_stack([others, own]) - curves.sum(axis=2)
+    positives = np.bincount(labels % count, minlength=count)
+    negatives = len(labels) * np.bincount(np.arange(len(shares)) % count) - positives
+    curves[:, :, 0] = np.column_stack([negatives, positives]) - curves.sum(axis=2)
     # Two classes have one curve between them.
     return curves[1:] if count == 2 else curves

@@ -75,8 +75,8 @@ def _agreement(run: Run, chunk: int, labels: np.ndarray) -> np.ndarray:
     shares = stored.rows_of(labels) / stored.labelled
     if not isinstance(load_geometry(run.store, SEARCH.name).space, LearnedSpace):
         return shares
-    own = read_probabilities(run.store, chunk).own
-    return np.where(np.isnan(own), shares, own)
+    label_p = read_probabilities(run.store, chunk).label_p
+    return np.where(np.isnan(label_p), shares, label_p)
 
 
 def _scores(
