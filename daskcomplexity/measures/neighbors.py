@@ -13,9 +13,9 @@ from ..engine.shuffle import Parcel, Route, Sent, arrivals, deliver, send
 from ..engine.step import Task
 from ..errors import Notice
 from ..search.calibration import Calibration, calibrate, inherit
-from ..search.count import Cost, CountedSlice, Counting, Counts, Ordered, block_counts, start_counting
+from ..search.count import Cost, CountedSlice, Counting, Counts, OrderedBlock, block_counts, start_counting
 from ..search.geometry import Search, load_geometry
-from ..search.index import build_index
+from ..search.index import Index, build_index, index_against_stored
 from ..spaces.loading import load_space
 from ..spaces.space import Fitted
 from ..storage.store import Store
@@ -36,28 +36,43 @@ class Neighbors(NamedTuple):
 
 @dataclass(frozen=True)
 class CountsIn:
-    """The need for a search's counts."""
+    """The need for each row's counts among the other rows of its table."""
 
     search: Search
 
     def __call__(self, executor: Executor, run: Run) -> Neighbors:
-        search, name, fitted = self.search, self.search.name, None
+        if run.scoring:
+            return CountsAgainstStored(self.search)(executor, run)
+        search, name = self.search, self.search.name
         with executor.stage("spaces", f"{name} space"):
-            if run.scoring:
-                calibration = inherit(executor, run, search)
-            else:
-                fitted = executor.once(
-                    run.store, f"spaces.{name}", lambda: search.fit_space(executor, run, name), Fitted
-                )
-        if not run.scoring:
-            with executor.stage("radii", f"{name} space"):
-                calibration = calibrate(executor, run, search, load_space(run.store, name))
+            fitted = executor.once(run.store, f"spaces.{name}", lambda: search.fit_space(executor, run, name), Fitted)
+        with executor.stage("radii", f"{name} space"):
+            calibration = calibrate(executor, run, search, load_space(run.store, name))
         with executor.stage("index", f"{name} space"):
             index = build_index(executor, run, name)
-        pairs = sum(calibration.pairs[: len(load_geometry(run.store, name).rates)])
-        columns, rows = load_geometry(run.store, name).space.columns, load_table(run.store).labelled
-        executor.tracker.expect({f"count.{name}": 1e-9 * rows * pairs * (columns + 10) / 15})
-        return Neighbors(search, fitted, calibration, start_counting(executor, run, search, index, pairs))
+        return Neighbors(search, fitted, calibration, _start(executor, run, search, calibration, index))
+
+
+@dataclass(frozen=True)
+class CountsAgainstStored:
+    """The need for each new row's counts among the stored rows, in the stored run's space."""
+
+    search: Search
+
+    def __call__(self, executor: Executor, run: Run) -> Neighbors:
+        search, name = self.search, self.search.name
+        with executor.stage("spaces", f"{name} space"):
+            calibration = inherit(executor, run, search)
+        with executor.stage("index", f"{name} space"):
+            index = index_against_stored(executor, run, name)
+        return Neighbors(search, None, calibration, _start(executor, run, search, calibration, index))
+
+
+def _start(executor: Executor, run: Run, search: Search, calibration: Calibration, index: Index) -> Counting:
+    geometry, rows = load_geometry(run.store, search.name), load_table(run.store).labelled
+    pairs = sum(calibration.pairs[: len(geometry.rates)])
+    executor.tracker.expect({f"count.{search.name}": 1e-9 * rows * pairs * (geometry.space.columns + 10) / 15})
+    return start_counting(executor, run, search, index, pairs)
 
 
 class Delivery(NamedTuple):
@@ -95,20 +110,26 @@ def apply_formula(
     record = np.dtype([("to", "i4"), ("row", "i4"), *fields.descr])
     route = Route(record, len(load_table(store).chunks), layout.fan_out, layout.block_rows(1, record.itemsize // 8))
     jobs = [(run, name, formula, route, *block) for block in neighbors.counting.blocks]
-    applying = executor.submit(store, f"measures.{name}", _apply, jobs, priority=-neighbors.search.reaches_all)
+    applying = executor.submit(store, f"measures.{name}", _apply, jobs, priority=neighbors.search.priority)
     with executor.stage("count", f"{name} space"):
         slices = executor.outcomes(neighbors.counting.slices)
     applied = executor.outcomes(applying)
     if route.destinations > 1:
         executor.discard(store, f"index.order.{name}", f"count.{name}")
-    executor.costs[name] = Cost(*map(sum, zip(*(own.cost for own in slices)))), neighbors.calibration.pairs
-    parcels = deliver(executor, store, route, applying.name, [own.sent for own in applied])
-    _store_shells(run, neighbors.search, sum((own.shell_totals for own in applied), np.zeros((3, 1))))
+    executor.costs[name] = Cost(*map(sum, zip(*(part.cost for part in slices)))), neighbors.calibration.pairs
+    parcels = deliver(executor, store, route, applying.name, [block.sent for block in applied])
+    _store_shells(run, neighbors.search, sum((block.shell_totals for block in applied), np.zeros((3, 1))))
     return [Delivery(route, parcel) for parcel in parcels], _describe(run, neighbors, slices, bias)
 
 
 def _apply(
-    task: Task, run: Run, name: str, formula: Formula, route: Route, block: list[Ordered], slices: list[CountedSlice]
+    task: Task,
+    run: Run,
+    name: str,
+    formula: Formula,
+    route: Route,
+    block: list[OrderedBlock],
+    slices: list[CountedSlice],
 ) -> _Applied:
     records, filled = np.zeros(block[0].rows, route.dtype), 0
     totals = np.zeros((3, load_geometry(task.store, name).shells))
@@ -153,7 +174,7 @@ def _describe(run: Run, neighbors: Neighbors, slices: list[CountedSlice], bias: 
         enough = math.ceil(max(neighbors.calibration.pairs) / 1000) * 1000
         text = (
             f"The ladder in the {name} space was cut short at {share:.2%} of the rows, so {bias}, which mri_error does "
-            f"not cover. Raise max_rung_pairs {'in the stored run' if run.scoring else f'to {enough}'}, "
+            f"not cover. Raise max_rung_pairs {f'to {enough}' if neighbors.fitted else 'in the stored run'}, "
             "or use method exact."
         )
         notices.append(Notice("short_ladder", text))

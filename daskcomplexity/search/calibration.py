@@ -65,16 +65,17 @@ def _farthest(task: Task, run: Run, name: str, chunk: int) -> float:
 
 
 def _piloted_rates(run: Run, search: Search, space: Space) -> tuple[list[float], bool]:
-    """The rungs that the pilot can hold, and whether they need a sample of their own.
+    """The rungs that the pilot can hold, and whether they need a separate sample.
 
-    Of a wide table, the common sample holds too few rows to show a trend. A narrow space can hold more.
+    The survey's sample holds all columns, so for a wide table it has too few rows to show a trend. A sample of a
+    narrow space alone can be larger.
     """
     table = load_table(run.store)
     rates = ladder.full_ladder(table.labelled, run.settings.method)
     common = [rate for rate in rates if rate <= sample_rate(table, space.columns)]
-    own = [rate for rate in rates if rate <= rate_that_fits(table, space.columns)]
-    gains = not search.reaches_all and len(own) > max(len(common), 1)
-    return (own, True) if gains or space.by_chunk else (common, False)
+    separate = [rate for rate in rates if rate <= rate_that_fits(table, space.columns)]
+    gains = not search.reaches_all and len(separate) > max(len(common), 1)
+    return (separate, True) if gains or space.by_chunk else (common, False)
 
 
 def _drawing(search: Search) -> str:

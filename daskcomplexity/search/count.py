@@ -36,7 +36,7 @@ _LEAST_WORK, _MOST_WORK = 2e8, 3e10
 _SLICES_WANTED = 128
 # Reading a reference costs as much as its products with a hundred rows, so slices that take products are longer.
 _FEWEST_ROWS, _FEWEST_FOR_PRODUCTS = 64, 2048
-_ROW = np.dtype([("row", "i4"), ("label", "i4"), ("twin", "i4")])
+_ROW = np.dtype([("row", "i4"), ("label", "i4"), ("distinct", "i4")])
 
 
 class Cost(NamedTuple):
@@ -47,12 +47,14 @@ class Cost(NamedTuple):
     seconds: float = 0
 
 
-class Ordered(NamedTuple):
+class OrderedBlock(NamedTuple):
     """A block's object: a segment for each slice of its distinct rows, and then one that lists all its rows."""
 
     task: str
     edges: list[int]
     rows: int
+    same_table: bool
+    """Whether its rows are among the references."""
 
     def read(self, store: Store, segment: int) -> bytes:
         return store.work.read_segments([(self.task, self.edges[segment], self.edges[segment + 1])])[0]
@@ -69,11 +71,11 @@ class Counting(NamedTuple):
     """The step that counts, and for each block the tasks whose outcomes `block_counts` needs."""
 
     slices: Step[CountedSlice]
-    blocks: list[tuple[Part[Ordered], Part[CountedSlice]]]
+    blocks: list[tuple[Part[OrderedBlock], Part[CountedSlice]]]
 
 
 class Counts(NamedTuple):
-    """Some rows' neighbours, estimated where they were sampled. The last three are (rows, shells) float64."""
+    """Some rows' neighbours, estimated where they were sampled. Counts and scales are (rows, shells) float64."""
 
     row: np.ndarray
     label: np.ndarray
@@ -81,6 +83,8 @@ class Counts(NamedTuple):
     rivals: np.ndarray
     scales: np.ndarray
     """How many rows each sampled one stands for."""
+    others: int
+    """The number of references, leaving out the row itself."""
 
 
 def start_counting(executor: Executor, run: Run, search: Search, index: Index, pairs_per_row: float) -> Counting:
@@ -89,39 +93,40 @@ def start_counting(executor: Executor, run: Run, search: Search, index: Index, p
     per_slice = np.clip(work.sum() / _SLICES_WANTED, _LEAST_WORK, _MOST_WORK)
     fewest = _FEWEST_FOR_PRODUCTS if products_pay(space.numeric, space.columns) else _FEWEST_ROWS
     slices = [
-        max(1, min(math.ceil(own / per_slice), parcel.rows // fewest)) for own, parcel in zip(work, index.queries)
+        max(1, min(math.ceil(block_work / per_slice), parcel.rows // fewest))
+        for block_work, parcel in zip(work, index.queries)
     ]
 
-    jobs = [(run, name, index.route, parcel, count) for parcel, count in zip(index.queries, slices)]
+    jobs = [(run, name, index.route, parcel, count, index.same_table) for parcel, count in zip(index.queries, slices)]
     ordered = executor.submit(run.store, f"index.order.{name}", _order_block, jobs)
     if load_table(run.store).chunks[1:] and index.queries:
         executor.discard(run.store, index.queries[0].step, after=[ordered, *index.pages])
     cuts = [(block, number) for block, count in enumerate(slices) for number in range(count)]
     tasks = [(run, search, index.catalogue, ordered.part([block]), number) for block, number in cuts]
-    # Nothing but the summary waits for a search that reaches all rows, while regions wait for the other.
-    counted = executor.submit(run.store, f"count.{name}", _count_slice, tasks, index.pages, -search.reaches_all)
+    counted = executor.submit(run.store, f"count.{name}", _count_slice, tasks, index.pages, search.priority)
     starts = np.cumsum([0, *slices]).tolist()
     blocks = [(ordered.part([k]), counted.part(range(starts[k], starts[k + 1]))) for k in range(len(slices))]
     return Counting(counted, blocks)
 
 
-def block_counts(run: Run, name: str, ordered: Ordered, slices: list[CountedSlice]) -> Iterator[Counts]:
+def block_counts(run: Run, name: str, ordered: OrderedBlock, slices: list[CountedSlice]) -> Iterator[Counts]:
     """The counts of a block's rows, a few rows at a time."""
     geometry, work = load_geometry(run.store, name), run.store.work
     rows = unpack(ordered.read(run.store, len(slices)), _ROW)
     record = _counts_record(geometry)
-    found = np.concatenate([unpack(work.read(own.task), record) for own in slices])
-    own_rung, others = _own_rung(run, geometry, rows["row"]), load_table(run.reference).labelled - (not run.scoring)
+    found = np.concatenate([unpack(work.read(part.task), record) for part in slices])
+    entry_rung = _entry_rung(run, geometry, rows["row"], ordered.same_table)
+    others = load_table(run.reference).labelled - int(ordered.same_table)
     for slab in slabs(len(rows), geometry.shells):
-        own = np.take(found, rows["twin"][slab])
-        counts, settled_at = np.ascontiguousarray(own["counts"]), own["settled_at"][:, : geometry.shells].copy()
-        estimates = scale_up(counts, own_rung[slab], settled_at, np.array(slices[0].rung_rows), others)
-        yield Counts(rows["row"][slab], rows["label"][slab], *estimates)
+        records = np.take(found, rows["distinct"][slab])
+        counts, settled_at = np.ascontiguousarray(records["counts"]), records["settled_at"][:, : geometry.shells].copy()
+        estimates = scale_up(counts, entry_rung[slab], settled_at, np.array(slices[0].rung_rows), others)
+        yield Counts(rows["row"][slab], rows["label"][slab], *estimates, others)
 
 
-def _own_rung(run: Run, geometry: Geometry, row: np.ndarray) -> np.ndarray:
-    """The rung from which each row is among its own references. A scored row never is."""
-    if run.scoring:
+def _entry_rung(run: Run, geometry: Geometry, row: np.ndarray, same_table: bool) -> np.ndarray:
+    """The first rung that holds each row. Rows of another table are in none."""
+    if not same_table:
         return np.full(len(row), len(geometry.rates), np.int32)
     return ladder.rung_of(ranks.rank(row, run.settings.random_state), geometry.rates)
 
@@ -131,20 +136,22 @@ def _counts_record(geometry: Geometry) -> np.dtype:
     return np.dtype([("counts", "u4", (2, geometry.shells)), ("settled_at", "u1", (whole_words,))])
 
 
-def _order_block(task: Task, run: Run, name: str, route: Route, parcel: Parcel, slices: int) -> Ordered:
+def _order_block(
+    task: Task, run: Run, name: str, route: Route, parcel: Parcel, slices: int, same_table: bool
+) -> OrderedBlock:
     geometry, queries = load_geometry(run.store, name), receive(task.store, route, parcel)
-    distinct, twin = _distinct(queries, _own_rung(run, geometry, queries["row"]), geometry)
+    distinct, places = _distinct(queries, _entry_rung(run, geometry, queries["row"], same_table), geometry)
     rows = np.empty(len(queries), _ROW)
-    rows["row"], rows["label"], rows["twin"] = queries["row"], queries["label"], twin
+    rows["row"], rows["label"], rows["distinct"] = queries["row"], queries["label"], places
     tiles = -(-len(distinct) // LANES)
     parts = np.split(distinct, [tiles * number // slices * LANES for number in range(1, slices)])
     sizes = task.store.work.write(task.name, [*(pack(np.take(queries, part)) for part in parts), pack(rows)])
-    return Ordered(task.name, np.cumsum([0, *sizes]).tolist(), len(rows))
+    return OrderedBlock(task.name, np.cumsum([0, *sizes]).tolist(), len(rows), same_table)
 
 
-def _distinct(queries: np.ndarray, own_rung: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(queries: np.ndarray, entry_rung: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     """One of each set of rows that must get the same counts, in kd order, and each row's place among those."""
-    keys = np.column_stack([queries["point"].view(np.int32), queries["label"], own_rung.astype(np.int32)])
+    keys = np.column_stack([queries["point"].view(np.int32), queries["label"], entry_rung.astype(np.int32)])
     # Sorting by a hash brings equal rows together. Where two hashes collide, a row may just be counted twice.
     factors = np.random.default_rng(0).integers(2**63, size=keys.shape[1]) | 1
     positions = 2 ** len(keys).bit_length() - 1
@@ -152,18 +159,19 @@ def _distinct(queries: np.ndarray, own_rung: np.ndarray, geometry: Geometry) -> 
     keys = keys.take(ranked, axis=0)
     starts = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
     order = kd_order(queries["point"][ranked[starts]], *geometry.metric, LANES)
-    twin = np.empty(len(queries), np.intp)
-    twin[ranked] = np.argsort(order)[np.cumsum(starts) - 1]
-    return ranked[starts][order], twin
+    places = np.empty(len(queries), np.intp)
+    places[ranked] = np.argsort(order)[np.cumsum(starts) - 1]
+    return ranked[starts][order], places
 
 
 def _count_slice(
-    task: Task, run: Run, search: Search, catalogue: Catalogue, block: list[Ordered], number: int
+    task: Task, run: Run, search: Search, catalogue: Catalogue, block: list[OrderedBlock], number: int
 ) -> CountedSlice:
     began = time.perf_counter()
     geometry, references = load_geometry(run.store, search.name), load_references(catalogue)
     queries = unpack(block[0].read(task.store, number), Index.record(geometry))
-    counts, settled_at, cost = _climb(run, search, geometry, references, queries)
+    entry_rung = _entry_rung(run, geometry, queries["row"], block[0].same_table)
+    counts, settled_at, cost = _climb(run, search, geometry, references, queries, entry_rung)
     found = np.zeros(len(queries), _counts_record(geometry))
     found["counts"], found["settled_at"][:, : geometry.shells] = counts[:, :, : geometry.shells], settled_at
     task.store.work.write(task.name, [pack(found)])
@@ -172,11 +180,11 @@ def _count_slice(
 
 
 def _climb(
-    run: Run, search: Search, geometry: Geometry, references: References, queries: np.ndarray
+    run: Run, search: Search, geometry: Geometry, references: References, queries: np.ndarray, entry_rung: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Cost]:
     """Sampled counts per shell, and the rung at which each shell was settled. Unsettled ones end at the last."""
     points, labels = queries["point"].copy(), queries["label"].copy()
-    own_rung, shells = _own_rung(run, geometry, queries["row"]), geometry.shells
+    shells = geometry.shells
     reach, counts = np.full(len(points), shells, np.int32), empty_counts(len(points), shells)
     settled_at = np.full((len(points), shells), len(references.rungs) - 1, np.uint8)
     traffic: list[int] = []
@@ -202,5 +210,5 @@ def _climb(
             else:
                 pairs += count_directly(unsettled, leaves, tree, *geometry.metric, counts)
             in_kernel += time.perf_counter() - start
-        settle(counts, own_rung, number, run.settings.min_neighbors, reach, settled_at)
+        settle(counts, entry_rung, number, run.settings.min_neighbors, reach, settled_at)
     return counts, settled_at, Cost(pairs, sum(traffic), in_kernel, time.perf_counter() - began - in_kernel)

@@ -39,11 +39,11 @@ class Best(NamedTuple):
 
 
 class Seeker(NamedTuple):
-    """What is sought: the `k` nearest by a distance. `own_rows` says that queries are among the rows searched."""
+    """What is sought: the `k` nearest by a distance. `same_table` says that queries are among the rows searched."""
 
     distance: Distance
     k: int
-    own_rows: bool
+    same_table: bool
 
     def points(self, store: Store, chunk: int, labelled: bool = False) -> Points:
         rows = read_rows(store, chunk)
@@ -82,25 +82,27 @@ class Comparison:
         self.seeker, self.queries, self.best, self.pairs = seeker, queries, Best.empty(len(queries.row), seeker.k), 0
         # Tiles are made once: a Dask worker hands freed memory back, and fresh memory costs as much as the product.
         width = len(seeker.distance.mean) + 1
-        self._own, self._others = (np.empty((min(rows, _TILE_VALUES // width), width), np.float32) for rows in _TILE)
-        self._products = np.empty(len(self._own) * len(self._others), np.float32)
+        self._query_tile, self._page_tile = (
+            np.empty((min(rows, _TILE_VALUES // width), width), np.float32) for rows in _TILE
+        )
+        self._products = np.empty(len(self._query_tile) * len(self._page_tile), np.float32)
 
     def meet(self, which: np.ndarray, page: Points) -> None:
         """Compare the chosen queries with a page's rows."""
         seeker, queries = self.seeker, self.queries
-        options = seeker.distance.weights(page.numeric.shape[1]), seeker.distance.cosine, seeker.own_rows, self.best
+        options = seeker.distance.weights(page.numeric.shape[1]), seeker.distance.cosine, seeker.same_table, self.best
         self.pairs += len(which) * len(page.row)
-        for start in range(0, len(page.row), len(self._others)):
-            tile = page.take(slice(start, start + len(self._others)))
-            # Coordinates around one of the tile's own rows lose the least to cancellation.
-            origin, scratch, others = origin_at(tile), scratch_for(tile, seeker.k), self._others[: len(tile.row)]
+        for start in range(0, len(page.row), len(self._page_tile)):
+            tile = page.take(slice(start, start + len(self._page_tile)))
+            # Coordinates around one of the tile's rows lose the least to cancellation.
+            origin, scratch, others = origin_at(tile), scratch_for(tile, seeker.k), self._page_tile[: len(tile.row)]
             other_lengths = seeker.centre(tile, np.arange(len(others)), origin, others)
-            for first in range(0, len(which), len(self._own)):
-                chosen = which[first : first + len(self._own)]
-                own, products = self._own[: len(chosen)], self._products[: len(chosen) * len(others)]
-                lengths = seeker.centre(queries, chosen, origin, own)
+            for first in range(0, len(which), len(self._query_tile)):
+                chosen = which[first : first + len(self._query_tile)]
+                centred, products = self._query_tile[: len(chosen)], self._products[: len(chosen) * len(others)]
+                lengths = seeker.centre(queries, chosen, origin, centred)
                 with np.errstate(all="ignore"):
-                    products = np.matmul(own, others.T, out=products.reshape(len(own), -1))
+                    products = np.matmul(centred, others.T, out=products.reshape(len(centred), -1))
                 keep_closest(products, lengths, other_lengths, queries, chosen, tile, *options, scratch)
 
 
@@ -120,8 +122,10 @@ def search_exactly(executor: Executor, run: Run, seeker: Seeker) -> list[Parts]:
     """Compare each of the run's chunks with every labelled row of the reference."""
     chunks = load_table(run.store).chunks
     parts = groups(len(load_table(run.reference).chunks), max(1, _TASKS // len(chunks)))
-    executor.step(run.store, "nearest.exact", _search, [(run, seeker, own, part) for own in chunks for part in parts])
-    return [Parts([f"nearest.exact/{own * len(parts) + part}" for part in range(len(parts))]) for own in chunks]
+    executor.step(
+        run.store, "nearest.exact", _search, [(run, seeker, chunk, part) for chunk in chunks for part in parts]
+    )
+    return [Parts([f"nearest.exact/{chunk * len(parts) + part}" for part in range(len(parts))]) for chunk in chunks]
 
 
 def _search(task: Task, run: Run, seeker: Seeker, chunk: int, others: range) -> None:

@@ -19,10 +19,11 @@ from ..storage.table import Rows
 # A distance this far above an edge (relative) counts as on it, so that grid data lands where exact arithmetic puts it.
 EDGE_TOLERANCE = 1e-5
 _FARTHEST = 1e15
+_BACKGROUND = -1
 
 
 class Shells(NamedTuple):
-    """So many shells, each `step` wide."""
+    """The width of a shell, the number of shells, and any warnings about them."""
 
     step: float
     number: int
@@ -40,6 +41,11 @@ class Search:
     """Is given the (rows, coordinates) of a sample."""
     reaches_all: bool
     """Whether the shells go on to the farthest row, or end near each row."""
+
+    @property
+    def priority(self) -> int:
+        """Only the summary waits for shells that reach all rows, while regions wait for the other search."""
+        return _BACKGROUND if self.reaches_all else 0
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class Geometry:
         return self.space.numeric, min(self.per_unit**2, _FARTHEST)
 
     def in_shells(self, coordinates: np.ndarray) -> np.ndarray:
-        """From an origin among the rows, where float32 is finest."""
+        """Coordinates in shell widths, from an origin among the rows, where float32 is most precise."""
         return np.clip((coordinates - self.origin) * self.per_unit, -_FARTHEST, _FARTHEST).astype(np.float32)
 
     def points(self, run: Run, store: Store, rows: Rows) -> np.ndarray:

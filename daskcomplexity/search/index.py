@@ -29,6 +29,8 @@ class Index(NamedTuple):
     queries: list[Parcel]
     catalogue: Catalogue
     pages: list[Step[int]]
+    same_table: bool
+    """Whether the queries are the references."""
 
     @staticmethod
     def record(geometry: Geometry) -> np.dtype:
@@ -53,12 +55,17 @@ class _Move(NamedTuple):
 
 
 def build_index(executor: Executor, run: Run, name: str) -> Index:
-    if not run.scoring:
-        return _move(executor, run, run.store, name, queries=True, references=True)
+    """The run's rows, as both queries and references."""
+    return _move(executor, run, run.store, name, queries=True, references=True)
+
+
+def index_against_stored(executor: Executor, run: Run, name: str) -> Index:
+    """The run's rows as queries. The references are the stored run's, which are paged again if it has not kept them."""
     catalogue = Catalogue.kept_in(run.reference, name)
     pages: list[Step[int]] = []
     if catalogue is None:
-        *_, catalogue, pages = _move(executor, run, run.reference, name, queries=False, references=True)
+        stored = _move(executor, run, run.reference, name, queries=False, references=True)
+        catalogue, pages = stored.catalogue, stored.pages
     new = _move(executor, run, run.store, name, queries=True, references=False)
     return new._replace(catalogue=catalogue, pages=pages)
 
@@ -69,9 +76,8 @@ def _move(executor: Executor, run: Run, source: Store, name: str, queries: bool,
     depth, block_rows = run.layout.depth(table.labelled, *shape), run.layout.block_rows(*shape)
     # A coarse rung fits one block, which every task needs and each worker keeps.
     shares = np.diff([0.0, *(geometry.rates if references else [])])
-    move = _Move(
-        name, source, depth, 2**depth * queries, [halvings(table.labelled * own, block_rows) for own in shares]
-    )
+    rung_depths = [halvings(table.labelled * share, block_rows) for share in shares]
+    move = _Move(name, source, depth, 2**depth if queries else 0, rung_depths)
     route = Route(Index.record(geometry), int(move.rung_starts[-1]), run.layout.fan_out, block_rows)
 
     splits = []
@@ -88,7 +94,8 @@ def _move(executor: Executor, run: Run, source: Store, name: str, queries: bool,
         blocks = executor.submit(store, catalogue.blocks_step, _page, loads)
         listing = move.rung_starts - move.query_blocks, run.layout.page_rows(shape[0]), blocks.part(range(len(loads)))
         pages = [executor.submit(store, catalogue.step, write_catalogue, [listing])]
-    return Index(route, [parcel for parcel in parcels[: move.query_blocks] if parcel.rows], catalogue, pages)
+    query_blocks = [parcel for parcel in parcels[: move.query_blocks] if parcel.rows]
+    return Index(route, query_blocks, catalogue, pages, same_table=queries and references)
 
 
 def _draw(run: Run, move: _Move, chunk: int) -> Iterator[Arrays]:
@@ -116,7 +123,7 @@ def _scatter(task: Task, run: Run, move: _Move, route: Route, chunk: int) -> Sen
     as_query = np.arange(len(block) if move.query_blocks else 0)
     as_reference = np.flatnonzero(rung < len(move.rung_depths))
     rung = rung[as_reference]
-    # Blocks are numbered along the tree, so a shift gives the block at a rung's own depth.
+    # Blocks are numbered along the tree, so a shift gives the block at the rung's depth.
     within = block[as_reference] >> (move.depth - np.array(move.rung_depths, np.int64)[rung])
     records = np.take(records, np.concatenate([as_query, as_reference]))
     records["to"] = np.concatenate([block[as_query], move.rung_starts[rung] + within])

@@ -87,7 +87,7 @@ def write_catalogue(task: Task, rung_starts: np.ndarray, page_rows: int, blocks:
 
 
 class References:
-    """A worker's view of a catalogue, holding the broadcast blocks once it has loaded them."""
+    """A worker's view of a catalogue, which keeps the small rungs once it has loaded them."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         arrays = catalogue.store.work.read_arrays(f"{catalogue.step}/0")
@@ -95,7 +95,7 @@ class References:
         self._columns, page_rows = arrays["boxes"].shape[2], int(arrays["page_rows"])
         self._page_shape = page_rows // LANES, self._columns + 1, LANES
         self._page_bytes = 4 * page_rows * (self._columns + 1) + CHECKSUM_BYTES
-        self._broadcast: dict[tuple[int, bool], list[Batch]] = {}
+        self._cached: dict[tuple[int, bool], list[Batch]] = {}
         starts, rows = arrays["rung_starts"].tolist(), arrays["rows"]
         self.rungs = [
             Rung(
@@ -116,9 +116,9 @@ class References:
         if blocks > 1 and (blocks > _KEPT_BLOCKS or rung.pages.sum() * self._page_bytes > _KEPT_BYTES):
             yield from _with_trees(self._load(rung, near, traffic), near)
             return
-        if key not in self._broadcast:
-            self._broadcast[key] = list(_with_trees(self._load(rung, None, traffic), near))
-        yield from self._broadcast[key]
+        if key not in self._cached:
+            self._cached[key] = list(_with_trees(self._load(rung, None, traffic), near))
+        yield from self._cached[key]
 
     def _load(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[np.ndarray]:
         blocks = np.flatnonzero((rung.pages > 0) & (near(rung.tree)[: len(rung.pages)] if near else True))
@@ -135,8 +135,8 @@ class References:
                 traffic.append(boxes.nbytes)
                 reached = near(box_tree(boxes.reshape(-1, 2, self._columns)))[: len(reached)]
             flags = np.split(reached, np.cumsum(rung.pages[group])[:-1])
-            for (task, _, head), own in zip(heads, flags):
-                wanted += [(task, head + page * self._page_bytes) for page in np.flatnonzero(own).tolist()]
+            for (task, _, head), in_reach in zip(heads, flags):
+                wanted += [(task, head + page * self._page_bytes) for page in np.flatnonzero(in_reach).tolist()]
             while len(wanted) >= capacity:
                 yield self._read(wanted[:capacity], traffic)
                 del wanted[:capacity]
@@ -151,10 +151,12 @@ class References:
         spans: list[tuple[str, int, int]] = []
         places = []
         for task, start in pages:
-            joins = spans and spans[-1][0] == task and start - spans[-1][2] <= gap
-            spans.append((task, spans.pop()[1] if joins else start, start + self._page_bytes))
+            if spans and spans[-1][0] == task and start - spans[-1][2] <= gap:
+                spans[-1] = task, spans[-1][1], start + self._page_bytes
+            else:
+                spans.append((task, start, start + self._page_bytes))
             places.append((len(spans) - 1, start - spans[-1][1]))
-        stored = [np.frombuffer(own, np.uint8) for own in self._work.read_raw(spans)]
+        stored = [np.frombuffer(span, np.uint8) for span in self._work.read_raw(spans)]
         traffic.append(sum(map(len, stored)))
         leaves = aligned((len(pages), *self._page_shape), np.float32)
         for page, (span, start) in zip(leaves.reshape(len(pages), -1).view(np.uint8), places):

@@ -54,15 +54,19 @@ class Blocks(NamedTuple):
 
 def sort_into_blocks(executor: Executor, run: Run, seeker: Seeker, source: Store, cells: int) -> Blocks:
     store, table, blocks = run.store, load_table(source), Blocks(run.store, source)
-    record, runs = _record(table), groups(len(table.chunks))
+    record, chunk_groups = _record(table), groups(len(table.chunks))
     # A searching task holds a block's rows, their nearest, and a bit for each row and cell.
     fitting = min(BLOCK_BYTES // 2 // (record.itemsize + 32 * seeker.k), 8 * CHUNK_BYTES // cells)
     block_rows = min(run.layout.most_rows, fitting, max(_SMALLEST_SPLIT, -(-table.rows // _FEWEST_BLOCKS)))
     route = Route(record, -(-table.rows // block_rows), run.layout.fan_out, block_rows)
 
-    assigning = executor.submit(store, blocks.step("assign"), _assign, [(run, seeker, blocks, own) for own in runs])
-    census = executor.submit(store, blocks.step("census"), _take_census, [(blocks, len(runs))], after=[assigning])
-    jobs = [(run, seeker, blocks, route, task, chunk) for task, chunks in enumerate(runs) for chunk in chunks]
+    assigning = executor.submit(
+        store, blocks.step("assign"), _assign, [(run, seeker, blocks, chunks) for chunks in chunk_groups]
+    )
+    census = executor.submit(
+        store, blocks.step("census"), _take_census, [(blocks, len(chunk_groups))], after=[assigning]
+    )
+    jobs = [(run, seeker, blocks, route, task, chunk) for task, chunks in enumerate(chunk_groups) for chunk in chunks]
     sent = executor.step(store, blocks.step("scatter"), _scatter, jobs, after=[census])
     parcels = deliver(executor, store, route, blocks.step("scatter"), sent)
     jobs_of_blocks = [(seeker, source == run.reference, route, *job) for job in enumerate(parcels)]
@@ -113,8 +117,8 @@ def _assign(task: Task, run: Run, seeker: Seeker, blocks: Blocks, chunks: range)
 
 def _take_census(task: Task, blocks: Blocks, tasks: int) -> None:
     def merged(first: dict[str, np.ndarray], second: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        own, other = (Best(*(arrays[name] for name in Best._fields)) for arrays in (first, second))
-        return {"counts": first["counts"] + second["counts"], **own.merged(other)._asdict()}
+        left, right = (Best(*(arrays[name] for name in Best._fields)) for arrays in (first, second))
+        return {"counts": first["counts"] + second["counts"], **left.merged(right)._asdict()}
 
     task.store.work.write_arrays(task.name, reduce(merged, task.store.work.read_step(blocks.step("assign"), tasks)))
 
@@ -149,5 +153,5 @@ def _write_pages(task: Task, seeker: Seeker, reference: bool, route: Route, bloc
 
 
 def _write_catalogue(task: Task, blocks: list[np.ndarray]) -> None:
-    lines = np.concatenate([own.ravel() for own in blocks]).astype(np.int64)
+    lines = np.concatenate([block.ravel() for block in blocks]).astype(np.int64)
     task.store.work.write_arrays(task.name, {"pages": lines.view(_PAGE)})

@@ -110,18 +110,17 @@ def fit_cells(executor: Executor, run: Run, seeker: Seeker) -> int:
     sketcher, labelled = Sketcher.of(run, seeker), load_table(run.reference).labelled
     cells = min(math.isqrt(labelled), labelled // (8 * seeker.k), _MOST_CELLS, CHUNK_BYTES // (4 * sketcher.width))
     sources = dict.fromkeys([run.reference, run.store])
-    jobs = [
-        (run, seeker, cells / labelled, own, part) for own in sources for part in groups(len(load_table(own).chunks))
-    ]
+    parts = [(source, chunks) for source in sources for chunks in groups(len(load_table(source).chunks))]
+    jobs = [(run, seeker, cells / labelled, *part) for part in parts]
     drawn = executor.step(run.store, _DRAW, _draw, jobs)
 
     def fit() -> int:
         small = [run.store.work.read_arrays(f"{_DRAW}/{task}-1") for task in range(len(jobs))]
-        centres = np.unique(np.concatenate([own["start"] for own in small]), axis=0)
+        centres = np.unique(np.concatenate([arrays["start"] for arrays in small]), axis=0)
         if len(centres) > 1:
             centres = np.unique(_k_means(executor, _sample_array(run.store, drawn, sketcher.width), centres), axis=0)
         centres = _chained(centres) if len(centres) else np.zeros((1, sketcher.width), np.float32)
-        pilot = join_rows([Rows(*(own[name] for name in Rows._fields)) for own in small])
+        pilot = join_rows([Rows(*(arrays[name] for name in Rows._fields)) for arrays in small])
         run.store.work.write_arrays(f"{_FIT}/0", {"centres": centres})
         run.store.work.write_arrays(f"{_FIT}/0-1", seeker.distance.points(pilot)._asdict())
         return len(centres)
@@ -136,8 +135,8 @@ def load_pilot(store: Store) -> Points:
 def _draw(task: Task, run: Run, seeker: Seeker, start_rate: float, source: Store, chunks: range) -> int:
     """Writes the sample's sketches, and apart from them the starting centres and the pilot. Returns its size."""
     sketcher, seed = Sketcher.of(run, seeker), run.settings.random_state
-    pilot_rate = _PILOT_ROWS / load_table(source).rows * (source == run.store)
-    sample_rate = _SAMPLED_PER_CELL * start_rate * (source == run.reference)
+    pilot_rate = _PILOT_ROWS / load_table(source).rows if source == run.store else 0
+    sample_rate = _SAMPLED_PER_CELL * start_rate if source == run.reference else 0
     sampled, pilot = [], []
     for chunk in chunks:
         rows = read_rows(source, chunk)

@@ -94,9 +94,12 @@ def tune(pilot: Prober, truth: Best) -> Reach:
     telling, exact = truth.gap[:, -1] > 0, Reach(1.0, len(pilot.sizes))
     if telling.sum() < _FEWEST_TELLING:
         return exact
-    depths, truth = np.concatenate([own for _, own in pilot.depths()])[telling], Best(*(own[telling] for own in truth))
+    depths, truth = (
+        np.concatenate([slab for _, slab in pilot.depths()])[telling],
+        Best(*(values[telling] for values in truth)),
+    )
     places, real = _places(depths), truth.row != NO_ROW
-    true_depths, true_places = (np.take_along_axis(own, truth.label, 1) for own in (depths, places))
+    true_depths, true_places = (np.take_along_axis(values, truth.label, 1) for values in (depths, places))
     cells, costs = len(pilot.sizes), {}
     for most in sorted({min(cells, round(2 ** (step / 2))) for step in range(4, 2 * cells.bit_length() + 1)}):
         needed = np.where(true_places < most, true_depths, np.inf)
@@ -105,7 +108,7 @@ def tune(pilot: Prober, truth: Best) -> Reach:
             if depth <= 1 and recall - _STANDARD_ERRORS * error >= RECALL:
                 costs[Reach(float(depth), most)] = (((depths <= depth) & (places < most)) @ pilot.sizes).sum()
                 break
-    return next((own for own, cost in costs.items() if cost <= _COST_OF_A_CAP * min(costs.values())), exact)
+    return next((reach for reach, cost in costs.items() if cost <= _COST_OF_A_CAP * min(costs.values())), exact)
 
 
 def mean_and_error(recalls: np.ndarray) -> tuple[float, float]:
@@ -114,4 +117,4 @@ def mean_and_error(recalls: np.ndarray) -> tuple[float, float]:
 
 def _places(depths: np.ndarray) -> np.ndarray:
     """For each row and cell, the number of shallower cells."""
-    return np.array([np.searchsorted(np.sort(own), own) for own in depths], np.int32)
+    return np.array([np.searchsorted(np.sort(row), row) for row in depths], np.int32)

@@ -66,7 +66,7 @@ def search_cells(executor: Executor, run: Run, seeker: Seeker) -> tuple[list[Del
         cells = fit_cells(executor, run, seeker)
     with executor.stage("nearest", "blocks"):
         reference = sort_into_blocks(executor, run, seeker, run.reference, cells)
-        own = sort_into_blocks(executor, run, seeker, store, cells) if run.scoring else reference
+        queries = reference if seeker.same_table else sort_into_blocks(executor, run, seeker, store, cells)
     with executor.stage("nearest", "pilot"):
         (reach,) = executor.step(store, "nearest.pilot", _tune, [(run, seeker)])
 
@@ -74,10 +74,10 @@ def search_cells(executor: Executor, run: Run, seeker: Seeker) -> tuple[list[Del
     route = Route(
         np.dtype([("to", "i4"), ("query", "i4"), *fields]), len(table.chunks), run.layout.fan_out, table.chunk_rows
     )
-    jobs = [(run, seeker, reach, route, share) for share in _shares(own.catalogue(), reference.catalogue(), cells)]
+    jobs = [(run, seeker, reach, route, share) for share in _shares(queries.catalogue(), reference.catalogue(), cells)]
     with executor.stage("nearest", "search"):
         searched = executor.step(store, "nearest.search", _search, jobs)
-    executor.discard(store, *{own.step("pages"): 0, reference.step("pages"): 0})
+    executor.discard(store, *{queries.step("pages"): 0, reference.step("pages"): 0})
     parcels = deliver(executor, store, route, "nearest.search", [task.sent for task in searched])
     recalls = np.sort([recall for task in searched for recall in task.recalls])
     effort = Effort(*mean_and_error(recalls), len(recalls), cells, sum(task.pairs for task in searched) / table.rows)

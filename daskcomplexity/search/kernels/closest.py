@@ -54,23 +54,25 @@ def centre(
 
 
 @summing
-def _vector_gap(first: np.ndarray, own: float, second: np.ndarray, other: float) -> float:
+def _vector_gap(first: np.ndarray, first_shrink: float, second: np.ndarray, second_shrink: float) -> float:
     total = 0.0
     for column in range(len(first)):
-        total += (first[column] * own - second[column] * other) ** 2
+        total += (first[column] * first_shrink - second[column] * second_shrink) ** 2
     return total
 
 
 @inline
 def _gap(queries: Any, query: int, page: Any, row: int, weights: np.ndarray, cosine: bool) -> float:
     """As `Distance.gaps` gives it."""
-    own, other, nominal = queries.shrink[query], page.shrink[row], page.nominal.shape[1]
-    gap = _vector_gap(queries.vectors[query], own, page.vectors[row], other)
+    query_shrink, row_shrink, nominal = queries.shrink[query], page.shrink[row], page.nominal.shape[1]
+    gap = _vector_gap(queries.vectors[query], query_shrink, page.vectors[row], row_shrink)
     for column in range(len(weights)):
-        gap += ((queries.numeric[query, column] * own - page.numeric[row, column] * other) * weights[column]) ** 2
+        gap += (
+            (queries.numeric[query, column] * query_shrink - page.numeric[row, column] * row_shrink) * weights[column]
+        ) ** 2
     for column in range(nominal):
-        gap += 2 * own * other * (queries.nominal[query, column] != page.nominal[row, column])
-    gap += nominal * (own - other) ** 2 + ((own == 0) != (other == 0))
+        gap += 2 * query_shrink * row_shrink * (queries.nominal[query, column] != page.nominal[row, column])
+    gap += nominal * (query_shrink - row_shrink) ** 2 + ((query_shrink == 0) != (row_shrink == 0))
     if cosine and gap < SAME_DIRECTION:
         return 0.0
     bits = np.float64(gap).view(np.int64) + (1 << DROPPED_BITS - 1)
@@ -123,13 +125,13 @@ def keep_closest(
     page: Any,
     weights: np.ndarray,
     cosine: bool,
-    own_rows: bool,
+    same_table: bool,
     best: Any,
     scratch: tuple[np.ndarray, ...],
 ) -> None:
     """Improve `best` for the queries in `which`. `products` is (chosen queries, page rows), and is used up.
 
-    With `own_rows`, queries and page are of one table, and a row is not its own neighbour.
+    With `same_table`, queries and page are of one table, and a row is not its own neighbour.
     """
     rows, nominal = len(page.row), page.nominal.shape[1]
     # A float32 sum of n products is within n · 2**-24 of the two squared lengths. This is twice that.
@@ -153,7 +155,7 @@ def keep_closest(
         # The lowest ceilings stand in for gaps, so that hardly any gap is worked out only to be displaced.
         for place in range(len(bounds)):
             bounds[place] = best.gap[query, place]
-        count, itself = 0, queries.row[query] if own_rows else -1
+        count, itself = 0, queries.row[query] if same_table else -1
         for start in range(0, rows, _STRIDE):
             if _all_above(floors[start : start + _STRIDE], bounds[-1]):
                 continue

@@ -10,9 +10,13 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.types.containers import Tuple, UniTuple
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from ...jit import cgutils
+
+Tuple: Any = types.Tuple
+UniTuple: Any = types.UniTuple
 
 LANES = 16
 EIGHT = tuple(range(8))
@@ -204,9 +208,9 @@ def where_equal(_: Any, left: Any, right: Any, equal: Any, otherwise: Any) -> In
 def pack_less(_: Any, left: Any, right: Any, values: Any) -> Intrinsic:
     """The values of the lanes where left < right, moved to the front, and how many they are."""
 
-    def build(builder: Any, x: Any, y: Any, own: Any) -> Any:
+    def build(builder: Any, x: Any, y: Any, lanes: Any) -> Any:
         mask = builder.fcmp_ordered("<", x, y)
-        packed = _call(builder, f"experimental.vector.compress.v{LANES}i32", _WORDS, own, mask, own)
+        packed = _call(builder, f"experimental.vector.compress.v{LANES}i32", _WORDS, lanes, mask, lanes)
         count = builder.zext(builder.ctpop(builder.bitcast(mask, _MASK_BITS)), cgutils.intp_t)
         return cgutils.make_anonymous_struct(builder, [packed, count])
 

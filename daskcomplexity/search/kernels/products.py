@@ -50,13 +50,14 @@ def count_by_products(queries: Queries, leaves: np.ndarray, numeric: int, mismat
         rows = leaves[first : first + _LEAVES].transpose(0, 2, 1).copy()
         references = rows.reshape(-1, lines)
         with np.errstate(invalid="ignore"):  # Padding is NaN.
-            own = np.vecdot(references[:, :numeric], references[:, :numeric])
+            reference_lengths = np.vecdot(references[:, :numeric], references[:, :numeric])
             for tile in range(0, len(tiles), _TILES):
                 some = slice(tile * LANES, (tile + _TILES) * LANES)
                 products = room[: len(references) * len(lengths[some])].reshape(len(references), -1)
                 np.matmul(references[:, :numeric], doubled[some].T, out=products)
                 group = tiles[tile : tile + _TILES], queries.rows[some], queries.reach, lengths[some]
-                _count_products(*group, rows, own, products, rate, numeric, mismatch, *scratch, tallies, counts)
+                page = rows, reference_lengths, products
+                _count_products(*group, *page, rate, numeric, mismatch, *scratch, tallies, counts)
     return len(points) * int(np.count_nonzero(~np.isnan(leaves[:, -1])))
 
 

@@ -7,11 +7,11 @@ from ...jit import jit
 
 @jit
 def settle(
-    counts: np.ndarray, own_rung: np.ndarray, rung: int, enough: int, reach: np.ndarray, settled_at: np.ndarray
+    counts: np.ndarray, entry_rung: np.ndarray, rung: int, enough: int, reach: np.ndarray, settled_at: np.ndarray
 ) -> None:
     """Settle each shell in reach whose sphere holds `enough` sampled others, and shrink the reach to the rest."""
     for row in range(len(reach)):
-        others = -1 if own_rung[row] <= rung else 0
+        others = -1 if entry_rung[row] <= rung else 0
         for shell in range(reach[row]):
             others += np.int64(counts[row, 0, shell])  # type: ignore[assignment]
             if others >= enough:
@@ -22,22 +22,22 @@ def settle(
 
 
 def scale_up(
-    counts: np.ndarray, own_rung: np.ndarray, settled_at: np.ndarray, sizes: np.ndarray, others: int
+    counts: np.ndarray, entry_rung: np.ndarray, settled_at: np.ndarray, sizes: np.ndarray, others: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Neighbours and rivals per shell among all `others`, and how many rows each sampled one stands for.
 
-    sizes[k] is the number of references up to rung k. A row is its own reference from `own_rung` on, and is left out.
+    sizes[k] is the number of references up to rung k. A row is among them from its `entry_rung` on, and is left out.
     """
     neighbors, rivals, scales = np.empty((3, *settled_at.shape))
     rates = others / np.maximum([sizes, sizes - 1], 1)
-    _fill_estimates(counts, own_rung, settled_at, rates, neighbors, rivals, scales)
+    _fill_estimates(counts, entry_rung, settled_at, rates, neighbors, rivals, scales)
     return neighbors, rivals, scales
 
 
 @jit
 def _fill_estimates(
     counts: np.ndarray,
-    own_rung: np.ndarray,
+    entry_rung: np.ndarray,
     settled_at: np.ndarray,
     rates: np.ndarray,
     neighbors: np.ndarray,
@@ -46,7 +46,7 @@ def _fill_estimates(
 ) -> None:
     for row in range(len(settled_at)):
         for shell in range(settled_at.shape[1]):
-            itself = np.int64(own_rung[row] <= settled_at[row, shell])
+            itself = np.int64(entry_rung[row] <= settled_at[row, shell])
             scale = rates[itself, settled_at[row, shell]]
             total = np.int64(counts[row, 0, shell])
             neighbors[row, shell] = np.rint((total - itself * (shell == 0)) * scale)
