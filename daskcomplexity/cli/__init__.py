@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from types import FrameType
 
+from ..answers.plain_text import printable
 from ..errors import InputError, RunError
 from .parser import build_parser
-from .terminal import printable
 
 SUCCESS, FAILURE, BAD_INPUT, LIMIT_PASSED = range(4)
 

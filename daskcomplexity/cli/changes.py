@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..answers.comparison import side_by_side
-from .printing import ho_basu_comparison
-from .terminal import table
+from ..answers.lines import ho_basu_comparison
+from ..answers.plain_text import table
 
 _MOST_CHANGES = 12
 

@@ -176,7 +176,7 @@ def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hard
         ids = id_columns(stored_run(result).table)
         if doubt_about(summary) or not summary["labelled_rows"]:  # Its regions would read as "all easy", or be empty.
             summary, hardest = {**summary, "regions": []}, None
-        say(*printing.result_lines(summary, hardest, ids, suspects))
+        say(*printing.result_lines(summary, result.settings.measures, hardest, ids, suspects))
         say(*change_lines(summary, stored_run(result).scored))
     for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):
         log.warning("%s", warning)

@@ -1,25 +1,31 @@
-"""One file or folder for each measure: what it needs, its formulas, its arrays, its summary and its warnings."""
+"""One file or folder for each measure: what it needs and costs, its formulas, its arrays and its findings."""
 
 from collections.abc import Iterable
 from importlib import import_module
+from typing import Any
 
-from ..settings import MEASURES
+from ..engine.product import Product
+from ..settings import MEASURES, Settings
 from .base import Measure, RowArray
 
 DRIFT = "drift"
 """No setting names this measure: `score` adds it to the stored run's."""
 
 
-def measures_named(names: Iterable[str]) -> list[Measure]:
+def measures_named(names: Iterable[str]) -> list[Measure[Any]]:
     return [import_module(f".{name}", __name__).MEASURE for name in names]
 
 
-def with_drift(names: Iterable[str], scoring: bool) -> list[str]:
-    return [DRIFT, *names] if scoring else list(names)
+def products_of(settings: Settings) -> list[Product]:
+    """The settings' measures and all that they need, each after its needs."""
+
+    def with_needs(product: Product) -> list[Product]:
+        return [*(needed for need in product.needs(settings) for needed in with_needs(need)), product]
+
+    return list(dict.fromkeys(part for measure in measures_named(settings.measures) for part in with_needs(measure)))
 
 
 def find_array(name: str) -> tuple[str, RowArray] | None:
     """The measure that writes a per-row array, and that array."""
-    names = [*MEASURES, DRIFT]
-    found = ((own, array) for own, measure in zip(names, measures_named(names)) for array in measure.arrays)
+    found = ((measure.name, array) for measure in measures_named([*MEASURES, DRIFT]) for array in measure.arrays)
     return next((pair for pair in found if pair[1].name == name), None)

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..engine.executor import Executor
+from ..engine.product import Product
 from ..engine.run import Run
 from ..errors import Notice
 from ..settings import Settings
 from ..storage.view import StoredRun
 
-Need = Callable[[Executor, Run], Any]
-"""Something that measures may share, such as a space's counts or the learner. It is made once in a run."""
+F = TypeVar("F")
 
 Summary = dict[str, Any]
 
@@ -42,32 +42,43 @@ class RowArray(NamedTuple):
 
 
 @dataclass
-class Findings:
-    """What a measure adds to the summary. `regions` names the values of the array "region", if it wrote one."""
+class Findings(Generic[F]):
+    """What a measure found. `regions` names the values of the array "region", if it wrote one."""
 
-    summary: Summary = field(default_factory=dict)
+    summary: F
+    """Its part of the summary: a TypedDict of JSON's types."""
     notices: list[Notice] = field(default_factory=list)
     regions: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Measure:
-    """To add one, write measures/NAME.py with a `MEASURE`, and add the name to `settings.MEASURES`."""
+Conclusion = Callable[[Run, Summary], list[Notice]]
 
-    compute: Callable[..., Findings]
-    """compute(executor, run, *needs) fills the arrays, which are declared for it. It runs again when a run resumes,
-    beside the other measures, and under `score` too."""
-    needs: tuple[Need, ...] = ()
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Measure(Product, Generic[F]):
+    """To add one, write measures/NAME.py with a `MEASURE`, and name it in `settings.MEASURES` and `PRESENTATIONS`."""
+
+    compute: Callable[[Executor, Run], Findings[F]]
+    """Fills the arrays, which are declared for it. It runs beside the other measures, and again when a run resumes."""
+    score: Callable[[Executor, Run], Findings[F]]
+    """The same for new rows, which are measured against those in `run.reference`."""
     arrays: tuple[RowArray, ...] = ()
-    members: tuple[str, ...] = ()
-    """Any other arrays and groups that it writes at the top of the store."""
+    at_top: bool = False
+    """Whether its findings stand at the top of the summary, as the two papers' do, and not under its name. A run
+    without it then lists its means as null."""
+    stages: tuple[str, ...] = ()
+    """The stages that `status` lists for it before they have begun."""
     ranks_by: str | None = None
     """The array that `hardest` goes by, where no earlier measure has one."""
-    null_when_absent: bool = False
-    """Whether a run without it still lists its means, as null."""
     derive_figures: Callable[[dict[str, Any]], None] | None = None
     """Adds figures to the totals of all rows, a class or a region."""
     derive_columns: Callable[[StoredRun, dict[str, np.ndarray]], dict[str, Any]] | None = None
     """Further columns of a frame, from its own."""
-    conclude: Callable[[Run, Summary], list[Notice]] | None = None
+    conclude: Conclusion | None = None
     """Is given the whole summary, to add to it and to warn."""
+    conclude_score: Conclusion | None = None
+    """The same for new rows."""
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return *(array.name for array in self.arrays), *self.members

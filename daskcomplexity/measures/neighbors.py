@@ -20,7 +20,7 @@ from ..spaces.loading import load_space
 from ..spaces.space import Fitted
 from ..storage.store import Store
 from ..storage.table import load_table
-from .base import Findings
+from .base import Findings, Summary
 
 Formula = Callable[[Run, Counts], dict[str, np.ndarray]]
 
@@ -41,8 +41,6 @@ class CountsIn:
     search: Search
 
     def __call__(self, executor: Executor, run: Run) -> Neighbors:
-        if run.scoring:
-            return CountsAgainstStored(self.search)(executor, run)
         search, name = self.search, self.search.name
         with executor.stage("spaces", f"{name} space"):
             fitted = executor.once(run.store, f"spaces.{name}", lambda: search.fit_space(executor, run, name), Fitted)
@@ -101,7 +99,7 @@ class _Applied(NamedTuple):
 
 def apply_formula(
     executor: Executor, run: Run, neighbors: Neighbors, formula: Formula, fields: np.dtype, bias: str
-) -> tuple[list[Delivery], Findings]:
+) -> tuple[list[Delivery], Findings[Summary]]:
     """Apply a formula to every row's counts, and send the `fields` that it gives to the row's chunk.
 
     Returns each chunk's delivery, and what there is to say about the counting. `bias` is what a short ladder does.
@@ -159,7 +157,7 @@ def _store_shells(run: Run, search: Search, totals: np.ndarray) -> None:
     run.store.put(f"shells/{search.name}", statistics[:last], f"{search.name}_shell", "statistic")
 
 
-def _describe(run: Run, neighbors: Neighbors, slices: list[CountedSlice], bias: str) -> Findings:
+def _describe(run: Run, neighbors: Neighbors, slices: list[CountedSlice], bias: str) -> Findings[Summary]:
     name, geometry = neighbors.search.name, load_geometry(run.store, neighbors.search.name)
     share = slices[0].rung_rows[-1] / load_table(run.reference).labelled if slices else geometry.rates[-1]
     sampling = {

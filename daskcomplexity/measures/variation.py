@@ -4,6 +4,7 @@ import numpy as np
 
 from .. import limits
 from ..engine.executor import Executor
+from ..engine.product import Resources, Workload
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import InputError, Notice
@@ -13,8 +14,10 @@ from ..spaces.ranges import fit_ranges
 from ..spaces.space import LinearSpace, Space
 from ..spaces.survey import load_survey
 from ..storage.table import load_table
+from ..storage.target import load_target
 from .base import Findings, Measure, RowArray, Summary, Total
-from .neighbors import CountsIn, Delivery, Neighbors, apply_formula
+from .neighbors import CountsAgainstStored, CountsIn, Delivery, Neighbors, apply_formula
+from .shell_costs import COUNTING_SETTINGS, counting_resources
 
 
 def variation(neighbors: np.ndarray, rivals: np.ndarray, alpha: float, normalize: bool) -> np.ndarray:
@@ -53,14 +56,21 @@ def _choose_shells(run: Run, space: Space, sample: np.ndarray) -> Shells:
 def _scores(run: Run, counts: Counts) -> dict[str, np.ndarray]:
     neighbors, rivals, settings = counts.neighbors, counts.rivals, run.settings
     scores = {"cohesiveness": cohesiveness(neighbors, settings.alpha)}
-    if run.scoring:
-        # A new row beyond the last shell of every stored row sees them all as one far shell.
-        lost, stored = np.flatnonzero(~neighbors.any(axis=1)), load_table(run.reference)
-        neighbors[lost, -1], rivals[lost, -1] = stored.labelled, stored.labelled - stored.rows_of(counts.label[lost])
+    # Only a new row can lie beyond the last shell of every stored row. It sees them all as one far shell.
+    lost, stored = np.flatnonzero(~neighbors.any(axis=1)), load_target(run.reference)
+    neighbors[lost, -1], rivals[lost, -1] = stored.labelled, stored.labelled - stored.rows_of(counts.label[lost])
     return scores | {"variation": variation(neighbors, rivals, settings.alpha, settings.normalize_shells)}
 
 
-def _compute(executor: Executor, run: Run, neighbors: Neighbors) -> Findings:
+def _compute(executor: Executor, run: Run) -> Findings[Summary]:
+    return _from_counts(executor, run, CountsIn(SEARCH)(executor, run))
+
+
+def _score(executor: Executor, run: Run) -> Findings[Summary]:
+    return _from_counts(executor, run, CountsAgainstStored(SEARCH)(executor, run))
+
+
+def _from_counts(executor: Executor, run: Run, neighbors: Neighbors) -> Findings[Summary]:
     fields = np.dtype([("variation", "f8"), ("cohesiveness", "f8")])
     bias = "variation is biased high (cohesiveness is not)"
     deliveries, findings = apply_formula(executor, run, neighbors, _scores, fields, bias)
@@ -77,19 +87,37 @@ def _write_chunk(task: Task, chunk: int, delivery: Delivery) -> None:
 
 
 def _conclude(run: Run, summary: Summary) -> list[Notice]:
-    others, mean = summary["reference_rows"] - (not run.scoring), summary["cohesiveness"]
-    summary["cohesiveness_per_row"] = None if mean is None else mean / others
+    return _add_cohesiveness_per_row(summary, summary["reference_rows"] - 1)
+
+
+def _conclude_score(run: Run, summary: Summary) -> list[Notice]:
+    return _add_cohesiveness_per_row(summary, summary["reference_rows"])
+
+
+def _add_cohesiveness_per_row(summary: Summary, other_rows: int) -> list[Notice]:
+    mean = summary["cohesiveness"]
+    summary["cohesiveness_per_row"] = None if mean is None else mean / other_rows
     return []
+
+
+def _resources(workload: Workload) -> Resources:
+    shells = int(workload.columns**0.5 / (workload.settings.shell_width or 0.1)) + 1
+    return counting_resources(workload, SEARCH.name, shells)
 
 
 SEARCH = Search("shell", fit_ranges, _choose_shells, reaches_all=True)
 
 MEASURE = Measure(
-    needs=(CountsIn(SEARCH),),
+    name="variation",
     compute=_compute,
+    score=_score,
+    settings=("shell_width", "alpha", "normalize_shells", *COUNTING_SETTINGS),
+    resources=_resources,
     arrays=(RowArray("variation", "f8", Total.MEAN), RowArray("cohesiveness", "f8", Total.MEAN)),
-    members=("shells",),
+    members=("spaces/shell", "shells/shell"),
+    at_top=True,
+    stages=("spaces", "radii", "index", "count", "measures"),
     ranks_by="variation",
-    null_when_absent=True,
     conclude=_conclude,
+    conclude_score=_conclude_score,
 )

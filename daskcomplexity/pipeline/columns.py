@@ -8,7 +8,6 @@ from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import Notice, quoted
-from ..measures.base import Findings
 from ..spaces.survey import load_sample, load_survey, sample_rate
 from ..storage.table import MISSING_LEVEL, Rows, Table, load_levels, load_table
 from .quantities import quantity_notices
@@ -19,10 +18,8 @@ _FEWEST_ROWS = 20
 _WORDS_OF_FREE_TEXT = 4
 
 
-def check_columns(executor: Executor, run: Run) -> Findings:
-    if run.scoring:
-        return Findings()
-    return Findings(notices=executor.step(run.store, "spaces.columns", _check, [(run,)])[0])
+def check_columns(executor: Executor, run: Run) -> list[Notice]:
+    return executor.step(run.store, "spaces.columns", _check, [(run,)])[0]
 
 
 def _check(task: Task, run: Run) -> list[Notice]:

@@ -12,31 +12,24 @@ import pyarrow.compute as pc
 
 from ..clusters.checks import WORKER_BYTES
 from ..engine.executor import Executor
+from ..engine.product import Resources, Workload
 from ..engine.progress import log
 from ..errors import InputError
 from ..ingest import values
 from ..ingest.readers import memory
 from ..ingest.selection import Selection
-from ..measures.mrca.probe import SEARCH
 from ..search import ladder
 from ..search.geometry import load_geometry
 from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout
+from .costs import resources_of
 from .running import Output, run_table
-from .sizing import memory_per_thread
 
 _SAMPLED_ROWS, _EXACT_ROWS, _WARM_UP_ROWS = 160_000, 30_000, 2_000
 _COUNTED_ROWS = 500_000
 _PARTS_READ = 16
 # A client and two workers import their libraries and load compiled code, whatever the table's size.
 _START_UP_SECONDS = 20
-# Steps that work on a sample of at most so many rows. Counting is scaled by its pairs, and any other step by the rows.
-_BOUNDED = {
-    **dict.fromkeys(("learning.encode", "learning.fit", "learning.quarter", "regions.start"), 100_000),
-    **dict.fromkeys(("learning.blend", "learning.save", "spaces.trial", "spaces.columns", "radii"), 20_000),
-    **dict.fromkeys(("ho_basu.near", "ho_basu.pairs"), 60_000),
-    **dict.fromkeys(("count", "tidy", "index.splits"), 1),
-}
 
 
 def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str, Any]:
@@ -55,12 +48,11 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     _timed(selection, sample[:_WARM_UP_ROWS], trial)
     executor, tried = _timed(selection, sample, trial)
 
-    scale = rows / len(sample)
+    scale, resources = rows / len(sample), resources_of(Workload(rows, columns, settings))
     seconds = rows * decoding + sum(
-        spent * _growth(step, len(sample), rows) for step, spent in executor.seconds.items()
+        spent * _growth(resources, step, len(sample), rows) for step, spent in executor.seconds.items()
     )
-    spaces, disk = {}, 2 * (8 * columns + 8) + 16 * columns * source.untyped + _disk_of_other_measures(settings)
-    disk += 8 * columns * ("nearest" in settings.measures)  # Rows on their way into cells.
+    spaces, disk = {}, int(resources.disk_bytes_per_row) + 16 * columns * source.untyped
     for name, (cost, pilot) in executor.costs.items():
         geometry = tried[name]
         pairs = ladder.rung_costs(rows, rates, pilot[: len(rates)])
@@ -68,7 +60,6 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
         seconds += cost.seconds * (scale * sum(pairs[:used]) / sum(pilot) - 1)
         blocks = 2 ** Layout.configured().depth(rows, geometry.space.columns, geometry.shells)
         spaces[name] = {"blocks": blocks, "rungs": used, "reference_share": rates[used - 1]}
-        disk += 5 * (4 * geometry.space.columns + 12) + (20 * geometry.shells + 64 if name == SEARCH.name else 64)
     return {
         "rows": rows,
         "rows_exact": exact_rows,
@@ -77,26 +68,17 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
         "method": "sampled" if rates[1:] else "exact",
         "spaces": spaces,
         "threads": threads,
-        "memory_per_worker": WORKER_BYTES + threads * memory_per_thread(rows, columns, settings),
+        "memory_per_worker": WORKER_BYTES + threads * int(resources.task_bytes),
         "disk_bytes": rows * disk + 4 * min(CHUNK_BYTES, rows * disk) + 2**20,
         "core_hours": (_START_UP_SECONDS + seconds) / 3600,
     }
 
 
-def _growth(step: str, tried: int, rows: int) -> float:
-    bound = next((most for start, most in _BOUNDED.items() if step.startswith(start)), rows)
-    # The cells that a row's nearest rows are sought in grow with the root of the row count.
-    return (max(min(rows, bound), tried) / tried) ** (1.4 if step.startswith("nearest") else 1)
-
-
-def _disk_of_other_measures(settings: Settings) -> int:
-    """Bytes for each row."""
-    learns = "model" in settings.measures or settings.space != "pca"
-    return (
-        130 * learns
-        + 60 * ("duplicates" in settings.measures)
-        + 40 * settings.n_nearest * ("nearest" in settings.measures)
-    )
+def _growth(resources: Resources, step: str, tried: int, rows: int) -> float:
+    """How many times longer a step takes on all rows than on those that were tried."""
+    bound = next((most for start, most in resources.most_rows.items() if step.startswith(start)), rows)
+    power = next((power for start, power in resources.exponents.items() if step.startswith(start)), 1)
+    return (max(min(rows, bound), tried) / tried) ** power
 
 
 def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:

@@ -10,6 +10,7 @@ from distributed import KilledWorker
 
 from ..clusters.checks import check_memory, check_output, check_workers
 from ..engine.executor import Executor, groups
+from ..engine.product import Workload
 from ..engine.progress import log
 from ..engine.run import Run
 from ..errors import InputError, RunError
@@ -17,7 +18,7 @@ from ..ingest.fingerprint import Fingerprint, fingerprint
 from ..ingest.selection import Selection
 from ..ingest.spooling import is_lazy, spool
 from ..jit import is_cached
-from ..measures import measures_named, with_drift
+from ..measures import DRIFT, measures_named, products_of
 from ..measures.base import Summary
 from ..search.kernels.ordering import arrange
 from ..settings import Settings
@@ -29,9 +30,8 @@ from ..storage.table import load_table
 from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from ..storage.work import LAYOUT, LostWork, WorkArea
-from .forecast import forecast
+from .costs import resources_of
 from .request import Request
-from .sizing import memory_per_thread
 from .stages import run_stages
 
 Path = str | os.PathLike[str]
@@ -39,7 +39,7 @@ Stages = Callable[[Executor, Run, Selection, str, Callable[[], None]], Summary]
 _MOST_REBUILDS = 10
 # Up to here, starting worker processes takes longer than they would save.
 _SMALL_ROWS, _SMALL_VALUES = 50_000, 5_000_000
-_COMMON_MEMBERS = ("table", "spaces", "learner", StoredRun.SOURCE)
+_COMMON_MEMBERS = ("table", "target", "spaces", "learner", StoredRun.SOURCE)
 _KEPT_FOR_SCORING = "index.pages"
 _SPOOL = "input-"
 
@@ -76,8 +76,8 @@ class Output:
             request.require_same(store, kept)
             if "summary" in kept or kept["layout"]["version"] == LAYOUT:
                 return Claim(store, kept, resumed=True)
-        measures = measures_named(with_drift(request.settings.measures, request.reference is not None))
-        own = [name for measure in measures for name in (*measure.members, *(array.name for array in measure.arrays))]
+        products = [*products_of(request.settings), *measures_named([DRIFT] if request.reference else [])]
+        own = [path.partition("/")[0] for product in products for path in product.paths]
         return Claim.new(self.url, request.header(), sorted({*_COMMON_MEMBERS, *own}), replaces=self.found is not None)
 
 
@@ -111,11 +111,13 @@ def run_table(
             identity = fingerprint(executor, selection)
         claim = output.claim(Request.for_table(settings, selection, identity, reference))
 
+        resources = resources_of(Workload(selection.rows, selection.width, settings))
+
         def attempt(run: Run) -> Summary:
-            executor.tracker.expect(forecast(selection.rows, selection.width, settings))
+            executor.tracker.expect(resources.seconds)
             return stages(executor, run, selection, identity.chunking, claim.take)
 
-        memory = memory_per_thread(selection.rows, selection.width, settings)
+        memory = int(resources.task_bytes)
         return complete(executor, output, claim, settings, reference, inputs, memory, attempt)
 
 

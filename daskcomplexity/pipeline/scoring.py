@@ -16,6 +16,7 @@ from ..spaces.space import LinearSpace
 from ..storage.layout import Layout
 from ..storage.view import StoredRun
 from .running import Finished, Output, Path, run_table
+from .stages import scoring_stages
 
 
 def score(
@@ -35,7 +36,7 @@ def score(
     _check_projection(stored, Run(stored.store, stored.store, settings, Layout()))
     inherited = {name: stored.header["reading"][name] for name in ("decimal", "encoding", "na_values")}
     selection = select_like(data, y, Reading(**{**inherited, **options}), stored.table)
-    return run_table(executor, settings, selection, Output(output, overwrite), stored)
+    return run_table(executor, settings, selection, Output(output, overwrite), stored, scoring_stages)
 
 
 def _check_projection(stored: StoredRun, run: Run) -> None:

@@ -10,57 +10,72 @@ from ..engine.run import Run
 from ..errors import counted
 from ..ingest.copying import ingest
 from ..ingest.selection import Selection
-from ..measures import measures_named, with_drift
+from ..measures import DRIFT, measures_named
 from ..measures.base import Findings, Measure, Summary
 from ..search.distance import Distance
 from ..spaces.survey import survey
 from ..storage.table import Table, load_table
+from ..storage.target import load_target
 from ..storage.view import StoredRun
 from .columns import check_columns
-from .summary import summarize
+from .summary import summary_of_analysis, summary_of_scores
 
 
 def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str, take: Callable[[], None]) -> Summary:
     """`take` makes the store this run's own, which is done once the input is known to be sound."""
+    table, missing = _read(executor, run, selection, chunking, take)
+    found, measures = executor.shared(survey, run), measures_named(run.settings.measures)
+    # With this, `lookalikes` takes one pass.
+    Distance.fit(table, run.settings.metric, found.moments, load_target(run.store).labelled).save(run.store)
+    branches: list[Callable[[], Any]] = [partial(check_columns, executor, run)]
+    branches += [partial(_measure, executor, run, measure, measure.compute) for measure in measures]
+    column_notices, *findings = executor.side_by_side(*branches)
+    reading = Findings(_how_it_was_read(table, missing, found.constant), table.notices + column_notices)
+    with executor.stage("summary"):
+        return summary_of_analysis(executor, run, reading, dict(zip(measures, findings)))
+
+
+def scoring_stages(
+    executor: Executor, run: Run, selection: Selection, chunking: str, take: Callable[[], None]
+) -> Summary:
+    """The same for new rows, which take the spaces, the learner and the regions of `run.reference`."""
+    table, missing = _read(executor, run, selection, chunking, take)
+    measures = measures_named([DRIFT, *run.settings.measures])
+    findings = executor.side_by_side(
+        *(partial(_measure, executor, run, measure, measure.score) for measure in measures)
+    )
+    reading = Findings(_how_it_was_read(table, missing, []), table.notices)
+    with executor.stage("summary"):
+        return summary_of_scores(executor, run, reading, dict(zip(measures, findings)))
+
+
+def _read(
+    executor: Executor, run: Run, selection: Selection, chunking: str, take: Callable[[], None]
+) -> tuple[Table, dict[str, int]]:
+    """The stored table, and the number of missing values in each column that has any."""
     with executor.stage("ingest"):
         missing = ingest(executor, run, selection, chunking, take)
-    table, measures = load_table(run.store), measures_named(with_drift(run.settings.measures, run.scoring))
+    table = load_table(run.store)
     log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
-    constant = [] if run.scoring else executor.shared(survey, run).constant
-    if not run.scoring:  # With this, `lookalikes` takes one pass.
-        Distance.fit(table, run.settings.metric, executor.shared(survey, run).moments, table.labelled).save(run.store)
-
-    findings = executor.side_by_side(
-        partial(check_columns, executor, run),
-        *(partial(_measure, executor, run, measure) for measure in measures),
-        partial(_note_source, run, selection),
-    )
-
-    with executor.stage("summary"):
-        reading = Findings({"reading": _how_it_was_read(table, missing, constant)}, table.notices)
-        return summarize(executor, run, [reading, *findings])
+    # With these, no export ever replaces the input.
+    files = [file for source in (selection.source, selection.labels) if source for file in source.files]
+    run.store.write_attributes(StoredRun.SOURCE, {"files": files})
+    return table, missing
 
 
-def _measure(executor: Executor, run: Run, measure: Measure) -> Findings:
-    *needs, _ = executor.side_by_side(
-        *(partial(executor.shared, need, run) for need in measure.needs), partial(declare_arrays, run, measure)
-    )
-    return measure.compute(executor, run, *needs)
+def _measure(
+    executor: Executor, run: Run, measure: Measure[Any], function: Callable[[Executor, Run], Findings[Any]]
+) -> Findings[Any]:
+    declare_arrays(run, measure)
+    return function(executor, run)
 
 
-def declare_arrays(run: Run, measure: Measure) -> None:
+def declare_arrays(run: Run, measure: Measure[Any]) -> None:
     table, declared = load_table(run.store), {}
     for array in measure.arrays:
         axis = None if array.second_axis is None else (array.second_axis[0], array.second_axis[1](run.settings))
         declared[array.name] = table.array_of(array.dtype, axis)
     run.store.create_all(declared)
-
-
-def _note_source(run: Run, selection: Selection) -> Findings:
-    """The input's files, so that no export ever replaces one."""
-    files = [file for source in (selection.source, selection.labels) if source for file in source.files]
-    run.store.write_attributes(StoredRun.SOURCE, {"files": files})
-    return Findings()
 
 
 def _how_it_was_read(table: Table, missing: dict[str, int], constant: list[str]) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from typing import Any
 
 from ..errors import InputError
+from ..measures import measures_named
 from ..storage.files import locate
 from ..storage.store import read_header
 from ..storage.work import WorkArea
 
 STAGES = ("ingest", "spaces", "radii", "index", "count", "measures", "regions", "summary")
 """Those of the two papers' measures. Other measures add their own."""
-_STAGES_OF = {"mrca": STAGES, "variation": tuple(name for name in STAGES if name != "regions")}
 
 
 def store_status(path: str) -> dict[str, Any]:
@@ -21,12 +21,12 @@ def store_status(path: str) -> dict[str, Any]:
     steps: dict[str, list[tuple[int, int]]] = {}
     for step, progress in ({} if finished else WorkArea(url, header["run"]).progress()).items():
         steps.setdefault(step.partition(".")[0], []).append(progress)
-    expected = {"ingest", "summary", *(name for measure in measures for name in _STAGES_OF.get(measure, ()))}
+    expected = {"ingest", "summary", *(name for measure in measures_named(measures) for name in measure.stages)}
     names = [name for name in STAGES if name in expected or name in steps]
     latest = max((position for position, name in enumerate(names) if name in steps), default=0)
 
     def stage(name: str, passed: bool) -> dict[str, Any]:
-        done, tasks = (sum(own[k] for own in steps.get(name, ())) for k in (0, 1))
+        done, tasks = (sum(progress[k] for progress in steps.get(name, ())) for k in (0, 1))
         begun = name in steps or name == names[0]
         state = "done" if finished or (passed and done == tasks) else "begun" if begun else "waiting"
         return {"name": name, "state": state, "done": done, "tasks": tasks}

@@ -1,6 +1,6 @@
 """Total the rows' scores by class and by region, and put the run into a summary that is ready for JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -13,49 +13,77 @@ from ..engine.reduction import Arrays, Reduction, added, reduce_now
 from ..engine.run import Run
 from ..errors import Notice, counted, quoted
 from ..measures import measures_named
-from ..measures.base import Findings, RowArray, Summary, Total
+from ..measures.base import Findings, Measure, RowArray, Summary, Total
 from ..measures.drift import weigh_verdict
 from ..measures.verdict import judge
 from ..settings import MEASURES
-from ..storage.table import NO_LABEL, Table, load_table
+from ..storage.table import load_table
+from ..storage.target import NO_LABEL, Target, load_target, read_labels
 from ..storage.view import StoredRun
+
+ByMeasure = Mapping[Measure[Any], Findings[Any]]
 
 _NOT_MEASURED = "This measure was not among `measures`."
 _NO_LABELS = "No row has a label."
 
 
-def summarize(executor: Executor, run: Run, findings: Sequence[Findings]) -> Summary:
-    table, regions = load_table(run.store), [name for own in findings for name in own.regions]
+def summary_of_analysis(executor: Executor, run: Run, reading: Findings[Summary], findings: ByMeasure) -> Summary:
+    """The totals and the findings come first, then each measure's conclusions from them, and the verdict last."""
+    summary, notices = _gathered(executor, run, reading, findings)
+    notices += _conclusions(run, summary)
+    _add_verdict(run, summary, notices)
+    return _with_notices(summary, notices)
+
+
+def summary_of_scores(executor: Executor, run: Run, reading: Findings[Summary], findings: ByMeasure) -> Summary:
+    """The same for new rows, whose verdict is withdrawn if too many lie outside the stored data."""
+    summary, notices = _gathered(executor, run, reading, findings)
+    notices += [*_unlabelled_rows(summary), *_unseen_labels(run)]
+    for measure in findings:
+        notices += measure.conclude_score(run, summary) if measure.conclude_score else []
+    _add_verdict(run, summary, notices)
+    weigh_verdict(run, summary)
+    return _with_notices(summary, notices)
+
+
+def _add_verdict(run: Run, summary: Summary, notices: Sequence[Notice]) -> None:
+    if verdict := judge(run, summary, {notice.code for notice in notices}):
+        summary["verdict"] = verdict._asdict()
+
+
+def _gathered(
+    executor: Executor, run: Run, reading: Findings[Summary], findings: ByMeasure
+) -> tuple[Summary, list[Notice]]:
+    table, target = load_table(run.store), load_target(run.store)
+    regions = [name for found in findings.values() for name in found.regions]
     overall, classes, by_region = _totals(executor, run, regions)
     means = [array.name for array in _totalled(run.settings.measures) if array.total is Total.MEAN]
-    absent = [name for name, own in zip(MEASURES, measures_named(MEASURES)) if own.null_when_absent]
-    absent = [name for name in absent if name not in run.settings.measures]
+    absent = [measure.name for measure in measures_named(MEASURES) if measure.at_top and measure not in findings]
     nulls = {array.name: _NOT_MEASURED for array in _totalled(absent) if array.total is Total.MEAN}
     nulls |= {name: _NO_LABELS for name in means if overall[name] is None}
     overall.pop("reason", None)
     summary: Summary = {
         **overall,
         "rows": table.rows,
-        "labelled_rows": table.labelled,
-        "unlabelled_rows": table.rows - table.labelled,
-        "reference_rows": load_table(run.reference).labelled,
-        "balanced": {name: _mean_of_known([own[name] for own in classes]) for name in means},
+        "labelled_rows": target.labelled,
+        "unlabelled_rows": table.rows - target.labelled,
+        "reference_rows": load_target(run.reference).labelled,
+        "balanced": {name: _mean_of_known([figures[name] for figures in classes]) for name in means},
         "null_reasons": nulls,
         **dict.fromkeys(nulls),
         "classes": classes,
         "regions": by_region,
         "sampling": {},
         "probe_loss": None,
+        "reading": reading.summary,
     }
-    for own in findings:
-        summary |= own.summary | {"sampling": summary["sampling"] | own.summary.get("sampling", {})}
-    summary["method"] = "exact" if all(own["method"] == "exact" for own in summary["sampling"].values()) else "sampled"
-    notices = [notice for own in findings for notice in own.notices] + _conclusions(run, summary)
-    if verdict := judge(run, summary, {notice.code for notice in notices}):
-        summary["verdict"] = verdict._asdict()
-    if run.scoring:
-        weigh_verdict(run, summary)
-    return _with_notices(summary, notices)
+    for measure, found in findings.items():
+        part = deepcopy(found.summary if measure.at_top else {measure.name: found.summary})
+        summary |= part | {"sampling": summary["sampling"] | part.get("sampling", {})}
+    summary["method"] = (
+        "exact" if all(space["method"] == "exact" for space in summary["sampling"].values()) else "sampled"
+    )
+    return summary, [notice for found in (reading, *findings.values()) for notice in found.notices]
 
 
 def with_other_regions(executor: Executor, run: Run, stored: StoredRun, regions: list[str]) -> Summary:
@@ -68,23 +96,31 @@ def with_other_regions(executor: Executor, run: Run, stored: StoredRun, regions:
 
 
 def _with_notices(summary: Summary, notices: Sequence[Notice]) -> Summary:
-    return summary | {"warnings": [own.text for own in notices], "warning_codes": [own.code for own in notices]}
+    return summary | {
+        "warnings": [notice.text for notice in notices],
+        "warning_codes": [notice.code for notice in notices],
+    }
 
 
 def _conclusions(run: Run, summary: Summary) -> list[Notice]:
-    notices = []
-    if (unlabelled := summary["unlabelled_rows"]) and summary["labelled_rows"]:
-        text = (
-            f"{counted(unlabelled, 'row')} without a label: they are no one's neighbours, and have NaN scores and "
-            "region -1. If a class is spelled like a missing value (NA, ?), set --na-values."
-        )
-        notices.append(Notice("unlabelled_rows", text))
-    if unseen := load_table(run.store).classes[len(load_table(run.reference).classes) :]:
-        text = f"The stored rows lack the labels {quoted(unseen)}, so all neighbours of those rows are rivals."
-        notices.append(Notice("unseen_labels", text))
+    notices = _unlabelled_rows(summary)
     for measure in measures_named(run.settings.measures):
         notices += measure.conclude(run, summary) if measure.conclude else []
     return notices
+
+
+def _unlabelled_rows(summary: Summary) -> list[Notice]:
+    text = (
+        f"{counted(summary['unlabelled_rows'], 'row')} without a label: they are no one's neighbours, and have NaN "
+        "scores and region -1. If a class is spelled like a missing value (NA, ?), set --na-values."
+    )
+    return [Notice("unlabelled_rows", text)] if summary["unlabelled_rows"] and summary["labelled_rows"] else []
+
+
+def _unseen_labels(run: Run) -> list[Notice]:
+    unseen = load_target(run.store).classes[len(load_target(run.reference).classes) :]
+    text = f"The stored rows lack the labels {quoted(unseen)}, so all neighbours of those rows are rivals."
+    return [Notice("unseen_labels", text)] if unseen else []
 
 
 def _totalled(measures: Sequence[str]) -> list[RowArray]:
@@ -93,26 +129,26 @@ def _totalled(measures: Sequence[str]) -> list[RowArray]:
 
 def _totals(executor: Executor, run: Run, regions: list[str]) -> tuple[dict[str, Any], list[Any], list[Any]]:
     """The figures of all labelled rows, of each class that has rows, and of each region."""
-    table, arrays = load_table(run.store), _totalled(run.settings.measures)
+    table, target, arrays = load_table(run.store), load_target(run.store), _totalled(run.settings.measures)
     squared = {array.name: array.total is Total.ROOT_MEAN_SQUARE for array in arrays}
     reduction = Reduction(partial(_chunk_totals, run, squared, len(regions)), added)
     totals, mix = reduce_now(executor, run.store, "summary", len(table.chunks), reduction).values()
-    by_class, by_region = totals[: len(table.classes)], totals[len(table.classes) :]
+    by_class, by_region = totals[: len(target.classes)], totals[len(target.classes) :]
     figures = partial(_figures, run, arrays)
     return (
         figures(by_class.sum(axis=0)),
-        [{"label": label, **figures(sums)} for label, sums in zip(table.classes, by_class) if sums[0]],
+        [{"label": label, **figures(sums)} for label, sums in zip(target.classes, by_class) if sums[0]],
         [
-            {"region": k, "name": name, **figures(sums), **_largest_class(table, mix[k])}
+            {"region": k, "name": name, **figures(sums), **_largest_class(target, mix[k])}
             for k, (name, sums) in enumerate(zip(regions, by_region))
         ],
     )
 
 
-def _largest_class(table: Table, rows: np.ndarray) -> dict[str, Any]:
+def _largest_class(target: Target, rows: np.ndarray) -> dict[str, Any]:
     if not rows.any():
         return {}
-    return {"largest_class": {"label": table.classes[rows.argmax()], "share": float(rows.max() / rows.sum())}}
+    return {"largest_class": {"label": target.classes[rows.argmax()], "share": float(rows.max() / rows.sum())}}
 
 
 def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) -> Iterator[Arrays]:
@@ -120,11 +156,11 @@ def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) 
 
     `mix` is (regions, classes): the rows.
     """
-    table = load_table(run.store)
-    span, totals = table.span(chunk), np.zeros((len(table.classes) + regions, 1 + 2 * len(squared)))
-    labels = run.store.read("table/label", span)
+    table, target = load_table(run.store), load_target(run.store)
+    span, totals = table.span(chunk), np.zeros((len(target.classes) + regions, 1 + 2 * len(squared)))
+    labels = read_labels(run.store, span)
     keep = labels != NO_LABEL
-    keys = [labels[keep], *([len(table.classes) + run.store.read("region", span)[keep]] if regions else [])]
+    keys = [labels[keep], *([len(target.classes) + run.store.read("region", span)[keep]] if regions else [])]
     columns: list[Any] = [None]
     for name, square in squared.items():
         scores = run.store.read(name, span)[keep].astype(np.float64) ** (2.0 if square else 1.0)
@@ -132,7 +168,7 @@ def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) 
     for column, weights in enumerate(columns):
         for key in keys:
             totals[:, column] += np.bincount(key, weights, len(totals))
-    mix = np.zeros((regions, len(table.classes)), np.int32)
+    mix = np.zeros((regions, len(target.classes)), np.int32)
     if regions:
         mix += np.bincount((keys[1] - mix.shape[1]) * mix.shape[1] + keys[0], minlength=mix.size).reshape(mix.shape)
     yield {"totals": totals, "mix": mix}
@@ -140,7 +176,11 @@ def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) 
 
 def _figures(run: Run, arrays: list[RowArray], sums: np.ndarray) -> dict[str, Any]:
     if not (rows := int(sums[0])):
-        return {"rows": 0, **{own.name: None for own in arrays if own.total is Total.MEAN}, "reason": "No row is here."}
+        return {
+            "rows": 0,
+            **{array.name: None for array in arrays if array.total is Total.MEAN},
+            "reason": "No row is here.",
+        }
     figures: dict[str, Any] = {"rows": rows}
     for array, total, lacking in zip(arrays, sums[1::2], sums[2::2]):
         mean = float(total / (rows - lacking)) if lacking < rows else None

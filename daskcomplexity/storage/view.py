@@ -12,6 +12,7 @@ from ..settings import SETTING_NAMES, Settings
 from .files import Files, locate
 from .store import Store, read_header
 from .table import Rows, Table, load_table, read_rows
+from .target import Target, load_target, read_labels
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,13 @@ class StoredRun:
     @property
     def table(self) -> Table:
         return load_table(self.store)
+
+    @property
+    def target(self) -> Target:
+        return load_target(self.store)
+
+    def labels(self, rows: slice = slice(None)) -> np.ndarray:
+        return read_labels(self.store, rows)
 
     def read(self, path: str, rows: slice = slice(None)) -> np.ndarray:
         return self.store.read(path, rows)

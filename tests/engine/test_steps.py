@@ -13,8 +13,9 @@ from helpers import analyze, arrays, assert_identical, small_blocks, wavy
 
 from daskcomplexity import Settings
 from daskcomplexity.engine.executor import Executor
+from daskcomplexity.engine.product import Workload
 from daskcomplexity.engine.reduction import Reduction, added, reduce_now
-from daskcomplexity.pipeline.sizing import memory_per_thread
+from daskcomplexity.pipeline.costs import resources_of
 from daskcomplexity.search import count
 from daskcomplexity.storage.lifecycle import Claim
 
@@ -124,4 +125,4 @@ def test_the_memory_that_plan_states_covers_the_measured_peak(sampled):
         analyze(X, y, measures="mrca")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peak <= memory_per_thread(140_000, 2, Settings(measures="mrca", space="pca")) <= 4 * peak
+    assert peak <= resources_of(Workload(140_000, 2, Settings(measures="mrca", space="pca"))).task_bytes <= 4 * peak

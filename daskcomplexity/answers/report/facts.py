@@ -1,12 +1,14 @@
 """What every section is given."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...engine.executor import Executor
 from ...errors import Notice
 from ...storage.view import StoredRun
-from .figures import Plots
+
+if TYPE_CHECKING:  # matplotlib is slow to import, and the command's output needs none of it.
+    from .figures import Plots
 
 # The section that shows each warning, by its code. Any other warning is shown near the top.
 _SECTIONS = {
@@ -30,7 +32,7 @@ class Facts:
     executor: Executor
     stored: StoredRun
     summary: dict[str, Any]
-    plots: Plots
+    plots: "Plots"
 
     def has(self, measure: str) -> bool:
         return measure in self.stored.settings.measures

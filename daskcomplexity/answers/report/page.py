@@ -14,8 +14,9 @@ from ...errors import Notice, counted
 from ...storage.view import StoredRun
 from ...version import __version__
 from ..evaluation import evaluate
+from ..presentation import presentations_of
 from ..targets import Path, check_target, writing
-from . import confused, faults, labels, near, own_model, papers, predictable, standard, where
+from . import faults, own_model, predictable
 from .blocks import Advice, Pictures, Section, Urgency
 from .facts import Facts
 from .figures import Plots
@@ -34,7 +35,7 @@ def write_report(
     sections = _sections(facts, predictions)
     blocks = [block for section in sections for block in section.blocks]
     shown = {block for block in blocks if isinstance(block, Notice)}
-    advice = [(own, section.id) for section in sections for own in section.advice] + _advice_on_changes(facts)
+    advice = [(step, section.id) for section in sections for step in section.advice] + _advice_on_changes(facts)
     if "drift" in facts.summary:  # changes.html says the same, at more length.
         shown |= {notice for notice in facts.notices if notice.code.startswith("drift_")}
     script = (files(__package__) / "sorting.js").read_text("utf-8")
@@ -45,7 +46,10 @@ def write_report(
         sections=sections,
         other_warnings=[notice for notice in facts.notices if notice not in shown],
         images={
-            name: _image(facts.plots, name) for own in blocks if isinstance(own, Pictures) for name in own.captions
+            name: _image(facts.plots, name)
+            for block in blocks
+            if isinstance(block, Pictures)
+            for name in block.captions
         },
         settings=stored.header["settings"],
         version=__version__,
@@ -61,24 +65,20 @@ def _sections(facts: Facts, predictions: Any) -> list[Section]:
     if predictions is not None:
         slicing = facts.plots.slicing if facts.model else None
         evaluation = evaluate(facts.executor, facts.stored, predictions, slicing)
+    shown = presentations_of(facts.stored.settings.measures)
     sections = [
         predictable.section(facts),
-        where.section(facts),
-        labels.section(facts),
-        near.disagreeing_rows(facts),
-        labels.queue(facts),
-        confused.section(facts),
+        *(make(facts) for presentation in shown for make in presentation.answers),
         faults.section(facts),
         own_model.section(facts, evaluation),
-        papers.section(facts),
-        standard.section(facts),
+        *(make(facts) for make in dict.fromkeys(make for presentation in shown for make in presentation.details)),
     ]
     return [section for section in sections if section]
 
 
 def _most_urgent(advice: list[tuple[Advice, str]]) -> list[tuple[Advice, str]]:
     """Going ahead is not advised beside a fault that must be mended first."""
-    blocked = any(own.urgency <= Urgency.LABELS for own, _ in advice)
+    blocked = any(step.urgency <= Urgency.LABELS for step, _ in advice)
     kept = [pair for pair in advice if not (blocked and pair[0].urgency is Urgency.TRAIN)]
     return sorted(kept, key=lambda pair: pair[0].urgency)[:_MOST_ADVICE]
 

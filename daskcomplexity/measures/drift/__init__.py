@@ -45,7 +45,7 @@ class _Outside(NamedTuple):
     labelled: int
 
 
-def _compute(executor: Executor, run: Run) -> Findings:
+def _score(executor: Executor, run: Run) -> Findings[Summary]:
     seed, table = run.settings.random_state, load_table(run.store)
     with executor.stage("drift"):
         before, after = executor.side_by_side(
@@ -62,7 +62,7 @@ def _compute(executor: Executor, run: Run) -> Findings:
         "labelled_rows": outside.labelled,
         "sentence": many[0].text if many else None,
     }
-    return Findings({"drift": summary}, drift.notices() + many)
+    return Findings(summary, drift.notices() + many)
 
 
 def outside_notice(stored_rows: int, outside: int, rows: int) -> list[Notice]:
@@ -109,4 +109,4 @@ def _isolated_share(summary: Summary) -> float:
     return (summary.get("isolated") or 0) / summary["labelled_rows"]
 
 
-MEASURE = Measure(compute=_compute, arrays=(RowArray("outside", bool),))
+MEASURE = Measure(name="drift", compute=_score, score=_score, arrays=(RowArray("outside", bool),))

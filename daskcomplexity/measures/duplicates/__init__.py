@@ -1,39 +1,55 @@
 """Rows with identical features, the errors that their conflicting labels force, and copies of stored rows."""
 
-from typing import Any
-
 from ...engine.executor import Executor
+from ...engine.product import Resources, Workload
 from ...engine.run import Run
 from ...errors import Notice, counted, quoted
 from ...storage.table import Table, load_table
-from ..base import Findings, Measure, Summary
-from .grouping import GROUP, Group, find_groups
+from ...storage.target import Target, load_target
+from ..base import Findings, Measure
+from .findings import DuplicateFindings, LabelRows, LargeGroup
+from .grouping import GROUP, Group, Tally, find_groups
 
 MATERIAL_SHARE = 0.01
 
 
-def _compute(executor: Executor, run: Run) -> Findings:
+def _compute(executor: Executor, run: Run) -> Findings[DuplicateFindings]:
+    found = _find(executor, run)[0]
+    return Findings(found, _notices(load_table(run.store), found))
+
+
+def _score(executor: Executor, run: Run) -> Findings[DuplicateFindings]:
+    found, tally = _find(executor, run)
+    found["rows_in_reference"], found["reference_conflicts"] = tally.rows_in_reference, tally.reference_conflicts
+    return Findings(found, _notices(load_table(run.store), found))
+
+
+def _find(executor: Executor, run: Run) -> tuple[DuplicateFindings, Tally]:
     with executor.stage("duplicates"):
         tally, largest = find_groups(executor, run)
-    table = load_table(run.store)
-    figures: dict[str, Any] = {
-        name: count for name, count in tally._asdict().items() if run.scoring or "reference" not in name
-    }
-    figures["unavoidable_error_share"] = tally.unavoidable_errors / table.labelled if table.labelled else None
-    figures["largest"] = [_describe(table, group) for group in largest]
-    return Findings({"duplicates": figures}, _notices(table, figures))
+    target = load_target(run.store)
+    found = DuplicateFindings(
+        groups=tally.groups,
+        rows=tally.rows,
+        conflicting_groups=tally.conflicting_groups,
+        conflicting_rows=tally.conflicting_rows,
+        unavoidable_errors=tally.unavoidable_errors,
+        unavoidable_error_share=tally.unavoidable_errors / target.labelled if target.labelled else None,
+        largest=[_describe(target, group) for group in largest],
+    )
+    return found, tally
 
 
-def _describe(table: Table, group: Group) -> dict[str, Any]:
-    labels = [{"label": table.classes[label], "rows": rows} for label, rows in group.labels]
+def _describe(target: Target, group: Group) -> LargeGroup:
+    labels = [LabelRows(label=target.classes[label], rows=rows) for label, rows in group.labels]
     return {"row": group.row, "rows": group.rows, "labels": labels}
 
 
-def _notices(table: Table, found: Summary) -> list[Notice]:
+def _notices(table: Table, found: DuplicateFindings) -> list[Notice]:
     notices, material = [], MATERIAL_SHARE * table.rows
     if (repeats := found["rows"] - found["groups"]) >= material:
         largest = found["largest"][0]
-        labels = [own["label"] for own in largest["labels"]]
+        labels = [entry["label"] for entry in largest["labels"]]
         text = (
             f"An earlier row's features recur exactly in {counted(repeats, 'row')} ({repeats / table.rows:.1%}). "
             f"Row {largest['row']:,} occurs {largest['rows']:,} times"
@@ -57,4 +73,8 @@ def _notices(table: Table, found: Summary) -> list[Notice]:
     return notices
 
 
-MEASURE = Measure(compute=_compute, members=(GROUP,))
+def _resources(workload: Workload) -> Resources:
+    return Resources(disk_bytes_per_row=60, seconds={"duplicates": 1.5 * workload.millions * workload.widening})
+
+
+MEASURE = Measure(name="duplicates", compute=_compute, score=_score, resources=_resources, members=(GROUP,))

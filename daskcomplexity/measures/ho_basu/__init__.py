@@ -6,10 +6,12 @@ rows in one task: the whole table if it is small, and otherwise several samples 
 
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from ...engine.executor import Executor
+from ...engine.product import Resources, Workload
 from ...engine.run import Run
 from ...errors import InputError, Notice, quoted
 from ...spaces.survey import survey
@@ -18,12 +20,13 @@ from ..base import Findings, Measure
 from . import all_rows, in_memory, overlap
 from .columns import COLUMNS_STEP, Shape, define_columns
 from .estimates import MEANINGS, Estimate, exact, undefined
-from .sampling import MOST_COVARIANCE_COLUMNS, sample_size
+from .findings import HoBasuFindings, StandardMeasure
+from .sampling import MOST_COVARIANCE_COLUMNS, sample_size, task_bytes
 
 __all__ = ["MEANINGS", "MEASURE"]
 
 
-def _compute(executor: Executor, run: Run) -> Findings:
+def _compute(executor: Executor, run: Run) -> Findings[HoBasuFindings]:
     if not load_table(run.store).labelled:
         return _findings({name: undefined("no row has a label", 0) for name in MEANINGS}, [])
     with suppress(InputError):  # Rows given to `score` may all be alike, which leaves most measures undefined.
@@ -53,8 +56,8 @@ def _estimates(executor: Executor, run: Run, shape: Shape) -> dict[str, Estimate
     return found
 
 
-def _findings(estimates: dict[str, Estimate], pooled: list[str]) -> Findings:
-    summary = {name: estimates[name]._asdict() for name in MEANINGS}
+def _findings(estimates: dict[str, Estimate], pooled: list[str]) -> Findings[HoBasuFindings]:
+    summary = {name: cast(StandardMeasure, estimates[name]._asdict()) for name in MEANINGS}
     for entry in summary.values():
         if entry["value"] is not None:
             del entry["reason"]
@@ -62,7 +65,15 @@ def _findings(estimates: dict[str, Estimate], pooled: list[str]) -> Findings:
         f"The F, L and T2 to T4 measures pooled the rarest levels of {quoted(pooled)}, which has too many for one-hot "
         "columns. Group the levels yourself if the rare ones matter, or leave the column out with --drop."
     )
-    return Findings({"ho_basu": summary}, [Notice("ho_basu_pooled_levels", text)] if pooled else [])
+    return Findings(summary, [Notice("ho_basu_pooled_levels", text)] if pooled else [])
 
 
-MEASURE = Measure(compute=_compute)
+def _resources(workload: Workload) -> Resources:
+    return Resources(
+        task_bytes=task_bytes(workload.rows, workload.columns),
+        most_rows=dict.fromkeys(("ho_basu.near", "ho_basu.pairs"), 60_000),
+    )
+
+
+# These describe a table by itself, so new rows are measured as any others are.
+MEASURE = Measure(name="ho_basu", compute=_compute, score=_compute, settings=("random_state",), resources=_resources)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -12,29 +13,48 @@ from ...engine.run import Run
 from ...errors import Notice
 from ...learning.fitting import fit_learner
 from ...learning.learner import predict_all, read_probabilities
-from ...learning.report import LearnerReport
+from ...learning.product import LEARNER
+from ...learning.report import LearnerReport, load_report
 from ...storage.table import load_table
 from ..base import Findings, Measure, RowArray, Summary, Total
 from . import tallies
+from .findings import ModelFindings
 from .formulas import row_scores
 
 _MOST_COLUMNS_NAMED = 20
 
 
-def _compute(executor: Executor, run: Run, report: LearnerReport) -> Findings:
+def _compute(executor: Executor, run: Run) -> Findings[ModelFindings]:
+    report = executor.shared(fit_learner, run)
+    if not report.beats_chance:
+        reason = "The quick model does no better than chance, so no label can be checked."
+    elif report.wrong_labels is None:
+        reason = "The classes overlap everywhere, so a wrong label cannot be told from an unlikely right one."
+    else:
+        reason = None
+    return _audit(executor, run, report, reason)
+
+
+def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
+    reason = "The share of wrong labels is estimated while a model is fitted, and these rows were only scored."
+    return _audit(executor, run, load_report(run.reference), reason)
+
+
+def _audit(executor: Executor, run: Run, report: LearnerReport, reason: str | None) -> Findings[ModelFindings]:
+    """`reason` says why there is no estimate of the share of wrong labels."""
     executor.shared(predict_all, run)
     chunks = len(load_table(run.store).chunks)
     reduction = Reduction(partial(_score_chunk, run, report.beats_chance), tallies.merge)
     with executor.stage("measures", "model"):
         totals = reduce_now(executor, run.store, "measures.model", chunks, reduction)
     run.store.put("confusion", tallies.confused_pairs(totals), "confused_pair", "confusion_field")
-    summary = {**_reached(run, totals), **_learned(run, report)}
+    summary = cast(ModelFindings, _reached(run, totals) | _learned(report, reason))
     copies = Notice(
         "few_distinct_rows",
         "The table has few distinct rows, as a truth table does, so the quick model judged each row by the labels of "
         "its other copies. That shows whether copies agree, and nothing about rows that the table lacks.",
     )
-    return Findings({"model": summary}, [copies] if report.used_copies else [])
+    return Findings(summary, [copies] if report.used_copies else [])
 
 
 def _score_chunk(run: Run, beats_chance: bool, chunk: int) -> Iterator[Arrays]:
@@ -63,16 +83,8 @@ def _reached(run: Run, totals: Arrays) -> Summary:
     }
 
 
-def _learned(run: Run, report: LearnerReport) -> Summary:
+def _learned(report: LearnerReport, reason: str | None) -> Summary:
     """What fitting found, which under `score` describes the stored run."""
-    if run.scoring:
-        reason = "The share of wrong labels is estimated while a model is fitted, and these rows were only scored."
-    elif not report.beats_chance:
-        reason = "The quick model does no better than chance, so no label can be checked."
-    elif report.wrong_labels is None:
-        reason = "The classes overlap everywhere, so a wrong label cannot be told from an unlikely right one."
-    else:
-        reason = None
     important = islice(((name, share) for name, share in report.importance.items() if share), _MOST_COLUMNS_NAMED)
     return {
         "wrong_labels": None if reason else report.wrong_labels,
@@ -90,8 +102,10 @@ def _learned(run: Run, report: LearnerReport) -> Summary:
 
 
 MEASURE = Measure(
-    needs=(fit_learner,),
+    name="model",
     compute=_compute,
+    score=_score,
+    needs=lambda settings: (LEARNER,),
     arrays=(
         RowArray("suggested", "i4", labels=True),
         RowArray("confidence", "f8"),

@@ -1,5 +1,6 @@
 """Multi-Resolution Complexity Analysis (Armano and Tamponi): class imbalance over growing spheres, and its regions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,15 @@ import pandas as pd
 
 from ...engine.executor import Executor
 from ...engine.libraries import load_k_means
+from ...engine.product import Product, Resources, Workload
 from ...engine.run import Run
+from ...learning.product import LEARNER
+from ...settings import Settings
+from ...spaces.choice import is_automatic
 from ...storage.view import StoredRun
-from ..base import Findings, Measure, RowArray, Total
-from ..neighbors import CountsIn, Neighbors
+from ..base import Findings, Measure, RowArray, Summary, Total
+from ..neighbors import CountsAgainstStored, CountsIn, Neighbors
+from ..shell_costs import COUNTING_SETTINGS, counting_resources
 from . import formulas
 from .advice import advise
 from .probe import SEARCH, describe_space
@@ -21,9 +27,18 @@ from .scores import write_scores
 _BY_RADIUS = "radius", lambda settings: settings.n_radii
 
 
-def _compute(executor: Executor, run: Run, neighbors: Neighbors) -> Findings:
-    if not run.scoring and sample_share(run) < 1:
+def _compute(executor: Executor, run: Run) -> Findings[Summary]:
+    neighbors = CountsIn(SEARCH)(executor, run)
+    if sample_share(run) < 1:
         load_k_means()  # While the workers count.
+    return _from_counts(executor, run, neighbors)
+
+
+def _score(executor: Executor, run: Run) -> Findings[Summary]:
+    return _from_counts(executor, run, CountsAgainstStored(SEARCH)(executor, run))
+
+
+def _from_counts(executor: Executor, run: Run, neighbors: Neighbors) -> Findings[Summary]:
     about_space = describe_space(executor, run, neighbors)
     profiles, findings = write_scores(executor, run, neighbors)
     with executor.stage("regions"):
@@ -40,9 +55,34 @@ def _region_name(stored: StoredRun, columns: dict[str, np.ndarray]) -> dict[str,
     return {"region_name": names.take(columns["region"], allow_fill=True)}
 
 
+def _needs(settings: Settings) -> tuple[Product, ...]:
+    """The learner chooses the space, is the space, or shows whether a projection is too good to be true."""
+    consulted = is_automatic(settings) or settings.space == "learned" or settings.projection is not None
+    return (LEARNER,) if consulted else ()
+
+
+def _resources(workload: Workload) -> Resources:
+    rows, columns, settings = workload
+    dimensions = min(settings.n_components or columns, columns)
+    counting = counting_resources(Workload(rows, dimensions, settings), SEARCH.name, settings.n_radii)
+    return replace(
+        counting,
+        disk_bytes_per_row=counting.disk_bytes_per_row + 20 * settings.n_radii,
+        seconds={**counting.seconds, "measures.mrca": 3 * workload.millions, "regions.rank": 2 * workload.millions},
+        most_rows={**counting.most_rows, "spaces.trial": 20_000, "regions.start": 100_000},
+    )
+
+
 MEASURE = Measure(
-    needs=(CountsIn(SEARCH),),
+    name="mrca",
     compute=_compute,
+    score=_score,
+    needs=_needs,
+    settings=(
+        *("space", "class_weight", "n_radii", "coverage", "n_regions", "probe"),
+        *("n_components", "standardize", "projection", *COUNTING_SETTINGS),
+    ),
+    resources=_resources,
     arrays=(
         RowArray("hardness", "f8", Total.MEAN),
         RowArray("mri", "f8", Total.MEAN),
@@ -53,10 +93,12 @@ MEASURE = Measure(
         RowArray("neighbors", "i4", column=False, second_axis=_BY_RADIUS),
         RowArray("rivals", "i4", column=False, second_axis=_BY_RADIUS),
     ),
-    members=("shells", "radii", "centroids", "class_shares"),
+    members=("spaces/probe", "shells/probe", "radii", "centroids", "class_shares"),
     ranks_by="hardness",
-    null_when_absent=True,
+    at_top=True,
+    stages=("spaces", "radii", "index", "count", "measures", "regions"),
     derive_figures=_ratio,
     derive_columns=_region_name,
     conclude=advise,
+    conclude_score=advise,
 )

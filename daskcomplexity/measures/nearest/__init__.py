@@ -1,15 +1,17 @@
 """Every row's nearest rows, and what follows from them. See docs/nearest.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...engine.executor import Executor
+from ...engine.product import Resources, Workload
 from ...engine.reduction import Arrays, Reduction, joined, reduce_now
 from ...engine.run import Run
 from ...engine.step import Task
 from ...errors import Notice, counted
+from ...search.cells.blocks import searching_bytes
 from ...search.cells.searching import Delivery, Effort, search_cells
 from ...search.distance import Distance
 from ...search.exact import NO_ROW, Parts, Seeker, search_exactly
@@ -18,6 +20,7 @@ from ...storage import ranks
 from ...storage.table import NO_LABEL, load_table
 from ..base import Findings, Measure, RowArray, Summary, Total
 from ..duplicates import MATERIAL_SHARE
+from .findings import NearestFindings
 from .formulas import SCALE_ROWS, Scales, best_accuracy, disagreement, spacing
 
 GROUP = "near"
@@ -28,10 +31,21 @@ _FEW_NEW_ROWS = 2_000
 _WRITE = "nearest.write"
 
 
-def _compute(executor: Executor, run: Run) -> Findings:
+def _compute(executor: Executor, run: Run) -> Findings[NearestFindings]:
+    return _find(executor, run, True, partial(_fit_scales, executor, run))
+
+
+def _score(executor: Executor, run: Run) -> Findings[NearestFindings]:
+    """New rows are judged by the stored rows' scales."""
+    return _find(executor, run, False, lambda distance: Scales(**run.reference.attributes(GROUP)))
+
+
+def _find(
+    executor: Executor, run: Run, same_table: bool, scales_for: Callable[[Distance], Scales]
+) -> Findings[NearestFindings]:
     store, table, stored = run.store, load_table(run.store), load_table(run.reference)
     distance = Distance.load(run.reference)
-    seeker = Seeker(distance, max(run.settings.n_nearest, SCALE_ROWS), not run.scoring)
+    seeker = Seeker(distance, max(run.settings.n_nearest, SCALE_ROWS), same_table)
     small = table.rows * stored.labelled <= AUTO_EXACT_ROWS**2 or table.rows <= _FEW_NEW_ROWS
     exact = run.settings.method == "exact" or (small and run.settings.method == "auto")
     found: Sequence[Parts | Delivery]
@@ -43,7 +57,7 @@ def _compute(executor: Executor, run: Run) -> Findings:
 
     with executor.stage("measures", "nearest"):
         executor.step(store, _WRITE, _write, [(run, distance, *job) for job in enumerate(found)])
-        scales = _scales(executor, run, distance)
+        scales = scales_for(distance)
         store.write_attributes(GROUP, scales._asdict())
         store.create_all({f"{GROUP}/{name}": table.array_of("?") for name in ("duplicate", "conflicting")})
         reduction = Reduction(
@@ -51,17 +65,21 @@ def _compute(executor: Executor, run: Run) -> Findings:
         )
         counts = reduce_now(executor, store, "nearest.flags", len(table.chunks), reduction)["counts"]
     errors, near, conflicts, outliers = counts.tolist()
-    figures = {
+    figures: NearestFindings = {
         "metric": distance.metric,
         "method": "exact" if exact else "cells",
-        **effort._asdict(),
+        "recall": effort.recall,
+        "recall_error": effort.recall_error,
+        "recall_rows": effort.recall_rows,
+        "cells": effort.cells,
+        "rows_compared": effort.rows_compared,
         "nearest_error": errors / table.labelled if table.labelled else None,
         "near_duplicates": near,
         "near_conflicts": conflicts,
         "near_distance": float(distance.of_gaps(np.array(scales.near_gap))),
         "outliers": outliers,
     }
-    return Findings({"nearest": figures}, [*distance.notices(table), *_near_notices(run, figures)])
+    return Findings(figures, [*distance.notices(table), *_near_notices(run, figures, same_table)])
 
 
 def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Parts | Delivery) -> None:
@@ -77,10 +95,7 @@ def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Parts | 
     task.store.work.write_arrays(task.name, {"spacing": spacing(best.gap), "wrong": wrong})
 
 
-def _scales(executor: Executor, run: Run, distance: Distance) -> Scales:
-    """New rows are judged by the stored rows' scales."""
-    if run.scoring:
-        return Scales(**run.reference.attributes(GROUP))
+def _fit_scales(executor: Executor, run: Run, distance: Distance) -> Scales:
     table = load_table(run.store)
     sample = reduce_now(
         executor, run.store, "nearest.scales", len(table.chunks), Reduction(partial(_sample, run), joined)
@@ -107,12 +122,12 @@ def _flag(run: Run, scales: Scales, chunk: int) -> Iterator[Arrays]:
     yield {"counts": np.sum([wrong, inexact, inexact & wrong, outlier], axis=1)}
 
 
-def _near_notices(run: Run, found: Summary) -> list[Notice]:
+def _near_notices(run: Run, found: NearestFindings, same_table: bool) -> list[Notice]:
     near, rows = found["near_duplicates"], load_table(run.store).rows
     if near < MATERIAL_SHARE * rows:
         return []
     text = (
-        f"{'A stored row' if run.scoring else 'Another row'} is nearly the same as each of {counted(near, 'row')} "
+        f"{'Another row' if same_table else 'A stored row'} is nearly the same as each of {counted(near, 'row')} "
         f"({near / rows:.1%}), within a {found['metric']} distance of {found['near_distance']:.2g}, and has another "
         f"label for {found['near_conflicts']:,} of them. Near copies on both sides of a split flatter a test score. "
         "duplicates() lists them."
@@ -128,10 +143,25 @@ def _conclude(run: Run, summary: Summary) -> list[Notice]:
     return []
 
 
+def _resources(workload: Workload) -> Resources:
+    rows, columns, settings = workload
+    return Resources(
+        task_bytes=searching_bytes(rows, columns, settings.n_nearest),
+        disk_bytes_per_row=8 * columns + 40 * settings.n_nearest,
+        seconds={"nearest": 60 * workload.millions * workload.widening},
+        # The cells that are searched grow with the root of the row count.
+        exponents={"nearest": 1.4},
+    )
+
+
 _NEIGHBOURS = "neighbor", lambda settings: settings.n_nearest
 
 MEASURE = Measure(
+    name="nearest",
     compute=_compute,
+    score=_score,
+    settings=("n_nearest", "metric", "method", "random_state"),
+    resources=_resources,
     arrays=(
         RowArray("nearest", "i4", column=False, second_axis=_NEIGHBOURS),
         RowArray("nearest_distance", "f4", column=False, second_axis=_NEIGHBOURS),
@@ -142,4 +172,5 @@ MEASURE = Measure(
     members=(GROUP,),
     ranks_by="disagreement",
     conclude=_conclude,
+    conclude_score=_conclude,
 )

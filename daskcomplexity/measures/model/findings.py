@@ -1,0 +1,29 @@
+"""summary["model"]."""
+
+from typing import TypedDict
+
+
+class ModelFindings(TypedDict):
+    """A figure is None where no row has a label, or where its `reason` says why."""
+
+    accuracy: float | None
+    accuracy_error: float | None
+    balanced_accuracy: float | None
+    balanced_accuracy_error: float | None
+    auc: float | None
+    auc_error: float | None
+    baseline_accuracy: float | None
+    baseline_accuracy_error: float | None
+    suspects: int
+    unjudged: int
+    wrong_labels: float | None
+    wrong_labels_reason: str | None
+    more_rows_help: bool | None
+    beats_chance: bool
+    enough_rows: bool
+    loss_left: float
+    balanced_loss_left: float
+    used_copies: bool
+    sampled_rows: int
+    weights: dict[str, float]
+    importance: dict[str, float]
