@@ -1,4 +1,4 @@
-"""What rows that no learner has seen say of the blend."""
+"""Tests of the blend on out-of-fold rows: does it beat chance, and does it beat another?"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,8 +7,8 @@ import numpy as np
 
 from .blend import Blend, Judged, total
 
-# Three standard errors are a gain of 3² / 2 in log-likelihood. Each pair of rows meets twice across the folds, once
-# from either side, which doubles it.
+# The gain in log-likelihood that is significant. Three standard errors would be 3² / 2. Cross-validation doubles the
+# variance, since each row helps to predict the rows that help to predict it.
 BEYOND_LUCK = 9.0
 _FEWEST_IN_SECOND_CLASS, _FEWEST_OUTSIDE_LARGEST = 20, 100
 _NEARLY_PURE, _FEWEST_PURE, _MOST_WRONG = 0.05, 0.05, 0.35
@@ -23,8 +23,11 @@ class Evidence(NamedTuple):
     balanced_loss_left: float
 
 
-def worth_of_rows(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """How much of an independent row each row is: 1/m among m with one key that always agree, and 1 if by chance."""
+def independence_weights(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One over the design effect of each row's cluster, which is the rows that share its key.
+
+    Each of m rows weighs 1/m if rows of a cluster always have one label, and 1 if they agree only by chance.
+    """
     _, cluster, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     classes = labels.max() + 1
     cells, cell_rows = np.unique(cluster * classes + labels, return_counts=True)
@@ -38,19 +41,22 @@ def worth_of_rows(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def weigh(blend: Blend, folds: Sequence[Judged], classes: np.ndarray) -> Evidence:
-    """`classes` holds the table's own class of each of the folds' rows in turn."""
+    """`classes` holds the class of each of the folds' rows in turn, as the table numbers it."""
     p = [blend.p(fold.candidates) for fold in folds]
     worth = np.concatenate([fold.worth for fold in folds])
     class_worth = np.bincount(classes, worth)
 
-    def losses(tilts: list[np.ndarray], weights: np.ndarray) -> tuple[float, float]:
-        """The blend's and the baseline's. The baseline knows these rows' own shares, so no mere shift beats it."""
-        by_row = np.concatenate([fold.losses(own, tilt) for fold, own, tilt in zip(folds, p, tilts)])
+    def losses(class_weights: list[np.ndarray], weights: np.ndarray) -> tuple[float, float]:
+        """The blend's log loss and the baseline's, which is given these rows' class shares and so cannot be beaten
+        by a better guess at the shares alone."""
+        by_row = np.concatenate(
+            [fold.losses(fold_p, class_weight) for fold, fold_p, class_weight in zip(folds, p, class_weights)]
+        )
         shares = np.bincount(classes, weights) / weights.sum()
         return float(weights @ by_row), float(-weights @ np.log(shares[classes]))
 
-    def left(tilts: list[np.ndarray], weights: np.ndarray) -> float:
-        loss, baseline = losses(tilts, weights)
+    def left(class_weights: list[np.ndarray], weights: np.ndarray) -> float:
+        loss, baseline = losses(class_weights, weights)
         return min(loss / baseline, 1.0) if baseline > 0 else 1.0
 
     sampled, baseline = losses([fold.rates for fold in folds], worth)

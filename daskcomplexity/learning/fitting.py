@@ -10,6 +10,7 @@ from ..engine.run import Run
 from ..engine.step import Task
 from ..storage.store import Store
 from ..storage.table import load_table
+from ..storage.target import load_target
 from . import evidence
 from .blend import Blend, Judged, fit_blend, gather, no_blend
 from .columns import Plain, fit_columns
@@ -18,14 +19,16 @@ from .importance import importance
 from .kinds import KINDS, kinds_for
 from .learner import Classes, Encoding, FoldLearner, Learner, batches, save_learner
 from .packing import flatten, unflatten
+from .planning import load_fold_plan
 from .report import LearnerReport, load_report
-from .sample import draw_sample, load_fold, load_plan
+from .sample import draw_sample, load_fold, load_rates
 from .views import fit_views
 from .votes import Training, Votes
 
 _ENCODE, _FIT, _BLEND, _QUARTER, _SAVE = (f"learning.{name}" for name in ("encode", "fit", "blend", "quarter", "save"))
-# Too few rows prove nothing, but where they lean one way, the learners are still a better guess than the shares.
-_LEANING = 1.5
+# With too few rows no gain is significant. A gain in log-likelihood of this much still makes the learners a better
+# guess than the classes' shares.
+_LEAST_GAIN_ON_FEW_ROWS = 1.5
 _ROWS_FOR_A_CURVE = 6_000
 
 
@@ -60,7 +63,7 @@ def _run_steps(executor: Executor, run: Run) -> None:
     jobs = [(kind, fold) for kind in kinds for fold in learnable] if judged else []
     fitted = executor.submit(store, _FIT, _fit, [(run, kind, fold, False) for kind, fold in jobs])
     [leading] = executor.step(store, _BLEND, _blend, [(jobs, judged)], after=[fitted])
-    # The learning curve needs no more folds than give a clear answer.
+    # The learning curve takes only as many folds as it needs for _ROWS_FOR_A_CURVE test rows.
     curve = judged[: 1 + np.searchsorted(np.cumsum([sizes[fold].judged_rows for fold in judged]), _ROWS_FOR_A_CURVE)]
     quarters = [(leading, fold) for fold in curve if leading]
     refitted = executor.submit(store, _QUARTER, _fit, [(run, kind, fold, True) for kind, fold in quarters])
@@ -71,7 +74,7 @@ def _run_steps(executor: Executor, run: Run) -> None:
 def _encode(task: Task, run: Run, fold: int) -> _Sizes:
     """Both sizes are 0 where the training rows hold fewer than two classes."""
     rows, keys = load_fold(run, fold, training=True)
-    in_table, sampled = load_plan(task.store).training_rows[fold], np.unique(rows.label)
+    in_table, sampled = load_rates(task.store).training_rows[fold], np.unique(rows.label)
     known = sampled[np.argsort(-in_table[sampled], kind="stable")]
     classes = Classes(known, in_table[known] / max(in_table[known].sum(), 1))
     arrays = flatten(classes, "classes")
@@ -84,8 +87,9 @@ def _encode(task: Task, run: Run, fold: int) -> _Sizes:
     task.store.work.write_arrays(f"{task.name}-training", flatten(_Encoded(plain, labels, keys), "rows"))
 
     rows, keys = load_fold(run, fold, training=False)
-    own = classes.number(rows.label)
-    judged = _Encoded(columns.plain(rows.take(own >= 0)), own[own >= 0], keys[own >= 0])
+    judged_labels = classes.number(rows.label)
+    learned = judged_labels >= 0
+    judged = _Encoded(columns.plain(rows.take(learned)), judged_labels[learned], keys[learned])
     task.store.work.write_arrays(f"{task.name}-judged", flatten(judged.plain, "plain"))
     task.store.work.write_arrays(task.name, {**arrays, "labels": judged.labels, "keys": judged.keys})
     return _Sizes(len(labels), len(judged.labels))
@@ -111,13 +115,13 @@ def _fit(task: Task, run: Run, name: str, fold: int, quarter: bool) -> None:
 
 
 def _judged(store: Store, fold: int, tasks: Sequence[str]) -> tuple[Judged, np.ndarray]:
-    """The fold's judged rows with the votes of those tasks, and the table's own class of each row."""
+    """The fold's judged rows with the votes of those tasks, and each row's class as the table numbers it."""
     encoded, fitted = store.work.read_arrays(f"{_ENCODE}/{fold}"), [store.work.read_arrays(task) for task in tasks]
     classes, labels = unflatten(Classes, encoded, "classes"), encoded["labels"]
     candidates = gather(
-        [unflatten(Votes, own, "votes") for own in fitted], [own["seen"] for own in fitted], classes.shares
+        [unflatten(Votes, arrays, "votes") for arrays in fitted], [arrays["seen"] for arrays in fitted], classes.shares
     )
-    rates, worth = load_plan(store).judged_rates[classes.known], evidence.worth_of_rows(encoded["keys"], labels)
+    rates, worth = load_rates(store).judged_rates[classes.known], evidence.independence_weights(encoded["keys"], labels)
     return Judged(candidates, labels, classes.shares, rates, worth), classes.known[labels]
 
 
@@ -127,10 +131,13 @@ def _blend(task: Task, jobs: list[tuple[str, int]], judged: list[int]) -> str | 
     blend, found, wrong = no_blend(len(kinds)), evidence.Evidence(0.0, False, 1.0, 1.0), None
     if judged:
         tasks = {fold: [f"{_FIT}/{jobs.index((kind, fold))}" for kind in kinds] for fold in judged}
-        folds, classes = zip(*(_judged(task.store, fold, own) for fold, own in tasks.items()))
+        folds, classes = zip(*(_judged(task.store, fold, names) for fold, names in tasks.items()))
         fitted = fit_blend(folds)
         found = evidence.weigh(fitted, folds, np.concatenate(classes))
-        if found.gain > (evidence.BEYOND_LUCK if found.enough_rows else _LEANING) and fitted.weights[:-1].any():
+        if (
+            found.gain > (evidence.BEYOND_LUCK if found.enough_rows else _LEAST_GAIN_ON_FEW_ROWS)
+            and fitted.weights[:-1].any()
+        ):
             blend = fitted
             wrong = evidence.wrong_labels(blend, folds) if found.gain > evidence.BEYOND_LUCK else None
         else:
@@ -151,17 +158,17 @@ def _more_rows_help(store: Store, jobs: list[tuple[str, int]], quarters: list[tu
 def _save(
     task: Task, run: Run, jobs: list[tuple[str, int]], quarters: list[tuple[str, int]], sampled_rows: int
 ) -> None:
-    store, table = task.store, load_table(task.store)
+    store, table, plan = task.store, load_table(task.store), load_fold_plan(task.store)
     blended = store.work.read_arrays(f"{_BLEND}/0")
     blend, found = unflatten(Blend, blended, "blend"), unflatten(evidence.Evidence, blended, "evidence")
     weights = dict(zip(dict.fromkeys(kind for kind, _ in jobs), blend.weights.tolist()))
     folds = []
-    for fold in range(FOLDS):
+    for fold in range(plan.count):
         encoded = store.work.read_arrays(f"{_ENCODE}/{fold}")
         models = {
             kind: unflatten(KINDS[kind].model, store.work.read_arrays(f"{_FIT}/{number}-model"), "model")
-            for number, (kind, own) in enumerate(jobs)
-            if own == fold and weights[kind]
+            for number, (kind, job_fold) in enumerate(jobs)
+            if job_fold == fold and weights[kind]
         }
         encoding = unflatten(Encoding, encoded, "encoding") if models else None
         folds.append(FoldLearner(unflatten(Classes, encoded, "classes"), encoding, models))
@@ -170,7 +177,7 @@ def _save(
         bool(found.enough_rows),
         float(found.loss_left),
         float(found.balanced_loss_left),
-        bool(load_plan(store).split_copies),
+        plan.split_copies,
         _more_rows_help(store, jobs, quarters),
         None if np.isnan(blended["wrong"]) else float(blended["wrong"]),
         sampled_rows,
@@ -178,4 +185,4 @@ def _save(
         *importance(table, folds, weights),
     )
     used = Blend(blend.weights[np.append(blend.weights[:-1] > 0, True)], blend.strays)
-    save_learner(store, Learner(report, folds, used, run.settings.random_state, len(table.classes)))
+    save_learner(store, Learner(report, folds, used, plan, len(load_target(store).classes)))

@@ -10,11 +10,12 @@ import numpy as np
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Task
+from ..storage.old_formats import format_2_folds
 from ..storage.store import Store
 from ..storage.table import Rows, load_table, read_rows
 from .blend import Blend, Candidates, gather, no_blend, total
 from .columns import Columns
-from .folds import FOLDS, fold_keys, fold_of, read_groups
+from .folds import FoldPlan, read_groups
 from .kinds import KINDS, Model
 from .packing import flatten, put_packed, read_packed, unflatten
 from .predictions import LIKELIEST, Probabilities
@@ -82,7 +83,7 @@ class Learner:
     report: LearnerReport
     folds: list[FoldLearner]
     blend: Blend
-    seed: int
+    plan: FoldPlan
     classes: int
 
     def predict(self, rows: Rows, groups: np.ndarray | None = None) -> Probabilities:
@@ -94,7 +95,7 @@ class Learner:
             np.full(shape[0], np.nan, np.float32),
             np.full(shape[0], 1 / self.classes, np.float32),
         )
-        folds = fold_of(fold_keys(rows, groups, self.seed, self.report.used_copies))
+        folds = self.plan.fold_of(self.plan.keys(rows, groups))
         for number, fold in enumerate(self.folds):
             in_fold = np.flatnonzero(folds == number)
             if not len(fold.classes.known):
@@ -118,7 +119,7 @@ def save_learner(store: Store, learner: Learner) -> None:
         parts = {"classes": fold.classes, **({"encoding": fold.encoding} if fold.models else {}), **fold.models}
         for name, part in parts.items():
             arrays |= flatten(part, f"{number}.{name}")
-    attributes = {"report": asdict(learner.report), "seed": learner.seed, "classes": learner.classes}
+    attributes = {"report": asdict(learner.report), "folds": learner.plan.to_json(), "classes": learner.classes}
     # The group comes first, so that Zarr finds its arrays under it.
     store.write_attributes(GROUP, attributes)
     store.write_attributes(GROUP, {**attributes, "index": put_packed(store, GROUP, arrays)})
@@ -129,13 +130,14 @@ def load_learner(store: Store) -> Learner:
     """`store` is the one in which it was fitted."""
     attributes = store.attributes(GROUP)
     arrays, folds = read_packed(store, GROUP, attributes["index"]), []
-    for number in range(FOLDS):
+    plan = FoldPlan.from_json(attributes.get("folds") or format_2_folds(attributes))
+    for number in range(plan.count):
         kinds = {name: kind for name, kind in KINDS.items() if f"{number}.{name}.shares" in arrays}
         models = {name: unflatten(kind.model, arrays, f"{number}.{name}") for name, kind in kinds.items()}
         encoding = unflatten(Encoding, arrays, f"{number}.encoding") if models else None
         folds.append(FoldLearner(unflatten(Classes, arrays, f"{number}.classes"), encoding, models))
     report = LearnerReport(**attributes["report"])
-    return Learner(report, folds, unflatten(Blend, arrays, "blend"), attributes["seed"], attributes["classes"])
+    return Learner(report, folds, unflatten(Blend, arrays, "blend"), plan, attributes["classes"])
 
 
 def predict_all(executor: Executor, run: Run) -> None:

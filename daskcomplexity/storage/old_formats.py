@@ -46,6 +46,11 @@ def _warning_code(sentence: str) -> str:
     return next((code for phrase, code in _PHRASES.items() if phrase in sentence), "reading")
 
 
+def format_2_folds(learner: dict[str, Any]) -> dict[str, Any]:
+    """The fold plan for a learner's attributes. That format hashed any group that the rows had, and dealt none."""
+    return {"seed": learner["seed"], "by_group": True, "split_copies": learner["report"]["used_copies"]}
+
+
 def was_only_input(header: dict[str, Any], url: str) -> bool:
     """Whether a run of format 1 read this file. That format holds no paths, but knows a file by its fingerprint."""
     if header["format"] != 1:

@@ -12,7 +12,6 @@ from helpers import analyze, arrays, small_blocks, wait_for
 import daskcomplexity as dc
 from daskcomplexity.learning import fitting
 from daskcomplexity.learning.blend import Blend
-from daskcomplexity.learning.folds import fold_keys, fold_of
 from daskcomplexity.learning.learner import load_learner
 from daskcomplexity.storage.table import read_rows
 
@@ -71,7 +70,7 @@ def fixed(frame):
 def test_a_label_reaches_neither_its_own_row_nor_a_copy(frame, fixed):
     learner, rows = fixed
     assert all(len(fold.models) == 4 for fold in learner.folds)
-    folds = fold_of(fold_keys(rows, None, learner.seed, split_copies=False))
+    folds = learner.plan.fold_of(learner.plan.keys(rows, None))
     together = folds == folds[0]
     assert together[1]
     changed, _ = with_every_learner(frame.assign(y=np.where(frame.index == 0, (frame.y + 1) % 3, frame.y)))
