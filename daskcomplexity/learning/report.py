@@ -37,8 +37,3 @@ class LearnerReport:
 
 def load_report(store: Store) -> LearnerReport:
     return LearnerReport(**store.attributes(GROUP)["report"])
-
-
-def report_if_fitted(store: Store) -> LearnerReport | None:
-    group = store.files.read_json(f"{GROUP}/zarr.json")
-    return LearnerReport(**group["attributes"]["report"]) if group and group["attributes"] else None

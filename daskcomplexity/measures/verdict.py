@@ -8,7 +8,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ..engine.run import Run
-from ..learning.report import LearnerReport, report_if_fitted
+from ..learning.predictions import read_report
+from ..learning.product import PREDICTIONS
+from ..learning.report import LearnerReport
+from . import products_of
 from .base import Summary
 
 
@@ -37,7 +40,7 @@ def judge(run: Run, summary: Summary, warning_codes: Collection[str]) -> Verdict
     if not summary["labelled_rows"] or (summary["mri"] is None and "model" not in summary):
         return None
     # The report is about the stored rows' labels, and says nothing of scored ones.
-    report = None if run.scoring else report_if_fitted(run.store)
+    report = read_report(run.store) if not run.scoring and PREDICTIONS in products_of(run.settings) else None
     if summary["mri"] is None:
         found = _from_learners(summary, report)
     else:

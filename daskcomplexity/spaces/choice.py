@@ -6,7 +6,7 @@ from typing import Any
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..errors import Notice
-from ..learning.fitting import fit_learner
+from ..learning.predicting import predict_out_of_fold
 from ..settings import Settings
 from ..storage.table import load_table
 from .learned import LearnedSpace, corners_for
@@ -27,7 +27,7 @@ def is_automatic(settings: Settings) -> bool:
 
 def fit_probe_space(executor: Executor, run: Run, name: str) -> Fitted:
     found, settings, table = executor.shared(survey, run), run.settings, load_table(run.store)
-    learn = partial(executor.shared, fit_learner, run)
+    learn = partial(executor.shared, predict_out_of_fold, run)
     if settings.space == "learned" and learn().beats_chance:
         return _learned(executor, run, name, "It was asked for.")
     fit = fit_principal if settings.projection is None else fit_projection
@@ -58,5 +58,5 @@ def _classes_too_small(run: Run) -> str | None:
 def _learned(executor: Executor, run: Run, name: str, reason: str) -> Fitted:
     space = LearnedSpace(name, corners_for(len(load_table(run.store).classes)))
     space.save(run.store)
-    space.prepare(executor, run)
+    space.place_rows(executor, run)
     return Fitted("learned", reason, [])

@@ -12,8 +12,8 @@ from scipy.linalg import helmert
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Task
-from ..learning.fitting import fit_learner
-from ..learning.learner import Probabilities, predict_all, read_probabilities
+from ..learning.predicting import predict_scored_rows
+from ..learning.predictions import Probabilities, read_probabilities
 from ..storage.store import Store
 from ..storage.table import Rows, load_table
 from .space import Space
@@ -39,9 +39,11 @@ class LearnedSpace(Space):
         return f"spaces/{self.name}/coordinates"
 
     def prepare(self, executor: Executor, run: Run) -> None:
-        """Predicting is too slow to repeat, so each row's place is stored."""
-        executor.shared(fit_learner, run)
-        executor.shared(predict_all, run)
+        executor.shared(predict_scored_rows, run)
+        self.place_rows(executor, run)
+
+    def place_rows(self, executor: Executor, run: Run) -> None:
+        """Store each row's place, from its stored predictions."""
         table = load_table(run.store)
         run.store.create_all({self._path: table.array_of("f4", ("dimension", self.numeric))})
         executor.step(run.store, f"spaces.{self.name}.places", self._place, [(chunk,) for chunk in table.chunks])

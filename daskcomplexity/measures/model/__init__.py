@@ -11,10 +11,10 @@ from ...engine.executor import Executor
 from ...engine.reduction import Arrays, Reduction, reduce_now
 from ...engine.run import Run
 from ...errors import Notice
-from ...learning.fitting import fit_learner
-from ...learning.learner import predict_all, read_probabilities
-from ...learning.product import LEARNER
-from ...learning.report import LearnerReport, load_report
+from ...learning.predicting import predict_out_of_fold, predict_scored_rows
+from ...learning.predictions import read_probabilities
+from ...learning.product import PREDICTIONS
+from ...learning.report import LearnerReport
 from ...storage.table import load_table
 from ..base import Findings, Measure, RowArray, Summary, Total
 from . import tallies
@@ -25,7 +25,7 @@ _MOST_COLUMNS_NAMED = 20
 
 
 def _compute(executor: Executor, run: Run) -> Findings[ModelFindings]:
-    report = executor.shared(fit_learner, run)
+    report = executor.shared(predict_out_of_fold, run)
     if not report.beats_chance:
         reason = "The quick model does no better than chance, so no label can be checked."
     elif report.wrong_labels is None:
@@ -37,12 +37,11 @@ def _compute(executor: Executor, run: Run) -> Findings[ModelFindings]:
 
 def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
     reason = "The share of wrong labels is estimated while a model is fitted, and these rows were only scored."
-    return _audit(executor, run, load_report(run.reference), reason)
+    return _audit(executor, run, executor.shared(predict_scored_rows, run), reason)
 
 
 def _audit(executor: Executor, run: Run, report: LearnerReport, reason: str | None) -> Findings[ModelFindings]:
     """`reason` says why there is no estimate of the share of wrong labels."""
-    executor.shared(predict_all, run)
     chunks = len(load_table(run.store).chunks)
     reduction = Reduction(partial(_score_chunk, run, report.beats_chance), tallies.merge)
     with executor.stage("measures", "model"):
@@ -105,7 +104,7 @@ MEASURE = Measure(
     name="model",
     compute=_compute,
     score=_score,
-    needs=lambda settings: (LEARNER,),
+    needs=lambda settings: (PREDICTIONS,),
     arrays=(
         RowArray("suggested", "i4", labels=True),
         RowArray("confidence", "f8"),

@@ -10,7 +10,8 @@ from ...engine.executor import Executor
 from ...engine.libraries import load_k_means
 from ...engine.product import Product, Resources, Workload
 from ...engine.run import Run
-from ...learning.product import LEARNER
+from ...learning.predicting import predict_out_of_fold
+from ...learning.product import PREDICTIONS
 from ...settings import Settings
 from ...spaces.choice import is_automatic
 from ...storage.view import StoredRun
@@ -31,7 +32,10 @@ def _compute(executor: Executor, run: Run) -> Findings[Summary]:
     neighbors = CountsIn(SEARCH)(executor, run)
     if sample_share(run) < 1:
         load_k_means()  # While the workers count.
-    return _from_counts(executor, run, neighbors)
+    findings = _from_counts(executor, run, neighbors)
+    if run.settings.projection is not None:
+        findings.summary["model_loss_left"] = executor.shared(predict_out_of_fold, run).loss_left
+    return findings
 
 
 def _score(executor: Executor, run: Run) -> Findings[Summary]:
@@ -56,9 +60,9 @@ def _region_name(stored: StoredRun, columns: dict[str, np.ndarray]) -> dict[str,
 
 
 def _needs(settings: Settings) -> tuple[Product, ...]:
-    """The learner chooses the space, is the space, or shows whether a projection is too good to be true."""
+    """The predictions choose the space, are the space, or show whether a projection is too good to be true."""
     consulted = is_automatic(settings) or settings.space == "learned" or settings.projection is not None
-    return (LEARNER,) if consulted else ()
+    return (PREDICTIONS,) if consulted else ()
 
 
 def _resources(workload: Workload) -> Resources:

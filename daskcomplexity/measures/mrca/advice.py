@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from ...engine.run import Run
 from ...errors import Notice, quoted
-from ...learning.report import report_if_fitted
 from ...storage.table import load_table
 from ..base import Summary
 
@@ -42,12 +41,12 @@ def _small_classes(run: Run, summary: Summary) -> Iterator[Notice]:
 
 
 def _projection_too_good(run: Run, summary: Summary) -> Iterator[Notice]:
-    report = report_if_fitted(run.store) if summary.get("space") == "projection" else None
-    if report and summary["mri_ratio"] < min(0.7 * report.loss_left, report.loss_left - 0.25):
+    loss_left = summary.get("model_loss_left")
+    if loss_left is not None and summary["mri_ratio"] < min(0.7 * loss_left, loss_left - 0.25):
         yield Notice(
             "projection_too_good",
             f"In the projection MRI is {summary['mri_ratio']:.2f} of chance, while models that have not seen a row's "
-            f"label reach only {report.loss_left:.2f}. A projection that was fitted on these rows' labels makes even "
+            f"label reach only {loss_left:.2f}. A projection that was fitted on these rows' labels makes even "
             'random ones look separated. Fit it on other rows, or use space="learned".',
         )
 

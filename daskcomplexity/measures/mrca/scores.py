@@ -7,7 +7,7 @@ import numpy as np
 from ...engine.executor import Executor
 from ...engine.run import Run
 from ...engine.step import Task
-from ...learning.learner import read_probabilities
+from ...learning.predictions import read_probabilities
 from ...search.count import Counts
 from ...search.geometry import load_geometry
 from ...spaces.learned import LearnedSpace

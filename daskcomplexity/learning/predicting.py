@@ -1,0 +1,36 @@
+"""Fill the store's predictions. Measures and spaces ask for them as a shared need, and never for a learner."""
+
+from ..engine.executor import Executor
+from ..engine.run import Run
+from ..engine.step import Task
+from ..storage.store import Store
+from ..storage.table import load_table, read_rows
+from ..storage.target import load_target
+from .fitting import fit_learner
+from .folds import read_groups
+from .learner import load_learner
+from .predictions import declare_predictions, save_report, write_probabilities
+from .report import LearnerReport, load_report
+
+
+def predict_out_of_fold(executor: Executor, run: Run) -> LearnerReport:
+    """Predict each row by learners that were fitted on the other folds."""
+    return _predict_with(executor, run, run.store, fit_learner(executor, run))
+
+
+def predict_scored_rows(executor: Executor, run: Run) -> LearnerReport:
+    """Predict new rows by the stored run's learner."""
+    return _predict_with(executor, run, run.reference, load_report(run.reference))
+
+
+def _predict_with(executor: Executor, run: Run, fitted_in: Store, report: LearnerReport) -> LearnerReport:
+    save_report(run.store, report)
+    declare_predictions(run.store, len(load_target(fitted_in).classes))
+    jobs = [(fitted_in, chunk) for chunk in load_table(run.store).chunks]
+    executor.step(run.store, "learning.predict", _predict, jobs)
+    return report
+
+
+def _predict(task: Task, fitted_in: Store, chunk: int) -> None:
+    probabilities = load_learner(fitted_in).predict(read_rows(task.store, chunk), read_groups(task.store, chunk))
+    write_probabilities(task.store, chunk, probabilities)
