@@ -1,18 +1,24 @@
 """Folders, globs, partitions and tables with a log."""
 
 import gzip
+import os
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import deltalake
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import zarr
 from ingest.stored import cells, raw, stored, stored_like
 
 import daskcomplexity as dc
 from daskcomplexity import InputError
+from daskcomplexity.ingest import readers
 from daskcomplexity.ingest.readers import open_source, parquet, source
 from daskcomplexity.settings import Reading
 
@@ -49,6 +55,36 @@ def test_partitions_below_the_input_are_columns(tmp_path, suffix):
     assert opened(folder / "k=1").names == opened(folder / "k=1" / "*").names == ["a", "y"]
 
 
+@pytest.mark.parametrize("protocol", ["", "memory:/"])
+@pytest.mark.parametrize("name", ["t[1]", "t*", "t?"])
+@pytest.mark.parametrize("suffix", [*SAVERS, "zarr"])
+def test_a_name_that_exists_is_never_a_pattern(tmp_path, protocol, name, suffix):
+    for stem, frame in (("t1", FRAME[:3]), (name, FRAME)):
+        path = tmp_path / stem / f"{stem}.{suffix}"
+        if suffix == "zarr":
+            zarr.save_array(path, frame[["a", "k"]].to_numpy())
+        else:
+            save(frame[["a", "k"]], path)
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        fsspec.filesystem("memory").pipe_file(str(path), path.read_bytes())
+    folder = f"{protocol}{tmp_path}/{name}"
+    for url in [f"{folder}/{name}.{suffix}", *([] if suffix == "zarr" else [folder, f"{folder}/*.{suffix}"])]:
+        assert np.array(raw(url), float).tolist() == cells(FRAME[["a", "k"]])
+
+
+def test_a_glob_with_the_separator_of_windows(tmp_path, monkeypatch):
+    partitioned(tmp_path, "parquet")
+    monkeypatch.setattr(readers, "os", SimpleNamespace(sep="\\", PathLike=os.PathLike))
+    assert raw(rf"{tmp_path}\k=*\*.parquet") == ROWS
+
+
+@pytest.mark.parametrize("name", ["t[1]", "a b#c"])
+def test_a_delta_table_in_a_folder_with_an_odd_name(tmp_path, name):
+    deltalake.write_deltalake(tmp_path / "t1", FRAME[:3])
+    deltalake.write_deltalake(tmp_path / "plain", FRAME)
+    assert raw((tmp_path / "plain").rename(tmp_path / name)) == ROWS
+
+
 def test_new_rows_from_one_partition(tmp_path):
     old, new = partitioned(tmp_path / "all", "parquet"), partitioned(tmp_path / "one", "parquet", FRAME[4:8])
     assert cells(stored_like(old, new, {"label": "y"})[list(FRAME)]) == ROWS[4:8]
@@ -81,7 +117,6 @@ def test_leftovers_are_skipped(tmp_path):
     (tmp_path / "_SUCCESS").write_text('{"committer": "magic"}')
     for pattern in ("", "*", "**/*.csv", "_temporary/*", "_temp*/*.csv"):
         assert raw(tmp_path / pattern) == cells(FRAME.astype(str))
-    assert str(tmp_path / "_temporary" / "part-1.csv") in opened(tmp_path / "**" / "*.csv").files_before
 
 
 def test_our_own_store_inside_the_input(tmp_path):
@@ -117,9 +152,7 @@ def test_a_delta_table_has_only_its_live_rows(tmp_path, monkeypatch):
     deltalake.write_deltalake(tmp_path, frame[:1].assign(late=1.0), mode="append", schema_mode="merge")
     table = stored(tmp_path, label="y").sort_values("a")
     assert cells(table[[*frame, "late"]]) == cells(frame.assign(late=[1.0] + [None] * 11))
-    found = opened(tmp_path)
-    assert (found.rows, found.misread_before) == (12, "a Delta table")
-    assert set(found.files) < set(found.files_before) == set(map(str, tmp_path.glob("k=*/*/*.parquet")))
+    assert opened(tmp_path).rows == 12
     for inside in ("k=1", "*/*/*.parquet"):
         with pytest.raises(InputError, match="Delta format.*Give that folder itself"):
             opened(tmp_path / inside)
@@ -142,11 +175,3 @@ def test_other_tables_with_a_log_are_refused_by_name(tmp_path, name, log):
     for path in ("", "t", "t/data", "t/*/*.parquet"):
         with pytest.raises(InputError, match=name):
             opened(tmp_path / path)
-
-
-def test_kinds_that_the_first_release_misread_are_marked(tmp_path):
-    assert opened(partitioned(tmp_path / "sound", "parquet")).misread_before is None
-    assert opened(partitioned(tmp_path / "text", "csv") / "k=1").misread_before is None
-    assert "CSV" in opened(tmp_path / "text").misread_before
-    assert "one file" in opened(partitioned(tmp_path / "one", "parquet", FRAME[:4])).misread_before
-    assert "above" in opened(partitioned(tmp_path / "day=1", "parquet")).misread_before

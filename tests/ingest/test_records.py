@@ -50,6 +50,16 @@ def test_valid_csv_is_read_as_written(file, kind, quoting):
     assert raw(file(text), label="y") == rows
 
 
+def test_the_csv_modules_limit_stays_as_the_user_set_it(file):
+    text, rows = with_notes(NOTES["a very long value"])
+    before = csv.field_size_limit(100)
+    try:
+        assert raw(file(text), label="y") == rows
+        assert csv.field_size_limit() == 100
+    finally:
+        csv.field_size_limit(before)
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_any_cut_of_a_file_gives_its_rows(file, small_parts, seed):
     rng = random.Random(seed)
@@ -95,7 +105,7 @@ def test_a_quote_inside_a_bare_value_is_text(file, small_parts):
     ],
 )
 def test_other_separators_in_every_row(file, header, row, separator):
-    text = "".join(separator.join(own) + "\n" for own in filter(None, [header, *[row] * 9]))
+    text = "".join(separator.join(values) + "\n" for values in filter(None, [header, *[row] * 9]))
     assert raw(file(text), header=bool(header)) == [row] * 9
 
 

@@ -76,6 +76,27 @@ def test_a_file_without_a_header_keeps_its_first_row(read, above):
     assert any("Skipped" in note for note in table.attrs["notes"]) == bool(above)
 
 
+@pytest.mark.parametrize("header", [None, False])
+@pytest.mark.parametrize("title", ["", "Customers\n"])
+def test_first_rows_with_many_gaps_are_data(read, header, title):
+    rows = [["yes", None, None, None], ["no", "Oslo", None, None], *(row[::-1] for row in ROWS)]
+    table = read(title + written(rows, None), label=0, header=header)
+    assert cells(table[["x0", "x1", "x2", "x3"]]) == rows
+
+
+def test_a_padded_first_row_is_held_to_its_columns(read):
+    assert cells(read("Customers,,,\n" + BARE, header=False)) == ROWS
+    text = "rare,,,\n" + written([row[::-1] for row in ROWS], None)
+    with pytest.raises(InputError, match="may be a title or data"):
+        read(text, label=0)
+    assert read(text, label=0, header=False)["x0"][0] == "rare"
+
+
+def test_a_header_with_many_gaps_is_no_title(read):
+    table = read(written([row[::-1] for row in ROWS], ["churn", "", "", ""]), label="churn")
+    assert cells(table[["x3", "x2", "x1", "churn"]]) == ROWS
+
+
 @pytest.mark.parametrize("header", ["", "a,b,y"])
 def test_numpy_savetxt(tmp_path, header):
     rows = np.c_[np.arange(12) / 4, np.arange(12) ** 2, np.arange(12) % 2]

@@ -34,20 +34,21 @@ _TAKE_SEVERAL = (text.read, jsonl.read, parquet.read, ipc.read)
 
 
 def open_source(data: Any, reading: Reading) -> Source:
-    source = _from_files(locate(data), reading) if isinstance(data, str | os.PathLike) else memory.read(data)
+    if isinstance(data, str | os.PathLike):
+        # Globs, partitions and listings are all split at forward slashes, which Windows takes too.
+        source = _from_files(locate(data).replace(os.sep, "/"), reading)
+    else:
+        source = memory.read(data)
     if repeated := [name for name, count in Counter(source.names).items() if count > 1]:
-        raise InputError(f"Several columns are named {quoted(repeated)}. Give each column a name of its own.")
+        raise InputError(f"Several columns are named {quoted(repeated)}. Give each column a different name.")
     return source
 
 
 def _from_files(url: str, reading: Reading) -> Source:
-    files, format, unfiltered = find(url, reading.format)
+    files, format = find(url, reading.format)
     read = _READERS[format or reading.format or find_format(files[0], reading)]
     if files[1:] and read not in _TAKE_SEVERAL:
         raise InputError(
             f"{url} matches {len(files):,} files. Only text, JSON Lines, Parquet and Arrow can come as several."
         )
-    source = read(files, reading)
-    if unfiltered:
-        source.files_before, source.misread_before = unfiltered, "a glob over leftovers such as _temporary"
-    return source
+    return read(files, reading)

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 from ...errors import InputError, RunError
 from ...storage.faults import patiently
 from ...storage.files import filesystem
+from ...storage.temporary import TemporaryFolder
 
 _REQUEST_BYTES, _BRIDGED_BYTES, _HELD_BYTES = 16 * 2**20, 2**20, 32 * 2**20
 
@@ -22,7 +23,7 @@ class File(NamedTuple):
     keys: tuple[tuple[str, Any], ...] = ()
     """The (column, value) pairs of the partition that the file is in."""
     download: float | None = None
-    """Where a web server sends only whole files: when this one was found, which names its temporary copy."""
+    """Set if the web server sends only whole files. It is the time of the look-up, and keys the temporary copy."""
 
     @property
     def remote(self) -> bool:
@@ -31,7 +32,7 @@ class File(NamedTuple):
 
 def open_binary(file: File, read_ahead: int = 2**16) -> Any:
     if file.download is not None:
-        return open(_copy_of(file.url, file.download).name, "rb")
+        return _open_download(file.url, file.download)
     return io.BufferedReader(RemoteFile(file), read_ahead) if file.remote else open(file.url, "rb")
 
 
@@ -43,17 +44,18 @@ def web_file(url: str) -> File:
             if size and len(reply.read(2)) == 1:
                 return File(url, size)
     now = time.time()
-    return File(url, _copy_of(url, now).seek(0, io.SEEK_END), download=now)
+    with _open_download(url, now) as copy:
+        return File(url, copy.seek(0, io.SEEK_END), download=now)
 
 
 def is_system_fault(error: Exception) -> bool:
-    """Libraries raise an OSError for damaged content too, but it has no number and none of the system's classes."""
+    """Whether the system raised the error. Libraries raise an OSError for damaged content too, but with no errno."""
     return getattr(error, "errno", None) is not None or isinstance(error, PermissionError | FileNotFoundError)
 
 
 @contextmanager
 def server_faults(url: str) -> Iterator[None]:
-    """Each file system has errors of its own. All that may pass become a RunError."""
+    """Turn a file system's errors into a RunError, if another try might succeed."""
     try:
         yield
     except (InputError, RunError):
@@ -70,13 +72,19 @@ def server_faults(url: str) -> Iterator[None]:
         raise RunError(f"{url} could not be fetched ({type(cause).__name__}: {cause}). Try again.") from None
 
 
+def _open_download(url: str, found_at: float) -> IO[bytes]:
+    folder = _download(url, found_at)
+    return open(f"{folder.path}/download", "rb")
+
+
 @lru_cache(maxsize=2)
-def _copy_of(url: str, found_at: float) -> IO[bytes]:
+def _download(url: str, found_at: float) -> TemporaryFolder:
+    """The copy lies in a folder, because Windows cannot open a NamedTemporaryFile a second time."""
     fs, path = filesystem(url)
-    copy = tempfile.NamedTemporaryFile()  # noqa: SIM115  It is removed when the cache lets go of it.
+    folder = TemporaryFolder()
     with server_faults(url):
-        fs.get_file(path, copy.name)
-    return copy
+        fs.get_file(path, f"{folder.path}/download")
+    return folder
 
 
 class RemoteFile(io.RawIOBase):
@@ -88,7 +96,7 @@ class RemoteFile(io.RawIOBase):
         self._held: list[tuple[int, int, int]] = []  # Start and stop in the file, and start in the spool.
 
     def prefetch(self, ranges: Iterable[tuple[int, int]]) -> None:
-        """Hold these (start, stop) ranges in place of any before: in memory, or on disk if they are large."""
+        """Fetch these (start, stop) ranges, and drop the earlier ones. Large ranges wait on disk."""
         joined: list[list[int]] = []
         for start, stop in sorted(ranges):
             if joined and start - joined[-1][1] <= _BRIDGED_BYTES:
@@ -124,7 +132,7 @@ class RemoteFile(io.RawIOBase):
             try:
                 return fs.cat_file(path, start=start, end=stop)
             except Exception as error:
-                # A web server's own fault is no OSError, but is as worth another try.
+                # An HTTP 5xx error is no OSError, but deserves a retry just as much.
                 raise ConnectionError(error) if getattr(error, "status", 0) >= 500 else error from None
 
         with server_faults(url):

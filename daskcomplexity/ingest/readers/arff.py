@@ -55,20 +55,20 @@ def read(files: list[File], reading: Reading) -> Source:
         else:
             raise InputError(f"{file.url} has no @data line. Add one above the rows, or give another --format.")
         top = [line.strip() for line in text.readlines(2**20)]
-    names = [own.name for own in attributes]
+    names = [attribute.name for attribute in attributes]
     source = Source(
         names,
         [partial(_batches, file, reading.encoding, number, attributes)],
         estimated_rows=estimate_rows(files, head(file, reading.encoding)),
         untyped=True,
         marks_missing=True,
-        nominal=frozenset(own.name for own in attributes if own.kind in ("{", "string")),
-        numeric=frozenset(own.name for own in attributes if own.kind in ("numeric", "real", "integer")),
+        nominal=frozenset(attribute.name for attribute in attributes if attribute.kind in ("{", "string")),
+        numeric=frozenset(
+            attribute.name for attribute in attributes if attribute.kind in ("numeric", "real", "integer")
+        ),
         label=outputs[0] if len(outputs) == 1 and outputs[0] in names else None,
         files=[file.url],
     )
-    if any(line.find("%") > 0 for line in top) or any(map(_date_format, attributes)):
-        source.misread_before = "ARFF with comments or dates"
     if any(re.search(rf"{_WEIGHT}(%|$)", line) for line in top if not line.startswith("%")):
         source.warnings.append(
             Notice("weights_ignored", "The file gives its rows weights, which are not used: every row counts once.")
@@ -80,10 +80,19 @@ def _batches(
     file: File, encoding: str, skip: int, attributes: list[Attribute], columns: Sequence[str]
 ) -> Iterator[pa.Table]:
     # A % starts a comment, unless it is quoted or part of a declared level such as 10%.
-    levels = {level.strip() for own in attributes if own.kind == "{" for level in own.detail.split("}")[0].split(",")}
+    levels = {
+        level.strip()
+        for attribute in attributes
+        if attribute.kind == "{"
+        for level in attribute.detail.split("}")[0].split(",")
+    }
     kept = [rf"(?<![^\s,]){re.escape(level)}(?![^\s,%])" for level in sorted(levels, reverse=True) if "%" in level]
     before_comment = re.compile(f"(?:{'|'.join([_QUOTED, *kept, '[^%]'])})*+")
-    dates = [(k, own) for k, own in enumerate(attributes) if _date_format(own) and own.name in columns]
+    dates = [
+        (k, attribute)
+        for k, attribute in enumerate(attributes)
+        if _date_format(attribute) and attribute.name in columns
+    ]
 
     def rows(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
         for number, line in lines:
@@ -97,7 +106,7 @@ def _batches(
     try:
         with open_text(file, encoding) as text:
             yield from to_batches(
-                rows(islice(enumerate(text, 1), skip, None)), [own.name for own in attributes], columns
+                rows(islice(enumerate(text, 1), skip, None)), [attribute.name for attribute in attributes], columns
             )
     except BadLine as fault:
         raise fault.explained(file.url) from None
@@ -112,7 +121,7 @@ def _cells(number: int, line: str, width: int) -> list[str]:
     cells = line.split(",")
     # Commas come first, since KEEL leaves values with spaces unquoted.
     if len(cells) < width:
-        cells = next((own for gap in ("[,\t]", r"[,\s]+") if len(own := re.split(gap, line)) == width), cells)
+        cells = next((parts for gap in ("[,\t]", r"[,\s]+") if len(parts := re.split(gap, line)) == width), cells)
     if quoted:
         values = map(_unquoted, quoted)
         cells = [re.sub("\0", lambda _: next(values, ""), cell) for cell in cells]

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.lib import format as npy
 from ...errors import InputError
 from ...settings import Reading
 from .access import File, open_binary
+from .arrow_types import plain_column
 from .source import Source, batch_rows, row_spans, unnamed
 
 LISTS = list, tuple, np.ndarray
@@ -55,14 +58,30 @@ def to_arrow(values: Any, name: str) -> pa.Array:
                 np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("="), copy=False
             )
     try:
-        return pa.array(values, from_pandas=True)
+        column = pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
         if any(isinstance(value, LISTS) for value in values):
             # Lists and arrays of several types. A lone value becomes an empty list, which is then refused by its row.
             with suppress(ValueError, TypeError), np.errstate(over="ignore"):
                 return pa.array([_as_vector(value) for value in values], pa.large_list(pa.float32()))
+        if (numbers := _long_numbers(values)) is not None:
+            return numbers
         # Numbers mixed with text. As text they meet the same checks as a column in a file.
         return pa.array([None if pd.isna(value) is True else str(value) for value in values], pa.string())
+    return plain_column(column, pa.field(name, column.type))
+
+
+def _long_numbers(values: Any) -> pa.Array | None:
+    """Numbers of which some are integers too long for Arrow to convert. None if there is anything but numbers."""
+    numbers = [None if pd.isna(value) is True else value for value in values]
+    present = [number for number in numbers if number is not None]
+    if not all(isinstance(number, Integral | float) and not isinstance(number, bool) for number in present):
+        return None
+    if all(abs(number) < 10**38 and number % 1 == 0 for number in present):
+        return pa.array([None if number is None else Decimal(int(number)) for number in numbers], pa.decimal128(38))
+    if all(isinstance(number, Integral) for number in present):
+        return None  # Only text holds every digit of these.
+    return pa.array([None if number is None else float(str(number)) for number in numbers], pa.float64())
 
 
 def _as_vector(value: Any) -> np.ndarray | None:

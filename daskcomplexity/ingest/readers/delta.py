@@ -8,7 +8,7 @@ from ...errors import InputError
 from ...settings import Reading
 from . import parquet
 from .access import File, server_faults
-from .listing import files_below, natural
+from .listing import natural_order
 from .source import Source
 
 
@@ -35,15 +35,14 @@ def read(files: list[File], reading: Reading) -> Source:
     keys = table.metadata().partition_columns
     files = [
         File(
-            own["path"] if "://" in own["path"] else f"{url}/{unquote(own['path'])}",
-            own["size_bytes"],
-            tuple((key, own[f"partition.{key}"]) for key in keys),
+            action["path"] if "://" in action["path"] else f"{url}/{unquote(action['path'])}",
+            action["size_bytes"],
+            tuple((key, action[f"partition.{key}"]) for key in keys),
         )
-        for own in live
+        for action in live
     ]
-    files.sort(key=lambda file: natural(file.url))
+    files.sort(key=lambda file: natural_order(file.url))
     source = parquet.read(files, reading, [name for name in names if name not in keys])
-    counts = [own.get("num_records") for own in live]
+    counts = [action.get("num_records") for action in live]
     source.names, source.rows = names, None if None in counts else sum(counts)
-    source.files_before, source.misread_before = files_below(url), "a Delta table"
     return source

@@ -56,7 +56,7 @@ def _source(file: File, features: Any, labels: np.ndarray, wanted: list[str]) ->
     numbers = [int(name[1:]) for name in wanted if re.fullmatch(r"x[0-9]+", name)]
     stored_width = max(numbers, default=0) + 1
     names = unnamed(max(features.shape[1], stored_width))
-    # A file that counts from 1 and runs past a table that counts from 0 is shifted, not short of x0.
+    # If the file has no x0 and is wider than a stored table that has, it counts from 1. It gets no x0 of zeros.
     first = int(0 not in features.indices and (0 not in numbers or features.shape[1] > stored_width))
     wide = sparse.csr_array((features.data, features.indices, features.indptr), (len(labels), len(names)))
     source = from_sparse(sparse.hstack([sparse.csr_array(labels[:, None]), wide[:, first:]]))

@@ -25,7 +25,7 @@ _BYTES_PER_CELL = 32
 
 
 class BadLine(Exception):
-    """A fault at a line, counted from where the reading began. `text` goes on from "Line 7 of the file"."""
+    """A fault at a line, counted from where the reading began. `text` completes the words "Line 7 of the file"."""
 
     def __init__(self, line: int, text: str) -> None:
         super().__init__(line, text)

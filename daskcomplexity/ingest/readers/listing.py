@@ -26,9 +26,7 @@ _LAKES = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata": "Iceberg"}
 class Listing(NamedTuple):
     files: list[File]
     format: str | None = None
-    """zarr or delta, where the folder shows it. Its one file is then the folder itself."""
-    unfiltered: list[str] | None = None
-    """All that a glob matches, where leftovers of other programs were among them."""
+    """Set to zarr or delta if the folder holds that format. `files` is then the folder itself."""
 
 
 def find(url: str, format: str | None) -> Listing:
@@ -51,14 +49,7 @@ def find(url: str, format: str | None) -> Listing:
     return listing
 
 
-def files_below(url: str) -> list[str]:
-    """The files of a table's folder, but for hidden ones. Those that its log has removed are among them."""
-    fs, path = filesystem(url)
-    with server_faults(url):
-        return [f"{url}/{name}" for name in sorted(_sizes(fs, path, None), key=natural) if not _hidden(name, [])]
-
-
-def natural(name: str) -> list[str]:
+def natural_order(name: str) -> list[str]:
     """The order in which part.2 comes before part.10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
@@ -79,19 +70,18 @@ def _in_folder(fs: Any, path: str, url: str, format: str | None) -> Listing:
 
     sizes = _sizes(fs, root, len(pattern) if pattern and "**" not in pattern else None)
     matcher = re.compile(glob_translate("/".join(pattern or ["**"])))
-    matched = sorted((name for name in sizes if sizes[name] and matcher.match(name)), key=natural)
+    matched = sorted((name for name in sizes if sizes[name] and matcher.match(name)), key=natural_order)
     stores = tuple({store[1] for name in sizes if (store := _IN_A_STORE.match(name))})
     names = [name for name in matched if not _hidden(name, pattern) and not name.startswith(stores)]
     _refuse_lakes(fs, root, sizes, names)
-    files = [File(prefix + name, sizes[name], _keys(name)) for name in names]
-    return Listing(files, None, [prefix + name for name in matched] if pattern and matched != names else None)
+    return Listing([File(prefix + name, sizes[name], _keys(name)) for name in names])
 
 
 def _sizes(fs: Any, root: str, depth: int | None) -> dict[str, int]:
     """The size of each file, by its path below `root`."""
     if "file" not in fs.protocol:
         found = fs.find(root, maxdepth=depth, detail=True).items()
-        return {path[len(root) + 1 :]: own["size"] for path, own in found if own["type"] == "file"}
+        return {path[len(root) + 1 :]: entry["size"] for path, entry in found if entry["type"] == "file"}
     return dict(_walk(root, "", depth or -1, {os.path.realpath(root)}))
 
 
@@ -104,10 +94,11 @@ def _walk(root: str, below: str, depth: int, seen: set[str]) -> Iterator[tuple[s
             if not entry.is_dir():
                 yield name, entry.stat().st_size
             elif depth != 1 and (real := os.path.realpath(entry)) not in seen and not Path(here).is_relative_to(real):
-                seen |= set() if _hidden(name, []) else {real}
+                if not _hidden(name, []):
+                    seen.add(real)
                 yield from _walk(root, f"{name}/", depth - 1, seen)
         except (FileNotFoundError, PermissionError):
-            # What is not data may be closed to us, or may come and go while we look.
+            # A file that is not data may be unreadable, or may vanish during the listing.
             if not (_hidden(name, []) or _IN_A_STORE.match(f"{name}/") or entry.name == "lost+found"):
                 raise
 
@@ -118,7 +109,7 @@ def _hidden(name: str, pattern: list[str]) -> bool:
     asked = [part for part in pattern if part.startswith(("_", "."))]
     by_suffix = file.startswith("_") and pattern and not pattern[-1].endswith("*")
     return any(
-        re.match(r"\.|_[^=]*$", part) and not any(fnmatchcase(part, own) for own in asked)
+        re.match(r"\.|_[^=]*$", part) and not any(fnmatchcase(part, glob) for glob in asked)
         for part in (folders if by_suffix else [*folders, file])
     )
 
@@ -129,7 +120,7 @@ def _keys(name: str) -> tuple[tuple[str, str | None], ...]:
 
 
 def _refuse_lakes(fs: Any, root: str, listed: Collection[str], chosen: list[str]) -> None:
-    """A table with a log keeps its removed rows in its folder, so its files cannot be read as they lie."""
+    """A table with a log keeps its removed rows in its folder, so its files alone give the wrong rows."""
     found = {(lake[1], lake[2].partition("/")[0]) for name in listed if (lake := _IN_A_LAKE.match(name))}
     lakes = [(f"{root}/{below}", mark) for below, mark in found if any(name.startswith(below) for name in chosen)]
     top = re.sub(r"(/[^/]+=[^/]*)+$", "", root)

@@ -1,4 +1,4 @@
-"""Tables that are Python objects: NumPy, pandas, Polars, Arrow, dicts of columns, SciPy sparse, Dask and Zarr."""
+"""Python objects: NumPy, pandas, Polars, Arrow, dicts of columns, SciPy sparse, Dask, Zarr and xarray."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -9,13 +9,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import zarr
 from scipy import sparse
 
 from ...errors import InputError
-from ..vectors import holds_vectors
-from . import arrays, zarrs
+from . import arrays, arrow_types, zarrs
 from .source import Part, Source, batch_rows, require_few_rows, row_spans, unnamed
 
 
@@ -27,7 +25,7 @@ def read(data: Any) -> Source:
     if dask.is_dask_collection(data) and hasattr(data, "npartitions"):
         frame = data.to_frame() if data.ndim == 1 else data
         source = _describe(frame._meta, keep_index=True)
-        # Optimised apart, X and y would each get a copy of any shuffle that they come from, with its own row order.
+        # If X and y were optimised apart, each would repeat a shared shuffle, and their row orders could differ.
         parts = frame.to_delayed(optimize_graph=False)
         source.parts = [dask.delayed(_frame_part)(part, source.names) for part in parts]
         return source
@@ -37,20 +35,21 @@ def read(data: Any) -> Source:
         source = _describe(data, keep_index=not data.index.equals(pd.RangeIndex(len(data))))
         source.widths = _frame_widths(data)
         return _sliced(source, len(data), lambda rows: _frame_part(data.iloc[rows], source.names))
-    if type(data).__module__.startswith("polars"):
+    if _is_from("xarray", data) and hasattr(data, "data_vars"):
+        return zarrs.from_xarray(data)
+    if _is_from("polars", data):
         data = data.collect() if hasattr(data, "collect") else data
-        data = (data if hasattr(data, "columns") else data.to_frame()).to_arrow()
+        return _from_columns(
+            {column.name: column for column in data.get_columns()} if hasattr(data, "columns") else {data.name: data}
+        )
     if sparse.issparse(data):  # One kind of sparse matrix is also a dict.
         return from_sparse(data)
     if isinstance(data, Mapping):
-        data = _from_columns(data)
+        return _from_columns(data)
     if isinstance(data, pa.Array | pa.ChunkedArray):
         data = pa.table({"label": data})
     if isinstance(data, pa.Table | pa.RecordBatch):
-        table = pa.table(data)
-        source = Source(table.column_names, [], index=pandas_index(table.schema), widths=arrow_widths(table))
-        # A pickled slice would carry its whole parent, so each part is taken.
-        return _sliced(source, len(table), lambda rows: partial(_arrow_batches, table.take(np.r_[rows])))
+        return _from_arrow(pa.table(data), {})
     # As objects, so that the numbers in a list that also holds text stay numbers.
     array = np.asarray(data, object) if isinstance(data, list | tuple) else data
     if np.ma.isMaskedArray(array):
@@ -67,15 +66,24 @@ def from_sparse(matrix: Any) -> Source:
     return _sliced(source, rows.shape[0], lambda span: _array_part(rows[span]))
 
 
-def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
+def _is_from(package: str, value: Any) -> bool:
+    """Tells an optional package's objects without importing it."""
+    return type(value).__module__.partition(".")[0] == package
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> Source:
     """A 2-D array among the columns is a vector column."""
-    converted = []
+    converted, unreadable = [], {}
     for name, values in columns.items():
         if isinstance(values, list | tuple | range):
             values = np.fromiter(values, object, len(values))
-        if type(values).__module__.startswith("polars"):
+        if _is_from("polars", values) and arrow_types.is_polars_only(values.dtype):
+            unreadable[str(name)], values = str(values.dtype), pa.nulls(len(values))
+        elif _is_from("polars", values):
             values = values.to_arrow()
-        if not isinstance(values, pa.Array | pa.ChunkedArray):
+        elif isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+            values = pa.array(values)
+        elif not isinstance(values, pa.Array | pa.ChunkedArray):
             if not np.ndim(values):
                 raise InputError(f'The dict holds {type(values).__name__} for "{name}". Give a list or an array.')
             values = arrays.to_arrow(values if hasattr(values, "isna") else np.asanyarray(values), str(name))
@@ -83,24 +91,30 @@ def _from_columns(columns: Mapping[Any, Any]) -> pa.Table:
     lengths = {str(name): len(values) for name, values in zip(columns, converted)}
     if len(set(lengths.values())) != 1:
         raise InputError(f"A dict needs columns of one length, a value for each row. Its columns have {lengths}.")
-    return pa.table(converted, list(map(str, columns)))
+    return _from_arrow(pa.table(converted, list(map(str, columns))), unreadable)
 
 
-def pandas_index(schema: pa.Schema) -> dict[str, str | None]:
-    """The columns in which pandas saved an index."""
-    saved = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names]
-    return {name: None if name.startswith("__") else name for name in saved}
+def _from_arrow(table: pa.Table, unreadable: dict[str, str]) -> Source:
+    """`unreadable` gives the type of each column that cannot be read. That is an error only if the column is used."""
+    index = arrow_types.pandas_index(table.schema)
+    if (saved_range := arrow_types.range_index(table.schema)) is not None and len(saved_range) == len(table):
+        (table,) = arrow_types.with_range_index([table], saved_range)
+        index[arrow_types.RANGE_INDEX] = saved_range.name
+    source = Source(table.column_names, [], index=index, widths=arrow_types.vector_widths(table))
+    unreadable = unreadable | {
+        field.name: str(field.type) for field in table.schema if arrow_types.is_unsupported(field.type)
+    }
+    columns = [
+        pa.chunked_array([pa.nulls(len(table))]) if name in unreadable else column
+        for name, column in zip(source.names, table.columns)
+    ]
 
+    def part(rows: slice) -> Part:
+        # A pickled slice would carry its whole parent, so the rows are copied.
+        copies = [pa.concat_arrays(arrow_types.without_views(column[rows]).chunks) for column in columns]
+        return partial(_arrow_batches, pa.table(copies, source.names), table.schema, unreadable)
 
-def arrow_widths(table: pa.Table) -> dict[str, int]:
-    """The longest list in each column of lists."""
-    widths = {}
-    for name, column in zip(table.column_names, table.columns):
-        if isinstance(column.type, pa.FixedShapeTensorType):
-            widths[name] = column.type.storage_type.list_size
-        elif holds_vectors(column.type):
-            widths[name] = pc.max(pc.list_value_length(column)).as_py() or 1
-    return widths
+    return _sliced(source, len(table), part)
 
 
 def _frame_widths(frame: pd.DataFrame) -> dict[str, int]:
@@ -112,6 +126,8 @@ def _frame_widths(frame: pd.DataFrame) -> dict[str, int]:
             first = next(iter(column.iloc[np.flatnonzero(column.notna())[:1]]), None)
             if isinstance(first, arrays.LISTS):
                 widths[str(frame.columns[position])] = max(len(first), 1)
+            elif isinstance(first, dict) and isinstance(first.get("values"), arrays.LISTS):  # A Spark ML vector.
+                widths[str(frame.columns[position])] = max(int(first.get("size") or len(first["values"])), 1)
     return widths
 
 
@@ -177,5 +193,10 @@ def _frame_batches(frame: pd.DataFrame, names: list[str], columns: Sequence[str]
         yield pa.table({name: arrays.to_arrow(values[positions[name]], name) for name in columns})
 
 
-def _arrow_batches(table: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
-    yield table.select(list(columns))
+def _arrow_batches(
+    table: pa.Table, schema: pa.Schema, unreadable: dict[str, str], columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    for name in columns:
+        if name in unreadable:
+            raise arrow_types.unsupported(name, unreadable[name])
+    yield arrow_types.decoded(table.select(list(columns)), schema)

@@ -7,32 +7,41 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import InputError, RunError
 from ...settings import Reading
+from . import arrow_types
 from .access import File, RemoteFile, is_system_fault, open_binary
-from .memory import pandas_index
+from .arrow_types import RANGE_INDEX
 from .source import Source, batch_rows, require_few_rows
 from .spread import PART_BYTES, Span, require_same_columns, spread
 
 _SMALL_FILE_BYTES = 2**18
 _BATCHES_PER_PART = 4
+_SEARCHED_BYTES = 2**24
 # Each open column holds a page and a dictionary, packed and unpacked, however small the batch. So a wide table with
 # large row groups is decoded a band of columns at a time.
 _COLUMN_BYTES, _DECODING_BYTES = 4 * 2**20, 128 * 2**20
 
 
 def read(files: list[File], reading: Reading, declared: list[str] | None = None) -> Source:
-    """`declared` are a table's columns, where its older files may lack some."""
+    """`declared` lists the columns of a Delta table, whose older files may lack some."""
     with _opened(files[0]) as (parquet, _):
         schema, metadata, widths = parquet.schema_arrow, parquet.metadata, _widths(parquet)
-        spark_dates = any(parquet.schema.column(k).physical_type == "INT96" for k in range(len(parquet.schema)))
     stored = schema.names if declared is None else declared
-    source = Source(stored, [], index=pandas_index(schema), widths=widths)
+    source = Source(stored, [], index=arrow_types.pandas_index(schema), widths=widths)
+    # Only a lone file keeps a pandas range as its index, as in pandas.
+    index = arrow_types.range_index(schema)
+    if index is not None and len(index) == metadata.num_rows and declared is None and not files[1:]:
+        source.names, source.index = [*stored, RANGE_INDEX], {RANGE_INDEX: index.name}
+    else:
+        index = None
     require_few_rows(metadata.num_rows)
     rows_per_byte = metadata.num_rows / files[0].size
     source.rows = None if files[1:] else metadata.num_rows
@@ -42,18 +51,10 @@ def read(files: list[File], reading: Reading, declared: list[str] | None = None)
     part_bytes = max(
         min(int(rows / rows_per_byte), PART_BYTES) if rows_per_byte else PART_BYTES,
         files[0].size // max(metadata.num_row_groups, 1) + 1,
-        16 * max(metadata.serialized_size, 2**16) * files[0].remote,
+        16 * max(metadata.serialized_size, 2**16) if files[0].remote else 0,
     )
-    reader = partial(_batches, files[0], stored if declared is None else None)
-    spread(source, files, reader, lambda file: file != files[0] or metadata.num_row_groups > 1, part_bytes)
-    folders_above = files[0].url.split("/")[:-1]
-    if spark_dates:
-        source.misread_before = "Parquet with Spark's INT96 dates"
-    elif source.names != stored and not files[1:]:
-        source.misread_before = "a partitioned folder with one file"
-    elif files[1:] and sum("=" in folder for folder in folders_above) > len(files[0].keys):
-        source.misread_before = "a folder with partition keys in the path above it"
-    return source
+    reader = partial(_batches, files[0], stored if declared is None else None, index)
+    return spread(source, files, reader, lambda file: file != files[0] or metadata.num_row_groups > 1, part_bytes)
 
 
 @contextmanager
@@ -71,7 +72,11 @@ def _opened(file: File) -> Iterator[tuple[pq.ParquetFile, Any]]:
         # beyond 2262 would wrap around.
         options = {"buffer_size": 2**16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
         with stream:
-            yield pq.ParquetFile(stream, page_checksum_verification=True, **options), stream
+            try:
+                parquet = pq.ParquetFile(stream, page_checksum_verification=True, **options)
+            except pa.ArrowNotImplementedError as error:
+                raise arrow_types.unopenable(file, "read_parquet_schema", error) from None
+            yield parquet, stream
     except (pa.ArrowInvalid, OSError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise RunError(
@@ -87,34 +92,80 @@ def _widths(parquet: pq.ParquetFile) -> dict[str, int]:
     """The mean length of each column of lists, in the row group where it is greatest."""
     widths: dict[str, int] = {}
     lists = [k for k in range(len(parquet.schema)) if parquet.schema.column(k).max_repetition_level]
-    for group in map(parquet.metadata.row_group, range(parquet.num_row_groups if lists else 0)):
-        for chunk in map(group.column, lists):
-            name = chunk.path_in_schema.rsplit(".", 2)[0]
-            widths[name] = max(widths.get(name, 1), -(-chunk.num_values // max(group.num_rows, 1)))
+    if not lists:
+        return widths
+    column_of_leaf = _leaf_columns(parquet.schema_arrow)
+    for group in map(parquet.metadata.row_group, range(parquet.num_row_groups)):
+        for leaf in lists:
+            name, values = column_of_leaf[leaf], group.column(leaf).num_values
+            widths[name] = max(widths.get(name, 1), -(-values // max(group.num_rows, 1)))
+    # The footer counts only the stored numbers of a sparse vector, so the first rows have to show its length.
+    if spark_vectors := [field.name for field in parquet.schema_arrow if arrow_types.is_spark_vector(field.type)]:
+        for batch in islice(parquet.iter_batches(256, columns=spark_vectors, use_threads=False), 1):
+            widths |= arrow_types.vector_widths(pa.table(batch))
     return widths
 
 
-def _batches(first: File, names: list[str] | None, span: Span, columns: Sequence[str]) -> Iterator[pa.Table]:
+def _leaf_columns(schema: pa.Schema) -> list[str]:
+    """The table's column that each of Parquet's columns belongs to. Parquet has one for each field of a record."""
+
+    def leaves(kind: pa.DataType) -> int:
+        kind = getattr(kind, "storage_type", kind)
+        return sum(leaves(kind.field(k).type) for k in range(kind.num_fields)) or 1
+
+    return [field.name for field in schema for _ in range(leaves(field.type))]
+
+
+def _batches(
+    first: File, names: list[str] | None, index: pd.RangeIndex | None, span: Span, columns: Sequence[str]
+) -> Iterator[pa.Table]:
     """The row groups that start in the span. Without `names`, a column that the file lacks is missing."""
     with _opened(span.file) as (parquet, stream):
-        metadata, present = parquet.metadata, set(parquet.schema_arrow.names)
+        metadata, schema = parquet.metadata, parquet.schema_arrow
+        present = set(schema.names)
         require_same_columns(first, present if names is None else names, span.file, present)
         filled = [k for k in range(metadata.num_row_groups) if metadata.row_group(k).num_rows]
         groups = [k for k in filled if span.start <= _extent(metadata.row_group(k).column(0))[0] < span.stop]
         if not groups:
             return
-        stored = [name for name in columns if name in present] or parquet.schema_arrow.names[:1]
+        if groups[-1] == filled[-1]:
+            _refuse_joined_files(span.file, stream, metadata, filled[-1])
+        stored = [name for name in columns if name in present] or schema.names[:1]
         if isinstance(stream, RemoteFile):
-            stream.prefetch(_extents(metadata, groups, set(stored)))
+            stream.prefetch(_extents(parquet, groups, set(stored)))
         most_rows = max(metadata.row_group(group).num_rows for group in groups)
         width = max(1, _DECODING_BYTES // min(_COLUMN_BYTES, 32 * most_rows))
         bands = [stored[start : start + width] for start in range(0, len(stored), width)]
         widths = _widths(parquet)
         size = batch_rows(sum(widths.get(name, 1) for name in columns))
         readers = (parquet.iter_batches(size, groups, band, use_threads=False) for band in bands)
-        for batches in _side_by_side(readers) if bands[1:] else ([batch] for batch in next(readers)):
-            arrays = {name: array for batch in batches for name, array in zip(batch.schema.names, batch.columns)}
-            yield pa.table({name: arrays[name] if name in arrays else pa.nulls(len(batches[0])) for name in columns})
+        side_by_side = _side_by_side(readers) if bands[1:] else ([batch] for batch in next(readers))
+        tables: Iterator[pa.Table] = (arrow_types.decoded(_joined(batches), schema) for batches in side_by_side)
+        if index is not None:
+            rows_above = sum(metadata.row_group(k).num_rows for k in range(groups[0]))
+            tables = arrow_types.with_range_index(tables, index[rows_above:])
+        for table in tables:
+            arrays = dict(zip(table.column_names, table.columns))
+            yield pa.table({name: arrays[name] if name in arrays else pa.nulls(len(table)) for name in columns})
+
+
+def _refuse_joined_files(file: File, stream: Any, metadata: Any, last_group: int) -> None:
+    """After `cat`, the last file's footer points into the first file, and the other rows would vanish."""
+    last = metadata.row_group(last_group)
+    rows_end = max(_extent(last.column(leaf))[1] for leaf in range(last.num_columns))
+    # Only indexes and Bloom filters belong between the rows and the footer. A whole file there has a second footer.
+    gap = file.size - 8 - metadata.serialized_size - rows_end
+    if gap > rows_end:
+        stream.seek(rows_end)
+        if b"PAR1PAR1" in stream.read(min(gap, _SEARCHED_BYTES)):
+            raise InputError(
+                f"{file.url} is several Parquet files joined into one, and only the last one's footer can be found. "
+                "Give the files apart, as a folder or a glob."
+            )
+
+
+def _joined(batches: Sequence[pa.RecordBatch]) -> pa.Table:
+    return pa.table({name: array for batch in batches for name, array in zip(batch.schema.names, batch.columns)})
 
 
 def _extent(chunk: Any) -> tuple[int, int]:
@@ -123,10 +174,9 @@ def _extent(chunk: Any) -> tuple[int, int]:
     return start, start + chunk.total_compressed_size
 
 
-def _extents(metadata: Any, groups: list[int], names: set[str]) -> list[tuple[int, int]]:
-    paths = [metadata.schema.column(k).path for k in range(metadata.num_columns)]
-    leaves = [k for k, path in enumerate(paths) if path in names or path.rsplit(".", 2)[0] in names]
-    return [_extent(group.column(leaf)) for group in map(metadata.row_group, groups) for leaf in leaves]
+def _extents(parquet: pq.ParquetFile, groups: list[int], names: set[str]) -> list[tuple[int, int]]:
+    leaves = [k for k, name in enumerate(_leaf_columns(parquet.schema_arrow)) if name in names]
+    return [_extent(group.column(leaf)) for group in map(parquet.metadata.row_group, groups) for leaf in leaves]
 
 
 def _side_by_side(readers: Iterator[Iterator[pa.RecordBatch]]) -> Iterator[Sequence[pa.RecordBatch]]:

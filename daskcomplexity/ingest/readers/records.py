@@ -4,12 +4,12 @@ Arrow parses a block that is standard CSV. The csv module, which is slower, take
 columns, blank rows of another width, and faults, whose line it can name.
 """
 
-import csv
+import importlib.util
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,22 +20,34 @@ from .access import File, open_binary
 from .lines import BadLine, count_lines, read_block, to_batches
 
 LONGEST_VALUE = 2**23
-"""In bytes. Only a value with line breaks is bound by it."""
+"""In bytes. The limit applies only to values with line breaks."""
 _MOST_LINES_TO_CLOSE = 1000
 _SEARCHED_BYTES = 2**16
 _NOT_CLOSED = "has a quote that is not closed. Close it, or double it if it belongs to a value."
+
+
+def _private_csv_parser() -> Any:
+    """A second instance of the csv module's parser. Its limit on a value's length can rise, and the user's stays."""
+    spec: Any = importlib.util.find_spec("_csv")
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(2 * LONGEST_VALUE)
+    return parser
+
+
+_CSV = _private_csv_parser()
+CsvError = _CSV.Error
 
 
 class Dialect(NamedTuple):
     separator: str
     quote: str = '"'
 
-    def reader(self, lines: Iterable[str], strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
-        csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_VALUE))
-        return csv.reader(lines, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True, strict=strict)
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
+        return _CSV.reader(lines, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True, strict=strict)
 
 
-class Shape(NamedTuple):
+class RecordFormat(NamedTuple):
     """How a file's records are written. Each has `cells` values, of which any beyond `names` are blank."""
 
     dialect: Dialect
@@ -44,24 +56,24 @@ class Shape(NamedTuple):
     cells: int
 
 
-def read_records(text: IO[str], shape: Shape, columns: Sequence[str], line: int) -> Iterator[pa.Table]:
+def read_records(text: IO[str], records: RecordFormat, columns: Sequence[str], line: int) -> Iterator[pa.Table]:
     """Batches of text from the start of a record to the end. `line` counts the lines that came before."""
-    quote, escaped = shape.dialect.quote, False
-    while block := read_block(text, shape.cells):
+    quote, escaped = records.dialect.quote, False
+    while block := read_block(text, records.cells):
         block = _with_quotes_closed(block, text, quote, escaped)
         # Spark's \" is tried only once the standard reading has failed, so "C:\dir\" stays as it is.
-        table = None if escaped and "\\" in block else _by_arrow(block, shape)
+        table = None if escaped and "\\" in block else _by_arrow(block, records)
         if table is None and (escaped or f"\\{quote}" in block):
             block = _with_quotes_closed(block, text, quote, True)
-            table = _by_arrow(_unescaped(block, shape.dialect), shape)
+            table = _by_arrow(_unescaped(block, records.dialect), records)
             escaped |= table is not None
         if table is not None:
             yield table.select(list(columns))
             line += count_lines(block)
             continue
-        lines = io.StringIO(_unescaped(block, shape.dialect) if escaped else block, newline="").readlines()
+        lines = io.StringIO(_unescaped(block, records.dialect) if escaped else block, newline="").readlines()
         taken = [line]
-        yield from to_batches(_by_csv_module(lines, text, shape, taken), shape.names, columns)
+        yield from to_batches(_by_csv_module(lines, text, records, taken), records.names, columns)
         line = taken[0]
 
 
@@ -110,9 +122,9 @@ def _unescaped(block: str, dialect: Dialect) -> str:
     return re.sub(value, standard, block)
 
 
-def _by_arrow(block: str, shape: Shape) -> pa.Table | None:
+def _by_arrow(block: str, records: RecordFormat) -> pa.Table | None:
     """None where the block is not standard CSV of the right width."""
-    (separator, quote), data = shape.dialect, block.encode()
+    (separator, quote), data = records.dialect, block.encode()
     if separator == " " and ("  " in block or "\n " in block or "\r " in block or block[0] == " "):
         return None
     if quote in block:
@@ -121,7 +133,7 @@ def _by_arrow(block: str, shape: Shape) -> pa.Table | None:
         value = rf"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}| *(?:[^ {quote}{between}][^{between}]*)?)"
         if not pc.match_substring_regex(pa.array([data]), rf"^{value}(?:[{between}]{value})*$")[0].as_py():
             return None
-    numbers = list(map(str, range(shape.cells)))
+    numbers = list(map(str, range(records.cells)))
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
@@ -131,16 +143,16 @@ def _by_arrow(block: str, shape: Shape) -> pa.Table | None:
         )
     except pa.ArrowInvalid:
         return None
-    width = len(shape.names)
-    if len(_rows_like(table.columns[width:], [""] * (shape.cells - width), len(table))) < len(table):
+    width = len(records.names)
+    if len(_rows_like(table.columns[width:], [""] * (records.cells - width), len(table))) < len(table):
         return None
     first = pc.utf8_trim_whitespace(table.column(0))
-    if pc.any(pc.is_in(first, pa.array(["", shape.names[0]]))).as_py():
-        if shape.named and len(_rows_like(table.columns, shape.names, len(table))):
+    if pc.any(pc.is_in(first, pa.array(["", records.names[0]]))).as_py():
+        if records.named and len(_rows_like(table.columns, records.names, len(table))):
             return None
         blank = _rows_like(table.columns, [""] * width, len(table))
         table = table.take(np.delete(np.arange(len(table)), blank)) if len(blank) else table
-    return pa.table(table.columns[:width], shape.names)
+    return pa.table(table.columns[:width], records.names)
 
 
 def _rows_like(columns: list[pa.ChunkedArray], values: list[str], count: int) -> np.ndarray:
@@ -153,26 +165,28 @@ def _rows_like(columns: list[pa.ChunkedArray], values: list[str], count: int) ->
     return rows
 
 
-def _by_csv_module(lines: list[str], rest: IO[str], shape: Shape, line: list[int]) -> Iterator[tuple[int, list[str]]]:
+def _by_csv_module(
+    lines: list[str], rest: IO[str], records: RecordFormat, line: list[int]
+) -> Iterator[tuple[int, list[str]]]:
     """The records that start in `lines`. The last may go on in `rest`. `line[0]` counts the lines that were used."""
     record: list[str] = []
 
-    def noted() -> Iterator[str]:
-        # With one more line at the end, a quote that is open there spans lines, like any other that is not closed.
+    def remembered_lines() -> Iterator[str]:
+        # The extra last line makes a quote that is still open at the end span lines, so it is caught below.
         for text in chain(lines, iter(rest.readline, ""), ["\n"]):
             record.append(text)
             yield text
 
-    reader, last = shape.dialect.reader(noted()), line[0] + len(lines)
-    padding = re.compile(rf"(?<={shape.dialect.quote}) +(?=[{re.escape(shape.dialect.separator)}\r\n]|$)")
+    reader, last = records.dialect.reader(remembered_lines()), line[0] + len(lines)
+    padding = re.compile(rf"(?<={records.dialect.quote}) +(?=[{re.escape(records.dialect.separator)}\r\n]|$)")
     while line[0] < last:
         try:
             cells = next(reader)
             if record[1:]:
-                list(islice(shape.dialect.reader((padding.sub("", text) for text in record), strict=True), 1))
-        except csv.Error:
+                list(islice(records.dialect.reader((padding.sub("", text) for text in record), strict=True), 1))
+        except CsvError:
             raise BadLine(line[0] + 1, _NOT_CLOSED) from None
-        if shape.named and cells and cells[0].strip() == shape.names[0] and _is_header(cells, shape.names):
+        if records.named and cells and cells[0].strip() == records.names[0] and _is_header(cells, records.names):
             raise BadLine(line[0] + 1, "repeats the header. Remove it, or give the files as a glob.")
         yield line[0] + 1, cells
         line[0] += len(record)

@@ -30,7 +30,7 @@ class Source:
     dates_as_text: bool = False
     """The format has types, but none for dates."""
     marks_missing: bool = False
-    """The format has its own mark for a missing value, so NA is a value like any other."""
+    """The format has a special mark for a missing value, so NA is a value like any other."""
     nominal: frozenset[str] = frozenset()
     numeric: frozenset[str] = frozenset()
     label: str | None = None
@@ -45,10 +45,6 @@ class Source:
     """Gives the source with these columns too, where the format leaves a column of zeros out."""
     files: list[str] = field(default_factory=list)
     """Every file that decides the rows."""
-    files_before: list[str] = field(default_factory=list)
-    """The files by which release 0.1.0 knew this input, where they are not `files`."""
-    misread_before: str | None = None
-    """The kind of input, such as "a Delta table", where release 0.1.0 misread that kind."""
     named: bool = True
     notes: list[str] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)

@@ -17,7 +17,7 @@ _WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})")
 
 
 class Span(NamedTuple):
-    """The rows of a file that start between two byte offsets, in the sense that its format gives to that."""
+    """The rows of a file that start between two byte offsets. Each format says where a row starts."""
 
     file: File
     start: int
@@ -88,7 +88,7 @@ def _batches(
 
 
 def _evened(batches: Iterator[pa.Table], most_rows: int) -> Iterator[pa.Table]:
-    """Each batch becomes a working file, so the small are joined where their types agree, and the long are cut."""
+    """Each batch becomes a working file, so join small batches whose types agree, and cut long ones."""
     waiting: list[pa.Table] = []
     rows = size = 0
     for batch in filter(len, batches):

@@ -1,4 +1,4 @@
-"""The first visible sheet of an .xlsx workbook that holds a table. Its cells then go the way of a text file's."""
+"""The first visible sheet of an .xlsx workbook that holds a table. Its cells are read like a text file's."""
 
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from ... import limits
 from ...errors import InputError, quoted
 from ...settings import Reading
 from .access import File, is_system_fault, open_binary
-from .guessing import Top, find_top
+from .guessing import TableStart, find_table_start
 from .lines import BadLine, to_batches
 from .source import Source
 
@@ -32,7 +32,7 @@ def read(files: list[File], reading: Reading) -> Source:
     rows, title = tops[chosen], titles.pop(chosen)
     margin = min((next(k for k, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
     width = max(map(len, rows), default=0)
-    top = find_top(url, [(row + [""] * width)[margin:width] for row in rows], reading)
+    top = find_table_start(url, [(row + [""] * width)[margin:width] for row in rows], reading)
     notes = [f"Read the sheet {quoted([title])}, not {quoted(titles)}."] if titles else []
     part = partial(_batches, file, chosen, reading.decimal, margin, top)
     return Source(
@@ -70,7 +70,9 @@ def _rows(sheet: Any, decimal: str) -> Iterator[list[str]]:
         yield ["" if v is None else str(v).replace(".", decimal) if isinstance(v, float) else str(v) for v in row]
 
 
-def _batches(file: File, sheet: int, decimal: str, margin: int, top: Top, columns: Sequence[str]) -> Iterator[pa.Table]:
+def _batches(
+    file: File, sheet: int, decimal: str, margin: int, top: TableStart, columns: Sequence[str]
+) -> Iterator[pa.Table]:
     with _sheets(file) as sheets:
         rows = islice(enumerate(_rows(sheets[sheet], decimal), 1), top.skip, None)
         padded = ((number, row[margin:] + [""] * len(top.names)) for number, row in rows)
