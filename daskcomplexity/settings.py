@@ -39,6 +39,12 @@ def _column(name: str, value: Any) -> Column:
     return int(value) if isinstance(value, Integral) else str(value)
 
 
+def _time(name: str, value: Any) -> Column | bool:
+    if value is True:
+        refuse(name, value, "a column, False, or None to try each date column")
+    return False if value is False or (isinstance(value, str) and value.lower() == "false") else _column(name, value)
+
+
 def _header(name: str, value: Any) -> bool:
     # pandas users write header=0 for "the first row", which equals False.
     return value if isinstance(value, bool) else refuse(name, value, "True, False or None")
@@ -133,6 +139,14 @@ class ReadingOptions:
     ] = None
     group: Annotated[
         Column | None, Option("a column, no feature, whose equal values mark related rows", _COLUMN, "none")
+    ] = None
+    time: Annotated[
+        Column | bool | None,
+        Option(
+            "the column that orders the rows, for a test on later ones; false tries none",
+            Values(_time, "COLUMN"),
+            "each date column is tried",
+        ),
     ] = None
     drop: Annotated[Any, Option("leave these columns out", _COLUMNS)] = ()
     features: Annotated[Any, Option("use only these columns", _COLUMNS)] = ()
