@@ -13,7 +13,8 @@ from pyarrow import csv as arrow_csv
 from daskcomplexity.engine.executor import executor_for
 from daskcomplexity.ingest.copying import ingest
 from daskcomplexity.ingest.selection import select
-from daskcomplexity.pipeline.running import Output, run_table
+from daskcomplexity.pipeline.output import Output
+from daskcomplexity.pipeline.running import run_table
 from daskcomplexity.settings import Reading, Settings
 
 WIDTH = 384
@@ -21,7 +22,7 @@ WIDTH = 384
 
 def ingested(data):
     def only_ingest(*arguments):
-        ingest(*arguments)
+        ingest(*arguments, lambda: None)
         return {}
 
     selection = select(data, None, Reading(label="y"))

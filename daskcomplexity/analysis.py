@@ -12,7 +12,8 @@ from .engine.executor import Executor, executor_for
 from .errors import InputError
 from .ingest.selection import select
 from .options import Option, describe_options
-from .pipeline.running import Output, Path, run_table
+from .pipeline.output import Output, Path
+from .pipeline.running import run_table
 from .result import Result, warn_about
 from .settings import ReadingOptions, SettingOptions, split_options
 
@@ -38,9 +39,9 @@ def _taking(arguments: Callable[P, Any]) -> Callable[[Callable[..., Result]], Ca
 
     def decorate(function: Any) -> Any:
         signature = inspect.signature(arguments)
-        plain = [own.replace(annotation=inspect.Parameter.empty) for own in signature.parameters.values()]
+        plain = [parameter.replace(annotation=inspect.Parameter.empty) for parameter in signature.parameters.values()]
         function.__signature__ = signature.replace(parameters=plain, return_annotation=Result)
-        options = [own for own in fields(arguments) if own.kw_only]  # type: ignore[arg-type]
+        options = [field for field in fields(arguments) if field.kw_only]  # type: ignore[arg-type]
         function.__doc__ = (
             f"{inspect.getdoc(function)}\n\nOptions:\n{textwrap.indent(describe_options(options), '    ')}"
         )
@@ -63,7 +64,7 @@ def analyze(
 
     `data` is a path or URL, a dict of columns, or a NumPy, pandas, Polars, Arrow, SciPy sparse, Dask or Zarr table.
     The labels are `y`, or the column named by `label`. The same call resumes an unfinished output, and returns a
-    finished one at once.
+    finished one at once. With more `measures`, it adds them to a finished one.
     """
     if client is not None and getattr(client, "status", None) != "running":
         raise InputError("client is not a running Dask client. Start one, or leave it out to use local threads.")

@@ -99,6 +99,7 @@ def status_lines(status: dict[str, Any]) -> list[str]:
         return [f"{status['store']} is finished, with {counted(status['rows'], 'row')}. Nothing is left."]
     return [
         f"{status['store']} is not finished. If nothing is running, the same command resumes it.",
+        *(["The run that it replaces stays as it was until then."] if status["replacing"] else []),
         "",
         *table(("stage", "state", "tasks"), rows),
     ]

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..settings import Settings
+from ..storage.store import Store
+from .outcomes import from_json, return_type, to_json
+
+T = TypeVar("T")
+RECORDS = "products"
 
 
 class Workload(NamedTuple):
@@ -55,3 +60,18 @@ class Product:
     def paths(self) -> tuple[str, ...]:
         """Everything that it may write in the store."""
         return self.members
+
+    @property
+    def record(self) -> str:
+        """The group that is written last. It marks the product as made, and holds what making it returned."""
+        return f"{RECORDS}/{self.name}"
+
+    def made_once(self, store: Store, make: Callable[[], T], kind: Any = None) -> T:
+        """Call `make`, unless the store has the product already, from an earlier attempt or from another run.
+
+        In that case none of its working files may be there. `kind` is its outcome's type, if `make` declares none.
+        """
+        if (group := store.files.read_json(f"{self.record}/zarr.json")) is None:
+            group = {"attributes": {"outcome": to_json(make())}}
+            store.put_group(self.record, group["attributes"], {})
+        return from_json(group["attributes"]["outcome"], kind or return_type(make))

@@ -1,5 +1,7 @@
 """Fill the store's predictions. Measures and spaces ask for them as a shared need, and never for a learner."""
 
+from functools import partial
+
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Task
@@ -10,12 +12,18 @@ from .fitting import fit_learner
 from .folds import read_groups
 from .learner import load_learner
 from .predictions import declare_predictions, save_report, write_probabilities
+from .product import LEARNER, PREDICTIONS
 from .report import LearnerReport, load_report
 
 
 def predict_out_of_fold(executor: Executor, run: Run) -> LearnerReport:
     """Predict each row by learners that were fitted on the other folds."""
-    return _predict_with(executor, run, run.store, fit_learner(executor, run))
+
+    def make() -> LearnerReport:
+        report = LEARNER.made_once(run.store, partial(fit_learner, executor, run))
+        return _predict_with(executor, run, run.store, report)
+
+    return PREDICTIONS.made_once(run.store, make)
 
 
 def predict_scored_rows(executor: Executor, run: Run) -> LearnerReport:

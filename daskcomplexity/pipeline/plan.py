@@ -23,7 +23,8 @@ from ..search.geometry import load_geometry
 from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout
 from .costs import resources_of
-from .running import Output, run_table
+from .output import Output
+from .running import run_table
 
 _SAMPLED_ROWS, _EXACT_ROWS, _WARM_UP_ROWS = 160_000, 30_000, 2_000
 _COUNTED_ROWS = 500_000

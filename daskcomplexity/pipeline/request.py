@@ -1,7 +1,8 @@
 """What a run was asked for, and whether the run that is in its output was asked for the same."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from pickle import PicklingError
 from typing import Any
 
@@ -9,7 +10,7 @@ import joblib
 from dask.base import tokenize
 
 from ..engine.run import Run
-from ..errors import InputError, RunError
+from ..errors import RunError
 from ..ingest.fingerprint import Fingerprint
 from ..ingest.selection import Selection
 from ..measures.mrca.probe import SEARCH
@@ -19,8 +20,10 @@ from ..spaces.projection import is_same_projection
 from ..spaces.space import LinearSpace
 from ..storage.keys import digest
 from ..storage.layout import Layout
+from ..storage.lifecycle import Header, new_header
 from ..storage.store import FORMAT, Store
 from ..storage.view import StoredRun
+from .reuse import members_of, product_keys, products_made, settings_behind
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Request:
     reference: StoredRun | None = None
     """The run that the rows are scored against."""
     projection_name: str | None = None
+    inherited: Header = field(default_factory=dict)
+    """The parts of the header that a copy of a run takes from the original."""
 
     @classmethod
     def for_table(
@@ -45,31 +50,38 @@ class Request:
         name = reference.stored_settings["projection"] if reference else _name_of(settings.projection)
         return cls(settings, asdict(replace(selection.reading, format=None)), fingerprint, reference, name)
 
-    def header(self) -> dict[str, Any]:
-        settings = {name: getattr(self.settings, name) for name in SETTING_NAMES} | {"projection": self.projection_name}
-        header = {"input": self._input(self.fingerprint.content), "reading": self.reading, "settings": settings}
-        return json.loads(json.dumps(header | ({"scored": True} if self.reference else {})))
+    def header(self) -> Header:
+        """The root attribute of a store for it."""
+        values = {name: getattr(self.settings, name) for name in SETTING_NAMES} | {"projection": self.projection_name}
+        content = self.fingerprint.content
+        source: Header = {"input": digest([content, self.reference.store.run]) if self.reference else content}
+        source |= {"reading": self.reading}
+        request = {
+            "format": FORMAT,
+            **source,
+            "settings": values,
+            "products": product_keys(self.settings, values, source),
+        }
+        request |= {"scored": True} if self.reference else {}
+        members = members_of(products_made(self.settings, scored=self.reference is not None))
+        return new_header(json.loads(json.dumps(request)), members) | self.inherited
 
-    def _input(self, content: str | None) -> str | None:
-        return digest([content, self.reference.store.run]) if self.reference else content
-
-    def require_same(self, store: Store, found: dict[str, Any]) -> None:
-        if found["format"] != FORMAT:
-            raise InputError(
-                f"{store.url} holds a run of an earlier release, in store format {found['format']}, and is left as it "
-                "is. Open it with open_result, or compute it again with --overwrite (overwrite=True)."
-            )
-        asked, stored = self.header(), found["settings"]
+    def differences(self, store: Store, found: Header, settings: Collection[str] = SETTING_NAMES) -> list[str]:
+        """How the run in a store differs from this one, in its input, its reading and these settings."""
+        asked = self.header()
         differences = [] if found["input"] == asked["input"] else ["the input has changed"]
-        for part, before in (("reading", found["reading"]), ("settings", stored)):
-            for name, value in asked[part].items():
-                if before.get(name) != value:
-                    differences.append(f"{name} was {before.get(name)!r} and is now {value!r}")
-        if differences := differences or self._hidden_differences(store):
-            raise InputError(
-                f"{store.url} holds a run that differs: {'; '.join(differences)}. "
-                "Choose another output, or replace it with --overwrite (overwrite=True)."
-            )
+        for part, names in (("reading", asked["reading"]), ("settings", settings)):
+            for name in names:
+                if (before := found[part].get(name)) != (now := asked[part][name]):
+                    differences.append(f"{name} was {before!r} and is now {now!r}")
+        return differences or self._hidden_differences(store)
+
+    def only_adds_to(self, store: Store, found: Header) -> bool:
+        """Whether it asks for more measures, and changes nothing on which the finished run in a store rests."""
+        before = StoredRun(store).settings
+        more = set(before.measures) < set(self.settings.measures) and self.reference is None
+        kept = settings_behind(replace(self.settings, measures=before.measures))
+        return more and not self.differences(store, found, sorted(kept))
 
     def _hidden_differences(self, store: Store) -> list[str]:
         """What the header cannot show: what a function does."""

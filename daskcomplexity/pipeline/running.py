@@ -1,10 +1,9 @@
 """What surrounds the stages: the store that they write, the checks before any work, and recovery from faults."""
 
-import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from distributed import KilledWorker
 
@@ -13,33 +12,35 @@ from ..engine.executor import Executor, groups
 from ..engine.product import Workload
 from ..engine.progress import log
 from ..engine.run import Run
-from ..errors import InputError, RunError
+from ..errors import RunError
 from ..ingest.fingerprint import Fingerprint, fingerprint
 from ..ingest.selection import Selection
 from ..ingest.spooling import is_lazy, spool
 from ..jit import is_cached
-from ..measures import DRIFT, measures_named, products_of
+from ..measures import measures_named
 from ..measures.base import Summary
 from ..search.kernels.ordering import arrange
 from ..settings import Settings
+from ..storage import replacement
 from ..storage.faults import faults_explained
-from ..storage.files import locate
-from ..storage.lifecycle import Claim, occupant, reserved
+from ..storage.lifecycle import Claim, reserved
 from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
-from ..storage.work import LAYOUT, LostWork, WorkArea
+from ..storage.work import LostWork, WorkArea
 from .costs import resources_of
+from .output import Output
+from .output import Path as Path
 from .request import Request
+from .reuse import reuse_products
 from .stages import run_stages
 
-Path = str | os.PathLike[str]
-Stages = Callable[[Executor, Run, Selection, str, Callable[[], None]], Summary]
+Stages = Callable[[Executor, Run, Selection, str], Summary]
 _MOST_REBUILDS = 10
 # Up to here, starting worker processes takes longer than they would save.
 _SMALL_ROWS, _SMALL_VALUES = 50_000, 5_000_000
-_COMMON_MEMBERS = ("table", "target", "spaces", "learner", StoredRun.SOURCE)
+_OBJECTS_PER_TASK = 32
 _KEPT_FOR_SCORING = "index.pages"
 _SPOOL = "input-"
 
@@ -49,36 +50,6 @@ class Finished(NamedTuple):
 
     stored: StoredRun
     folder: TemporaryFolder | None
-
-
-class Output:
-    """Where a run is to be stored, and the header of the run that is there now."""
-
-    def __init__(self, path: Path | None, overwrite: bool) -> None:
-        self.folder = TemporaryFolder() if path is None else None
-        self.url, self.overwrite = self.folder.store_url if self.folder else locate(path), overwrite  # type: ignore[arg-type]
-        with faults_explained(self.url):
-            self.found = occupant(self.url)
-
-    @property
-    def kept(self) -> dict[str, Any] | None:
-        """The header of a run that must be returned or resumed, or else refused."""
-        return None if self.overwrite else self.found
-
-    def require_apart_from(self, inputs: Sequence[str]) -> None:
-        if any(f"{path}/".startswith(f"{self.url}/") for path in inputs):
-            raise InputError(f"The output {self.url} holds the input. Choose another output.")
-
-    def claim(self, request: Request) -> Claim:
-        self.found = occupant(self.url)
-        if kept := self.kept:
-            store = Store.visiting(self.url, kept["run"])
-            request.require_same(store, kept)
-            if "summary" in kept or kept["layout"]["version"] == LAYOUT:
-                return Claim(store, kept, resumed=True)
-        products = [*products_of(request.settings), *measures_named([DRIFT] if request.reference else [])]
-        own = [path.partition("/")[0] for product in products for path in product.paths]
-        return Claim.new(self.url, request.header(), sorted({*_COMMON_MEMBERS, *own}), replaces=self.found is not None)
 
 
 def run_table(
@@ -95,10 +66,10 @@ def run_table(
     rows = max(selection.rows, reference.table.rows if reference else 0)
     if rows <= _SMALL_ROWS and rows * selection.width <= _SMALL_VALUES:
         executor.prefer_threads()
-    kept, lazy = output.kept or {}, is_lazy(selection.source) or is_lazy(selection.labels)
+    lazy = is_lazy(selection.source) or is_lazy(selection.labels)
     with explained(output.url), ExitStack() as stack:
         # A finished store is only read. Otherwise a Dask input is computed now, once, and kept until the run ends.
-        if lazy and "summary" not in kept:
+        if lazy and not output.may_return(settings.measures):
             area = WorkArea(output.url, _SPOOL + uuid.uuid4().hex)
             stack.enter_context(reserved(output.url))
             stack.callback(area.files.remove, "")
@@ -115,7 +86,9 @@ def run_table(
 
         def attempt(run: Run) -> Summary:
             executor.tracker.expect(resources.seconds)
-            return stages(executor, run, selection, identity.chunking, claim.take)
+            if "extends" in claim.header:
+                reuse_products(executor, StoredRun.open(output.url), run.store, settings)
+            return stages(executor, run, selection, identity.chunking)
 
         memory = int(resources.task_bytes)
         return complete(executor, output, claim, settings, reference, inputs, memory, attempt)
@@ -134,18 +107,29 @@ def complete(
     """Finish the claimed store, unless it is finished. A task needs `memory` bytes, and must see the `inputs`."""
     if "summary" in claim.header:
         log.info("%s is already finished", output.url)
-        return Finished(StoredRun(claim.store), output.folder)
-    run = Run(claim.store, reference.store if reference else claim.store, settings, claim.layout)
-    with claim.dropped_on_bad_input():
-        _check_cluster(executor, output, claim.store.work, inputs)
-        if executor.client is not None:
-            check_memory(executor.client, memory)
-        if {"mrca", "variation"}.intersection(settings.measures) and not is_cached(arrange):
-            log.info("the first run on this machine also compiles its code, which takes up to a minute")
-        executor.resuming = claim.resumed
-        _attempt_until_finished(executor, claim, lambda: attempt(run))
-    _tidy(executor, claim.store)
-    return Finished(StoredRun(claim.store), output.folder)
+    else:
+        run = Run(claim.store, reference.store if reference else claim.store, settings, claim.layout)
+        with claim.dropped_if_hopeless():
+            _check_cluster(executor, output, claim.store.work, inputs)
+            if executor.client is not None:
+                check_memory(executor.client, memory)
+            if any(measure.at_top for measure in measures_named(settings.measures)) and not is_cached(arrange):
+                log.info("the first run on this machine also compiles its code, which takes up to a minute")
+            executor.resuming = claim.resumed
+            _attempt_until_finished(executor, claim, lambda: attempt(run))
+        _tidy(executor, claim.store)
+    store = Store.visiting(output.url, {"run": claim.store.run})
+    if claim.is_replacement or claim.store.moving:
+        _move_into_place(executor, claim, store)
+    return Finished(StoredRun(store), output.folder)
+
+
+def _move_into_place(executor: Executor, claim: Claim, store: Store) -> None:
+    replacement.commit(claim.output, claim.store)
+    keys = replacement.make_room(store)
+    batches = [keys[start : start + _OBJECTS_PER_TASK] for start in range(0, len(keys), _OBJECTS_PER_TASK)]
+    executor.run("replace", [(replacement.move_objects, store, batch) for batch in batches])
+    replacement.end_move(store)
 
 
 def _check_cluster(executor: Executor, output: Output, area: WorkArea, inputs: Sequence[str]) -> None:
@@ -162,7 +146,7 @@ def _attempt_until_finished(executor: Executor, claim: Claim, attempt: Callable[
             return claim.finish(summary)
         except Exception as error:
             # A twin of this run may have finished first, and cleared the working files.
-            if claim.taken and claim.finished:
+            if claim.finished:
                 return
             if not isinstance(error, LostWork) or not rebuilds_left:
                 raise
@@ -171,9 +155,11 @@ def _attempt_until_finished(executor: Executor, claim: Claim, attempt: Callable[
 
 def _tidy(executor: Executor, store: Store) -> None:
     """Have the workers delete the working files, but for the reference blocks, which speed up `score`."""
-    own = [step for step in store.work.files.names() if not step.startswith(_KEPT_FOR_SCORING)]
+    used_up = [step for step in store.work.files.names() if not step.startswith(_KEPT_FOR_SCORING)]
     # A killed run leaves its copy of a Dask input behind.
-    folders = [f"{store.run}/{step}" for step in own] + [n for n in store.files.names("work") if n.startswith(_SPOOL)]
+    spools = [name for name in store.files.names("work") if name.startswith(_SPOOL)]
+    if not (folders := [f"{store.run}/{step}" for step in used_up] + spools):
+        return
     tasks = groups(len(folders), len(load_table(store).chunks))
     executor.run("tidy", [(_remove, store, [folders[k] for k in group]) for group in tasks])
 

@@ -18,12 +18,12 @@ from ..storage.table import Table, load_table
 from ..storage.target import load_target
 from ..storage.view import StoredRun
 from .columns import check_columns
+from .reuse import TABLE
 from .summary import summary_of_analysis, summary_of_scores
 
 
-def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str, take: Callable[[], None]) -> Summary:
-    """`take` makes the store this run's own, which is done once the input is known to be sound."""
-    table, missing = _read(executor, run, selection, chunking, take)
+def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
+    table, missing = _read(executor, run, selection, chunking)
     found, measures = executor.shared(survey, run), measures_named(run.settings.measures)
     # With this, `lookalikes` takes one pass.
     Distance.fit(table, run.settings.metric, found.moments, load_target(run.store).labelled).save(run.store)
@@ -35,11 +35,9 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
         return summary_of_analysis(executor, run, reading, dict(zip(measures, findings)))
 
 
-def scoring_stages(
-    executor: Executor, run: Run, selection: Selection, chunking: str, take: Callable[[], None]
-) -> Summary:
+def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
     """The same for new rows, which take the spaces, the learner and the regions of `run.reference`."""
-    table, missing = _read(executor, run, selection, chunking, take)
+    table, missing = _read(executor, run, selection, chunking)
     measures = measures_named([DRIFT, *run.settings.measures])
     findings = executor.side_by_side(
         *(partial(_measure, executor, run, measure, measure.score) for measure in measures)
@@ -49,25 +47,31 @@ def scoring_stages(
         return summary_of_scores(executor, run, reading, dict(zip(measures, findings)))
 
 
-def _read(
-    executor: Executor, run: Run, selection: Selection, chunking: str, take: Callable[[], None]
-) -> tuple[Table, dict[str, int]]:
+def _read(executor: Executor, run: Run, selection: Selection, chunking: str) -> tuple[Table, dict[str, int]]:
     """The stored table, and the number of missing values in each column that has any."""
+
+    def copy_input() -> dict[str, int]:
+        missing = ingest(executor, run, selection, chunking, lambda: None)
+        # With these, no export ever replaces the input.
+        files = [file for source in (selection.source, selection.labels) if source for file in source.files]
+        run.store.write_attributes(StoredRun.SOURCE, {"files": files})
+        return missing
+
     with executor.stage("ingest"):
-        missing = ingest(executor, run, selection, chunking, take)
+        missing = TABLE.made_once(run.store, copy_input)
     table = load_table(run.store)
     log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
-    # With these, no export ever replaces the input.
-    files = [file for source in (selection.source, selection.labels) if source for file in source.files]
-    run.store.write_attributes(StoredRun.SOURCE, {"files": files})
     return table, missing
 
 
 def _measure(
     executor: Executor, run: Run, measure: Measure[Any], function: Callable[[Executor, Run], Findings[Any]]
 ) -> Findings[Any]:
-    declare_arrays(run, measure)
-    return function(executor, run)
+    def make() -> Findings[Any]:
+        declare_arrays(run, measure)
+        return function(executor, run)
+
+    return measure.made_once(run.store, make, Findings)
 
 
 def declare_arrays(run: Run, measure: Measure[Any]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from ..errors import InputError
 from ..measures import measures_named
 from ..storage.files import locate
+from ..storage.replacement import replacements_in
 from ..storage.store import read_header
 from ..storage.work import WorkArea
 
@@ -17,9 +18,11 @@ def store_status(path: str) -> dict[str, Any]:
     header = read_header(url)
     if header is None:
         raise InputError(f"There is no daskcomplexity store at {url}. Give the --output of a run.")
+    # An overwrite that has begun is what the caller is waiting for.
+    working, header = next(iter(replacements_in(url)), (url, header))
     finished, measures = "summary" in header, header.get("settings", {}).get("measures", ["mrca"])
     steps: dict[str, list[tuple[int, int]]] = {}
-    for step, progress in ({} if finished else WorkArea(url, header["run"]).progress()).items():
+    for step, progress in ({} if finished else WorkArea(working, header["run"]).progress()).items():
         steps.setdefault(step.partition(".")[0], []).append(progress)
     expected = {"ingest", "summary", *(name for measure in measures_named(measures) for name in measure.stages)}
     names = [name for name in STAGES if name in expected or name in steps]
@@ -35,7 +38,8 @@ def store_status(path: str) -> dict[str, Any]:
     stages[-1:-1] = [stage(name, "summary" in steps) for name in steps if name not in (*STAGES, "tidy")]
     return {
         "store": url,
-        "finished": finished,
+        "finished": finished and working == url,
+        "replacing": working != url,
         "rows": header["summary"]["rows"] if finished else None,
         "stages": stages,
     }

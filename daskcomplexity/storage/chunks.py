@@ -11,8 +11,6 @@ import google_crc32c
 import numpy as np
 from numcodecs import VLenUTF8, blosc
 
-blosc.use_threads = False  # Dask is the only source of parallelism.
-
 _TEXT = np.dtypes.StringDType()
 _FILL = {"f": "NaN", "i": -1, "u": 0, "b": False, "T": ""}
 

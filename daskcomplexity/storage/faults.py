@@ -1,6 +1,7 @@
 """Which storage errors pass, and what to tell the user about those that do not."""
 
 import errno
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,13 +14,28 @@ T = TypeVar("T")
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LASTING = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
+# Clients of object stores raise these, which are not among the system's errors.
+_CONNECTION_ERRORS: dict[str, tuple[str, ...]] = {
+    "botocore.exceptions": ("ConnectionError", "HTTPClientError", "IncompleteReadError"),
+    "aiohttp": ("ClientConnectionError", "ClientPayloadError"),
+    "azure.core.exceptions": ("ServiceRequestError", "ServiceResponseError"),
+}
+_CREDENTIAL_ERRORS: dict[str, tuple[str, ...]] = {
+    "botocore.exceptions": ("NoCredentialsError", "PartialCredentialsError", "CredentialRetrievalError")
+}
 _PAUSES = (0.02, 0.2, 1.0)
 
 
 def may_pass(error: BaseException) -> bool:
     """Whether trying again can help, as after a timeout or a server's error."""
     lasting = isinstance(error, _LASTING) or getattr(error, "errno", None) in (*NO_ROOM, errno.EROFS, errno.ENOTEMPTY)
-    return isinstance(error, OSError) and not lasting
+    return isinstance(error, _loaded(_CONNECTION_ERRORS)) or (isinstance(error, OSError) and not lasting)
+
+
+def _loaded(errors: dict[str, tuple[str, ...]]) -> tuple[type[Exception], ...]:
+    """These libraries are optional and slow to import, and one that is not loaded has raised nothing."""
+    found = (getattr(sys.modules.get(module), name, None) for module, names in errors.items() for name in names)
+    return tuple(filter(None, found))
 
 
 def patiently(request: Callable[[], T]) -> T:
@@ -27,7 +43,7 @@ def patiently(request: Callable[[], T]) -> T:
     for pause in _PAUSES:
         try:
             return request()
-        except OSError as error:
+        except Exception as error:
             if not may_pass(error):
                 raise
             time.sleep(pause)
@@ -39,12 +55,12 @@ def faults_explained(url: str) -> Iterator[None]:
     """Turn the system's errors, met while writing `url`, into ones that name the cause and the cure."""
     try:
         yield
-    except PermissionError as error:
+    except (PermissionError, *_loaded(_CREDENTIAL_ERRORS)) as error:
         raise InputError(f"No permission: {error}. Check the access rights or credentials for it.") from None
-    except OSError as error:
-        if error.errno == errno.EROFS:
+    except (OSError, *_loaded(_CONNECTION_ERRORS)) as error:
+        if isinstance(error, OSError) and error.errno == errno.EROFS:
             raise InputError(f"{error.filename or url} is on a read-only disk. Write somewhere else.") from None
-        if error.errno in NO_ROOM:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
             raise RunError(_no_room(url, error)) from None
         raise RunError(
             f"Reading or writing kept failing ({error}). Check the storage and the network. A run with --output "

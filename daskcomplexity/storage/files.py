@@ -5,8 +5,10 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from glob import has_magic
 from typing import IO, Any
 
 import fsspec
@@ -23,7 +25,7 @@ def locate(path: str | os.PathLike[str]) -> str:
     """An absolute path or a URL, which means the same on every worker."""
     text = os.fspath(path).removeprefix("file://")
     if "://" not in text:
-        return os.path.abspath(os.path.expanduser(text))
+        return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
     # Azure's container@account names a place, not a user. After a port, an @ is part of the path.
     bare = re.sub(r"^(abfss?|wasbs?)://[a-z0-9$-]+@", r"\1://", text)
     if re.search(r"://[^/]*:(?!\d+/).*@|://[^/]*@|\?\w[\w-]*=", bare):
@@ -129,20 +131,37 @@ class Files:
         return sorted(os.path.basename(path) for path in names if path != self.path(key) and not path.endswith(PARTIAL))
 
     def keys_below(self, key: str) -> list[str]:
-        return sorted(path[len(self.root) + 1 :] for path in patiently(lambda: self.fs.find(self.path(key))))
+        paths = patiently(lambda: self.fs.find(self.path(key)))
+        return sorted(path[len(self.root) + 1 :] for path in paths if not path.endswith(PARTIAL))
 
     def remove(self, key: str) -> None:
         """Remove an object or a folder, if the storage allows it. Nothing that we compute depends on that."""
-        self._remove(self.path(key))
+        if self._is_literal(key):
+            self._remove(lambda: self.fs.rm(self.path(key), recursive=True))
+        else:
+            self.remove_all(self.keys_below(key))
 
     def remove_all(self, keys: Sequence[str]) -> None:
-        """Remove several objects; an object store takes them in one request."""
-        if keys:
-            self._remove([self.path(key) for key in keys])
+        """Remove several objects; an object store takes them in one request where it can."""
+        if not all(map(self._is_literal, keys)):
+            for key in keys:
+                self._remove(partial(self.fs.rm_file, self.path(key)))
+        elif keys:
+            self._remove(lambda: self.fs.rm([self.path(key) for key in keys]))
 
-    def _remove(self, paths: str | list[str]) -> None:
+    def remove_if_empty(self, key: str) -> None:
+        """Only a local disk has empty folders."""
+        if self.local:
+            with suppress(OSError):
+                os.rmdir(self.path(key))
+
+    def _is_literal(self, key: str) -> bool:
+        """At a URL, fsspec's `rm` takes brackets, stars and question marks for a pattern. Its `rm_file` does not."""
+        return self.local or not has_magic(self.path(key))
+
+    def _remove(self, request: Callable[[], None]) -> None:
         try:
-            patiently(lambda: self.fs.rm(paths, recursive=isinstance(paths, str)))
+            patiently(request)
         except (FileNotFoundError, PermissionError):
             pass
         except OSError as error:
@@ -151,18 +170,38 @@ class Files:
                 raise
 
 
+class MovingFiles(Files):
+    """Objects that are being copied from `origin` to `url`. The origin stays whole until all have arrived."""
+
+    def __init__(self, origin: str, url: str) -> None:
+        super().__init__(url)
+        self._origin = Files(origin)
+
+    def exists(self, key: str = "") -> bool:
+        return self._origin.exists(key) or super().exists(key)
+
+    def read(self, key: str) -> bytes:
+        try:
+            return self._origin.read(key)
+        except FileNotFoundError:
+            return super().read(key)
+
+    def keys_below(self, key: str) -> list[str]:
+        return self._origin.keys_below(key) if self._origin.exists("zarr.json") else super().keys_below(key)
+
+
 @contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
     """A local file that appears whole or not at all."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
+    unfinished = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
     try:
-        with open(partial, "wb") as file:
+        with open(unfinished, "wb") as file:
             yield file
-        os.replace(partial, path)
+        os.replace(unfinished, path)
     except BaseException:
         with suppress(OSError):
-            os.remove(partial)
+            os.remove(unfinished)
         raise
 
 

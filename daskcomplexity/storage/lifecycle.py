@@ -1,13 +1,12 @@
-"""Start, resume, replace and finish a store, with no lock.
+"""Start, resume and finish a store, with no lock.
 
 The header names the run that owns the store. Runs with the same input and settings write the same bytes, so they may
 overlap. Any other run checks the header around each write, and stops when the store is no longer its own.
 """
 
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
@@ -15,13 +14,14 @@ from ..version import __version__
 from .files import Files
 from .keys import digest
 from .layout import Layout
-from .store import ATTRIBUTE, FORMAT, Store, read_header, write_group
+from .store import FORMAT, REPLACEMENTS, DamagedStore, Store, read_header, replacement_url, write_group, write_header
 from .work import LAYOUT
 
+Header = dict[str, Any]
 _NOBODY = "none"
 
 
-def occupant(url: str) -> dict[str, Any] | None:
+def occupant(url: str) -> Header | None:
     """The header of the run that is at an output, or None if there is none. Anything else there is refused."""
     found, files = read_header(url), Files(url)
     # A twin of this run may write its header between the two looks.
@@ -34,7 +34,7 @@ def occupant(url: str) -> dict[str, Any] | None:
 def reserved(url: str) -> Iterator[None]:
     """Mark an empty output as ours while a run prepares in it, and leave nothing there if its input is refused."""
     if empty := read_header(url) is None:
-        write_group(url, "", {ATTRIBUTE: {"format": FORMAT, "run": _NOBODY, "members": []}})
+        _disown(url, [])
     try:
         yield
     except InputError:
@@ -43,30 +43,39 @@ def reserved(url: str) -> Iterator[None]:
         raise
 
 
-@dataclass
+def new_header(request: Header, members: Sequence[str]) -> Header:
+    """`request` holds everything that decides the numbers. Twins get the same name for their run."""
+    layout = {"version": LAYOUT, **Layout.configured()._asdict()}
+    header = {"version": __version__, "layout": layout, **request, "members": list(members)}
+    return header | {"run": digest([request, layout])}
+
+
+@dataclass(frozen=True)
 class Claim:
-    """A run's wish to write a store. Until `take`, a result that is already there stays whole."""
+    """A run's hold on the store that it writes. One that replaces another run has a store of its own in `output`."""
 
+    output: str
     store: Store
-    header: dict[str, Any]
+    header: Header
     resumed: bool
-    replaces: bool = False
-    taken: bool = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.taken = self.resumed
 
     @classmethod
-    def new(cls, url: str, request: dict[str, Any], members: Sequence[str], replaces: bool) -> "Claim":
-        """`request` holds everything that decides the numbers. `replaces` says that another run is in the store."""
-        layout = {"version": LAYOUT, **Layout.configured()._asdict()}
-        header = {"format": FORMAT, "version": __version__, **request, "layout": layout, "members": list(members)}
-        # Twins must agree on the name. A run that replaces another must differ from it, whatever its request.
-        header["run"] = digest([request, layout, uuid.uuid4().hex if replaces else ""])
-        claim = cls(Store.visiting(url, header["run"]), header, resumed=False, replaces=replaces)
-        if not replaces:
-            claim.take()
-        return claim
+    def resume(cls, output: str, url: str, header: Header) -> "Claim":
+        return cls(output, Store.visiting(url, header), header, resumed=True)
+
+    @classmethod
+    def start(cls, output: str, header: Header) -> "Claim":
+        url = replacement_url(output, header["run"]) if "replaces" in header else output
+        # A run that was killed while it was being dropped may have left arrays behind.
+        if (found := read_header(url)) is not None and found["run"] != header["run"]:
+            _clear(url, found)
+        write_header(url, header)
+        write_group(url, "work", {})
+        return cls(output, Store.visiting(url, header), header, resumed=False)
+
+    @property
+    def is_replacement(self) -> bool:
+        return self.store.url != self.output
 
     @property
     def layout(self) -> Layout:
@@ -74,36 +83,41 @@ class Claim:
 
     @property
     def finished(self) -> bool:
-        found = read_header(self.store.url)
-        return found is not None and found["run"] == self.store.run and "summary" in found
-
-    def take(self) -> None:
-        if self.taken:
-            return
-        found = read_header(self.store.url)
-        if found is not None and found["run"] != self.store.run:
-            _clear(self.store.url, found)
-        write_group(self.store.url, "", {ATTRIBUTE: self.header})
-        write_group(self.store.url, "work", {})
-        self.taken = True
+        """Whether this run or a twin has finished, and perhaps moved into the output."""
+        headers = map(read_header, dict.fromkeys([self.store.url, self.output]))
+        return any(found and found["run"] == self.store.run and "summary" in found for found in headers)
 
     def finish(self, summary: dict[str, Any]) -> None:
-        self.store.write_attributes("", {ATTRIBUTE: {**self.header, "summary": summary}})
+        if "summary" not in self.store.header():
+            write_header(self.store.url, {**self.header, "summary": summary})
 
     @contextmanager
-    def dropped_on_bad_input(self) -> Iterator[None]:
+    def dropped_if_hopeless(self) -> Iterator[None]:
         """A run that cannot succeed must not stand in the way of the corrected command."""
         try:
             yield
         except InputError:
-            found = read_header(self.store.url)
-            if not self.resumed and found is not None:
-                self.store.work.files.remove("")
-                if found["run"] == self.store.run and "summary" not in found:
-                    _clear(self.store.url, found)
-                    if not self.replaces:
-                        _vacate(self.store.url)
+            if not self.resumed:
+                self.drop()
             raise
+        except DamagedStore as error:
+            # The cure that it names is an overwrite, which would otherwise resume this very store.
+            if self.is_replacement and error.url == self.store.url:
+                self.drop()
+            raise
+
+    def drop(self) -> None:
+        url, found = self.store.url, read_header(self.store.url)
+        if found is not None and found["run"] == self.store.run and "summary" not in found:
+            _clear(url, found)
+            _vacate(url)
+            if self.is_replacement:
+                Files(url).remove("")
+                Files(self.output).remove_if_empty(REPLACEMENTS)
+
+
+def _disown(url: str, members: Sequence[str]) -> None:
+    write_header(url, {"format": FORMAT, "run": _NOBODY, "members": members})
 
 
 def _vacate(url: str) -> None:
@@ -111,13 +125,10 @@ def _vacate(url: str) -> None:
     Files(url).remove("zarr.json")
 
 
-def _clear(url: str, found: dict[str, Any]) -> None:
-    files, members = Files(url), found["members"]
+def _clear(url: str, found: Header) -> None:
+    files = Files(url)
     if found["run"] != _NOBODY:
-        write_group(url, "", {ATTRIBUTE: {"format": FORMAT, "run": _NOBODY, "members": members}})
+        _disown(url, found["members"])
         files.remove(f"work/{found['run']}")
-    for member in members:
+    for member in found["members"]:
         files.remove(member)
-    # Where deletes are denied, an empty group takes the place of what could not be removed.
-    for member in set(members).intersection(files.names() if members else ()):
-        write_group(url, member, {})

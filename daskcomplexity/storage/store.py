@@ -12,11 +12,29 @@ import numpy as np
 from ..errors import InputError, RunError
 from . import old_formats
 from .chunks import ArrayFormat
-from .files import Files
+from .files import Files, MovingFiles
 from .work import WorkArea
 
 FORMAT = 3
 ATTRIBUTE = "daskcomplexity"
+REPLACEMENTS = "replacement"
+
+
+class DamagedStore(RunError):
+    def __init__(self, url: str, path: str, detail: str) -> None:
+        super().__init__(url, path, detail)
+        self.url, self.path, self.detail = url, path, detail
+
+    def __str__(self) -> str:
+        return (
+            f'"{self.path}" in {self.url} is damaged ({self.detail}). Restore it from a copy, or run again with '
+            "--overwrite."
+        )
+
+
+def replacement_url(url: str, run: str) -> str:
+    """Where a run is written while another is still in the output."""
+    return f"{url}/{REPLACEMENTS}/{run}"
 
 
 def read_header(url: str) -> dict[str, Any] | None:
@@ -38,6 +56,10 @@ def write_group(url: str, path: str, attributes: Mapping[str, Any]) -> None:
     Files(url).write(f"{path}/zarr.json".lstrip("/"), group_metadata(attributes))
 
 
+def write_header(url: str, header: Mapping[str, Any]) -> None:
+    write_group(url, "", {ATTRIBUTE: header})
+
+
 @dataclass(frozen=True)
 class Store:
     """A store as one run sees it.
@@ -51,10 +73,12 @@ class Store:
     visit: str = ""
     taken: bool = True
     """False while a run only reads its input into the working area, and the store may still hold another run."""
+    moving: bool = False
+    """Whether the run had replaced another, and was still being copied to the top, when the store was opened."""
 
     @classmethod
-    def visiting(cls, url: str, run: str) -> "Store":
-        return cls(url, run, uuid.uuid4().hex)
+    def visiting(cls, url: str, header: Mapping[str, Any]) -> "Store":
+        return cls(url, header["run"], uuid.uuid4().hex, moving="moving" in header)
 
     @property
     def work(self) -> WorkArea:
@@ -62,22 +86,22 @@ class Store:
 
     @cached_property
     def files(self) -> Files:
-        return Files(self.url)
+        return MovingFiles(replacement_url(self.url, self.run), self.url) if self.moving else Files(self.url)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "files"}
 
     def header(self) -> dict[str, Any]:
-        """The root attribute. It also serves as the check that the store is still this run's."""
+        """The root attribute. It also serves as the check that the store still holds all of this run."""
         header = read_header(self.url)
-        if header is None or header["run"] != self.run:
+        if header is None or self.run not in (header["run"], *header.get("extends", ())):
             raise RunError(f"{self.url} was removed or taken over by a run with other input or settings.")
         return header
 
     def attributes(self, group: str) -> dict[str, Any]:
         found = self.files.read_json(f"{group}/zarr.json")
         if found is None:
-            raise self._damaged(group, "it is missing")
+            raise DamagedStore(self.url, group, "it is missing")
         return found["attributes"]
 
     def write_attributes(self, group: str, attributes: Mapping[str, Any]) -> None:
@@ -98,7 +122,7 @@ class Store:
             return _array_format(self, path)
         except (FileNotFoundError, KeyError, json.JSONDecodeError) as error:
             self.header()
-            raise self._damaged(path, str(error)) from None
+            raise DamagedStore(self.url, path, str(error)) from None
 
     def read(self, path: str, rows: slice = slice(None)) -> np.ndarray:
         """A run of an array's rows. We write every chunk, so a missing one is a fault."""
@@ -111,7 +135,9 @@ class Store:
             parts = [array.decode(self.files.read(f"{path}/{array.key(chunk)}")) for chunk in chunks]
         except (ValueError, FileNotFoundError) as error:
             self.header()
-            raise self._damaged(path, str(error) if isinstance(error, ValueError) else "a chunk is missing") from None
+            raise DamagedStore(
+                self.url, path, str(error) if isinstance(error, ValueError) else "a chunk is missing"
+            ) from None
         first = chunks[0] * array.chunk_rows
         return (np.concatenate(parts) if parts[1:] else parts[0])[start - first : stop - first]
 
@@ -119,7 +145,10 @@ class Store:
         """Write the whole chunk of each array that begins at row `start`."""
         formats = {path: self.array(path) for path, values in arrays.items() if values.size}
         self._write(
-            {f"{path}/{own.key(start // own.chunk_rows)}": own.encode(arrays[path]) for path, own in formats.items()}
+            {
+                f"{path}/{array.key(start // array.chunk_rows)}": array.encode(arrays[path])
+                for path, array in formats.items()
+            }
         )
 
     def put(self, path: str, values: np.ndarray, *dimensions: str) -> None:
@@ -145,11 +174,6 @@ class Store:
             for key in objects:
                 self.files.remove(key)
             raise
-
-    def _damaged(self, path: str, detail: str) -> RunError:
-        return RunError(
-            f'"{path}" in {self.url} is damaged ({detail}). Restore it from a copy, or run again with --overwrite.'
-        )
 
 
 def _array_metadata(array: ArrayFormat, dimensions: Sequence[str]) -> bytes:

@@ -6,7 +6,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from .files import Files
+from .files import Files, locate
 
 
 class TemporaryFolder:
@@ -15,7 +15,7 @@ class TemporaryFolder:
     alive: "weakref.WeakValueDictionary[str, TemporaryFolder]" = weakref.WeakValueDictionary()
 
     def __init__(self) -> None:
-        self.path = tempfile.mkdtemp(prefix="daskcomplexity-")
+        self.path = locate(tempfile.mkdtemp(prefix="daskcomplexity-"))
         self.alive[self.path] = self
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
@@ -35,6 +35,7 @@ class TemporaryFolder:
         return folder
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # A copy in another process must not remove the folder when it is dropped.
         return _folder_if_ours, (self.path,)
 
 

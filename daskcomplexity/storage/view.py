@@ -34,7 +34,7 @@ class StoredRun:
                 f"The run in {url} is not finished. See what is left with `daskcomplexity status`, "
                 "and run the same command again to resume it."
             )
-        return cls(Store.visiting(url, header["run"]))
+        return cls(Store.visiting(url, header))
 
     def __getstate__(self) -> dict[str, Store]:
         return {"store": self.store}

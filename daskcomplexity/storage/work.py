@@ -14,7 +14,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from ..errors import RunError
 from .files import Files
 
-LAYOUT = 2
+LAYOUT = 3
 CHECKSUM_BYTES = 4
 _DISCARDED = "discarded"
 
@@ -138,8 +138,11 @@ class WorkArea:
 def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
     """A line of JSON, then the arrays' bytes. A small run would spend a third of its time on np.savez's headers."""
     values = [np.asarray(array) for array in arrays.values()]
-    header = [(name, dtype_to_descr(own.dtype), own.shape, "CF"[own.flags.fnc]) for name, own in zip(arrays, values)]
-    return b"".join([json.dumps(header).encode(), b"\n", *(own.tobytes("A") for own in values)])
+    header = [
+        (name, dtype_to_descr(array.dtype), array.shape, "F" if array.flags.fnc else "C")
+        for name, array in zip(arrays, values)
+    ]
+    return b"".join([json.dumps(header).encode(), b"\n", *(array.tobytes("A") for array in values)])
 
 
 def unpack_arrays(segment: bytes) -> dict[str, np.ndarray]:

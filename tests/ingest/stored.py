@@ -7,7 +7,8 @@ from daskcomplexity.engine.executor import executor_for
 from daskcomplexity.ingest.copying import ingest
 from daskcomplexity.ingest.readers import open_source
 from daskcomplexity.ingest.selection import select, select_like
-from daskcomplexity.pipeline.running import Output, run_table
+from daskcomplexity.pipeline.output import Output
+from daskcomplexity.pipeline.running import run_table
 from daskcomplexity.settings import Reading, split_options
 from daskcomplexity.storage.table import feature_frame, join_rows, load_table, read_rows
 
@@ -23,8 +24,8 @@ def stored_like(old, new, old_options, **options):
 
 
 def _ingested(data, y, options, reference):
-    def only_ingest(executor, run, selection, chunking, take):
-        ingest(executor, run, selection, chunking, take)
+    def only_ingest(executor, run, selection, chunking):
+        ingest(executor, run, selection, chunking, lambda: None)
         return {}
 
     settings, reading = split_options(options)
