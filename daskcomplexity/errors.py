@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Something the user can mend. The message names the cause and the cure."""
 
 
+class NotComputedError(InputError, AttributeError):
+    """A result lacks a field because its measure was not run. As an AttributeError, it makes `hasattr` false."""
+
+
 class RunError(RuntimeError):
     """The cluster or the storage failed. The message says how to go on."""
 

@@ -14,7 +14,7 @@ from .answers.lookalikes import lookalikes
 from .answers.suspects import confusion, suspect_rows
 from .answers.targets import Path
 from .engine.executor import Executor, executor_for
-from .errors import ComplexityWarning, InputError, counted
+from .errors import ComplexityWarning, InputError, NotComputedError, counted
 from .measures import DRIFT, find_array
 from .pipeline import reclustering, scoring
 from .pipeline.running import Finished, Output
@@ -44,7 +44,7 @@ def compare(*results: Any) -> dict[str, Any]:
         results = tuple(results[0])
     if len(results) < 2:
         raise InputError("compare needs two results or more. Give the baseline first.")
-    return comparison.compare([stored_run(own) if isinstance(own, Result) else StoredRun.open(own) for own in results])
+    return comparison.compare([stored_run(run) if isinstance(run, Result) else StoredRun.open(run) for run in results])
 
 
 def stored_run(result: "Result") -> StoredRun:
@@ -59,7 +59,7 @@ def warn_about(result: "Result") -> "Result":
 
 
 def _per_row(name: str, meaning: str) -> Any:
-    return property(lambda result: result.__getattr__(name), doc=f"{meaning} A Dask array, in the input's row order.")
+    return property(lambda result: result._row_array(name), doc=f"{meaning} A Dask array, in the input's row order.")
 
 
 class Result:
@@ -89,14 +89,22 @@ class Result:
     nearest_distance = _per_row("nearest_distance", "(rows, n_nearest): the distances to them, nearest first.")
     disagreement = _per_row("disagreement", "The share of the nearest rows that have another label (kDN).")
 
-    def __getattr__(self, name: str) -> da.Array:
+    def __getattr__(self, name: str) -> Any:
         """Every array that a measure declares is a field."""
+        # Python also comes here after a property has raised an AttributeError, and drops that error. Raise it again.
+        if isinstance(field := getattr(type(self), name, None), property):
+            return field.__get__(self)
+        return self._row_array(name)
+
+    def _row_array(self, name: str) -> da.Array:
         if name.startswith("_") or (found := find_array(name)) is None:
             raise AttributeError(f"'Result' object has no attribute {name!r}")
         if found[0] != DRIFT:
             self._stored.require(found[0], name)
         elif DRIFT not in self._stored.summary:
-            raise InputError(f"This result has no {name}: only `score` gives it. Score the new rows against a run.")
+            raise NotComputedError(
+                f"This result has no {name}: only `score` gives it. Score the new rows against a run."
+            )
         return lazy.row_array(self._stored, self._folder, found[1])
 
     @property

@@ -35,7 +35,9 @@ def chunk_duplicates(stored: StoredRun, chunk: int) -> pd.DataFrame:
         columns["near_distance"] = np.where(near, stored.read("nearest_distance", span)[:, 0], np.nan)
         columns["near_conflict"] = read(nearest.GROUP, "conflicting")
     frame = chunk_frame(stored, chunk, listed).iloc[:, : 2 + len(id_columns(stored.table))]
-    return with_columns(frame, frame.shape[1], "duplicates", **{name: own[listed] for name, own in columns.items()})
+    return with_columns(
+        frame, frame.shape[1], "duplicates", **{name: values[listed] for name, values in columns.items()}
+    )
 
 
 def _row_numbers(rows: np.ndarray) -> Any:

@@ -18,8 +18,11 @@ from ..ingest.values import NUMBER
 from ..storage.faults import faults_explained
 from ..storage.files import Files, locate
 from ..storage.view import StoredRun
+from .names import free_name
 from .rows import chunk_frame, frame_of
 from .targets import Path, check_target, writing
+
+ISOLATED = "isolated"
 
 
 def export_format(path: Path) -> str:
@@ -37,18 +40,18 @@ def export_rows(executor: Executor, stored: StoredRun, path: Path, rows: np.ndar
 
 def export_all(executor: Executor, stored: StoredRun, path: Path, region: int | str | None, parts: bool) -> None:
     """All rows, or those of a region, in the input's order."""
-    number = _region_number(stored, region)
+    region = _chosen_region(stored, region)
     if not parts:
-        return _to_file(stored, path, (_in_region(stored, chunk, number) for chunk in stored.table.chunks))
+        return _to_file(stored, path, (_in_region(stored, chunk, region) for chunk in stored.table.chunks))
     url, format = locate(path), export_format(path) if os.path.splitext(locate(path))[1] else "parquet"
     with faults_explained(url):
         if Files(url).is_file() or Files(url).names():
             raise InputError(f"{url} is not an empty folder, and its files would mix with the parts. Name a new one.")
-        executor.run("export", [(_write_part, stored, url, format, chunk, number) for chunk in stored.table.chunks])
+        executor.run("export", [(_write_part, stored, url, format, chunk, region) for chunk in stored.table.chunks])
         Files(url).write("_SUCCESS", b"")
 
 
-def _write_part(stored: StoredRun, url: str, format: str, chunk: int, region: int | None) -> None:
+def _write_part(stored: StoredRun, url: str, format: str, chunk: int, region: int | str | None) -> None:
     buffer = io.BytesIO()
     _write(stored, buffer, format, iter([_in_region(stored, chunk, region)]))
     Files(url).write(f"part-{chunk:06}.{format}", buffer.getvalue())
@@ -72,42 +75,48 @@ def _write(stored: StoredRun, file: IO[bytes], format: str, frames: Iterator[pd.
                 writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))
     else:
         for frame in chain([first], frames):
-            file.write(_inert(frame).to_csv(index=False, header=frame is first, lineterminator="\r\n").encode())
+            file.write(
+                _without_formulas(frame).to_csv(index=False, header=frame is first, lineterminator="\r\n").encode()
+            )
     stored.check_unchanged()
 
 
-def _region_number(stored: StoredRun, region: int | str | None) -> int | None:
+def _chosen_region(stored: StoredRun, region: int | str | None) -> int | str | None:
+    """A region's number, or ISOLATED for the isolated rows of all regions."""
     if region is None:
         return None
     stored.require("mrca", "regions")
-    choices = {str(own[key]): own["region"] for key in ("name", "region") for own in stored.summary["regions"]}
+    choices = {str(entry[key]): entry["region"] for key in ("name", "region") for entry in stored.summary["regions"]}
+    choices[ISOLATED] = ISOLATED
     if str(region) not in choices:
         raise InputError(f'There is no region "{region}". {suggestion(str(region), choices)}')
     return choices[str(region)]
 
 
-def _in_region(stored: StoredRun, chunk: int, region: int | None) -> pd.DataFrame:
+def _in_region(stored: StoredRun, chunk: int, region: int | str | None) -> pd.DataFrame:
     frame = chunk_frame(stored, chunk)
-    return frame if region is None else frame[(frame["region"] == region).to_numpy()]
+    if region is None:
+        return frame
+    return frame[(frame["region_name" if region == ISOLATED else "region"] == region).to_numpy(bool, na_value=False)]
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
-    names = [
-        name or ("index" if frame.index.nlevels == 1 else f"level_{k}") for k, name in enumerate(frame.index.names)
-    ]
-    return frame.reset_index(names=[f"{name} (index)" if name in frame else name for name in names])
+    names: list[str] = []
+    for level, name in enumerate(frame.index.names):
+        fallback = "index" if frame.index.nlevels == 1 else f"level_{level}"
+        names.append(free_name(name or fallback, "index", {*frame, *names}))
+    return frame.reset_index(names=names)
 
 
-def _inert(frame: pd.DataFrame) -> pd.DataFrame:
+def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     """A spreadsheet runs a cell that starts with = + - or @, unless an apostrophe comes first."""
 
-    def inert(text: Any) -> Any:
+    def escaped(text: Any) -> Any:
         runs = isinstance(text, str) and re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(NUMBER, text)
         return f"'{text}" if runs else text
 
-    texts = {
-        name: column.map(inert)
-        for name, column in frame.items()
-        if column.dtype.kind in "OUT" and name != "region_name"
-    }
-    return frame.assign(**texts).rename(columns=inert)
+    frame = frame.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind in "OUT" and name != "region_name":
+            frame[name] = frame[name].map(escaped)
+    return frame.rename(columns=escaped)

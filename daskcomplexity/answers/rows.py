@@ -14,24 +14,16 @@ from ..ingest import dates
 from ..measures import DRIFT, measures_named
 from ..storage.table import NO_LABEL, Table, feature_frame
 from ..storage.view import StoredRun
+from .names import free_name, input_names
 
-# Programs rely on a user's column of any other name keeping it.
-_RESERVED = {
-    *("row", "label", "hardness", "mri", "mri_error", "region", "region_name", "isolated"),
-    *("variation", "cohesiveness"),
-}
 _MOST_CANDIDATES = 2_000_000
 
 Scores = Callable[[slice], np.ndarray]
 
 
-def own_name(name: str) -> str:
-    """The name under which one of the user's columns appears beside ours."""
-    return f"{name} (input)" if name in _RESERVED else name
-
-
 def id_columns(table: Table) -> list[str]:
-    return [own_name(column["name"]) for column in table.carried if column["role"] == "id"]
+    names = input_names(table)
+    return [names[column["name"]] for column in table.carried if column["role"] == "id"]
 
 
 def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), features: bool = False) -> pd.DataFrame:
@@ -42,21 +34,26 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
         return stored.read(path, span)[which]
 
     def carried(role: str) -> dict[str, pd.Index]:
-        columns = (own for own in table.carried if own["role"] == role)
-        return {own["array"]: _restored(read(own["array"]), own["type"]).rename(own["name"]) for own in columns}
+        columns = (column for column in table.carried if column["role"] == role)
+        return {
+            column["array"]: _restored(read(column["array"]), column["type"]).rename(column["name"])
+            for column in columns
+        }
 
     rows = np.arange(span.start, span.stop)[which]
-    columns: dict[str, Any] = {"row": rows, **{own_name(own.name): own.array for own in carried("id").values()}}
+    shown_as = input_names(table)
+    columns: dict[str, Any] = {"row": rows, **{shown_as[ids.name]: ids.array for ids in carried("id").values()}}
     columns["label"] = labels_of(table, read("table/label"))
-    users = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
+    inputs = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
     derived: dict[str, Any] = {}
     names = [*stored.settings.measures, *[DRIFT] * (DRIFT in stored.summary)]
     for name, measure in zip(names, measures_named(names)):
         scores = {array.name: read(array.name) for array in measure.arrays if array.column}
         derived |= measure.derive_columns(stored, scores) if measure.derive_columns else {}
         scores |= {array.name: labels_of(table, scores[array.name]) for array in measure.arrays if array.labels}
-        columns |= {f"{key} ({name})" if key in columns or key in users else key: own for key, own in scores.items()}
-    frame, index = pd.DataFrame(columns | derived | users), list(carried("index").values())
+        taken = {*columns, *inputs}
+        columns |= {free_name(key, name, taken): values for key, values in scores.items()}
+    frame, index = pd.DataFrame(columns | derived | inputs), list(carried("index").values())
     frame.index = pd.MultiIndex.from_arrays(index) if index[1:] else index[0] if index else pd.Index(rows)
     return frame
 
@@ -74,7 +71,7 @@ def with_columns(frame: pd.DataFrame, position: int, source: str, **columns: Any
     """A frame with more columns of ours. Where the user has one of that name, ours is marked with its source."""
     frame = frame.copy(deep=False)
     for offset, (name, values) in enumerate(columns.items()):
-        frame.insert(position + offset, f"{name} ({source})" if name in frame else name, values)
+        frame.insert(position + offset, free_name(name, source, frame), values)
     return frame
 
 
@@ -86,7 +83,7 @@ def require_count(name: str, count: Any, least: int = 0) -> int:
 
 def hardness_score(stored: StoredRun) -> str | None:
     """The array that `hardest` goes by."""
-    return next((own.ranks_by for own in measures_named(stored.settings.measures) if own.ranks_by), None)
+    return next((measure.ranks_by for measure in measures_named(stored.settings.measures) if measure.ranks_by), None)
 
 
 def hardest_rows(executor: Executor, stored: StoredRun, count: int, per_class: bool = False) -> np.ndarray:
@@ -109,7 +106,7 @@ def highest(executor: Executor, stored: StoredRun, scores: Scores, count: int, p
 
 
 def top(candidates: np.ndarray, count: int) -> np.ndarray:
-    """The best `count` of (2, candidates) rows and scores, or with a third line of classes the best of each class."""
+    """The best `count` of (2, candidates) rows and scores. With a third line of classes, the best of each class."""
     candidates = candidates[:, ~np.isnan(candidates[1])]
     by_class = len(candidates) > 2
     if not by_class and 0 < count < candidates.shape[1]:
@@ -143,13 +140,14 @@ def labels_of(table: Table, codes: np.ndarray) -> Any:
 def _features(stored: StoredRun, numeric: np.ndarray, nominal: np.ndarray) -> dict[str, Any]:
     """Under the user's names, and in the user's types. Vector columns are left out."""
     values = feature_frame(stored.store, numeric, nominal)
-    for own in stored.table.numeric:
-        numbers = values[own["name"]]
-        if own["kind"] == "date":
-            values[own["name"]] = dates.from_seconds(numbers.to_numpy())
-        elif own["kind"] == "boolean":
-            values[own["name"]] = numbers.astype("boolean")
-    return {own_name(name): column.array for name, column in values.items()}
+    for feature in stored.table.numeric:
+        numbers = values[feature["name"]]
+        if feature["kind"] == "date":
+            values[feature["name"]] = dates.from_seconds(numbers.to_numpy())
+        elif feature["kind"] == "boolean":
+            values[feature["name"]] = numbers.astype("boolean")
+    shown_as = input_names(stored.table)
+    return {shown_as[name]: column.array for name, column in values.items()}
 
 
 def _restored(values: np.ndarray, kind: str) -> pd.Index:

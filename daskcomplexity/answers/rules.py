@@ -60,11 +60,10 @@ def _hard_rows(stored: StoredRun, sample: Sample) -> tuple[np.ndarray, str]:
         return variation > np.quantile(variation, 0.9), "the tenth of rows with the highest variation"
     # k-means can cut one noisy pocket into several regions.
     regions = stored.summary["regions"]
-    hard = [own for own in regions[1:] if own is regions[-1] or own.get("mri_ratio", 0) >= _NOISE_RATIO]
-    names = " and ".join(own["name"] for own in hard) or "hard"
-    return np.isin(
-        sample.scores["region"], [own["region"] for own in hard]
-    ), f"the rows of the {names} region{'s' * (len(hard) > 1)}"
+    hard = [region for region in regions[1:] if region is regions[-1] or region.get("mri_ratio", 0) >= _NOISE_RATIO]
+    names = " and ".join(region["name"] for region in hard) or "hard"
+    in_hard_region = np.isin(sample.scores["region"], [region["region"] for region in hard])
+    return in_hard_region, f"the rows of the {names} {'regions' if len(hard) > 1 else 'region'}"
 
 
 def _good_rules(stored: StoredRun, rows: Rows, hard: np.ndarray) -> Iterator[list[Any]]:
@@ -73,8 +72,13 @@ def _good_rules(stored: StoredRun, rows: Rows, hard: np.ndarray) -> Iterator[lis
     if min(fit_hard.sum(), test_hard.sum()) < _FEWEST_ROWS or not (stored.table.numeric or stored.table.nominal):
         return
     candidates = [(conditions, _matches(conditions, fit)) for conditions in _tree_nodes(stored, fit, fit_hard)]
-    # By F-score, with a small price on each condition so that a simpler rule wins a near tie.
-    candidates.sort(key=lambda own: -(own[1] & fit_hard).sum() / (own[1].sum() + fit_hard.sum()) * 0.95 ** len(own[0]))
+
+    def merit(candidate: tuple[list[_Condition], np.ndarray]) -> float:
+        """Half the F-score, with a small price on each condition so that a simpler rule wins a near tie."""
+        conditions, covered = candidate
+        return (covered & fit_hard).sum() / (covered.sum() + fit_hard.sum()) * 0.95 ** len(conditions)
+
+    candidates.sort(key=merit, reverse=True)
     taken, found, base = np.zeros(half, bool), 0, test_hard.mean()
     for conditions, covered in candidates:
         if found == _MOST_RULES or (covered & taken).any() or not _is_good(covered, fit_hard):
@@ -106,8 +110,8 @@ def _tree_nodes(stored: StoredRun, rows: Rows, hard: np.ndarray) -> Iterator[lis
     # Numbers go in as ranks, since a tree works in float32. A level goes in as its share of hard rows.
     distinct = [np.unique(values[~np.isnan(values)]) for values in rows.numeric.T]
     columns = [
-        np.where(np.isnan(values), len(own) // 2, np.searchsorted(own, values))
-        for own, values in zip(distinct, rows.numeric.T)
+        np.where(np.isnan(values), len(levels) // 2, np.searchsorted(levels, values))
+        for levels, values in zip(distinct, rows.numeric.T)
     ]
     shares = []
     for levels, codes in zip(load_levels(stored.store), rows.nominal.T):

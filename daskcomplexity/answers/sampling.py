@@ -16,7 +16,7 @@ SAMPLE_ROWS = 20_000
 CLASSES_SHOWN = 7
 HARDNESS_BINS = np.linspace(0, 1, 101)
 _MOST_NUMBERS_RETURNED = 8_000_000
-_SCORES = {"mrca": ("hardness", "region"), "variation": ("variation", "cohesiveness")}
+_SCORES = {"mrca": ("hardness", "region", "isolated"), "variation": ("variation", "cohesiveness")}
 
 
 class Sample(NamedTuple):
@@ -106,6 +106,6 @@ def _totals_of(stored: StoredRun, shape: tuple[int, int], chunks: range) -> list
         members = region == np.arange(shape[0])[:, None]
         found[0] += np.bincount(region * shape[1] + label, minlength=np.prod(shape)).reshape(shape)
         found[1] += np.histogram2d(position[label], hardness.clip(0, 1), [np.arange(len(names) + 1), HARDNESS_BINS])[0]
-        found[2] += np.array([profiles[own].sum(axis=0) for own in members])
-        found[3] += np.array([(profiles[own] ** 2).sum(axis=0) for own in members])
+        found[2] += np.array([profiles[in_region].sum(axis=0) for in_region in members])
+        found[3] += np.array([(profiles[in_region] ** 2).sum(axis=0) for in_region in members])
     return found

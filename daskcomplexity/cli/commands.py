@@ -1,9 +1,11 @@
 """One function for each command. A true return value means that a gate failed."""
 
 import json
+import traceback
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +16,7 @@ from ..answers.targets import check_target, writing
 from ..clusters.launch import cluster
 from ..engine.executor import Executor
 from ..engine.progress import log
-from ..errors import InputError
+from ..errors import InputError, RunError
 from ..ingest.selection import select
 from ..measures.drift import doubt_about
 from ..pipeline import scoring
@@ -127,6 +129,7 @@ def _run(job: JobOptions, settings: Settings, baseline: Baseline | None, work: C
     if job.export:
         export_format(job.export)
 
+    faults: dict[str, Exception] = {}
     with cluster(job.cluster) as connect, warnings.catch_warnings():
         warnings.simplefilter("ignore", ResourceWarning)
         executor = Executor(connect, only_if_large=job.cluster.unasked)
@@ -134,24 +137,46 @@ def _run(job: JobOptions, settings: Settings, baseline: Baseline | None, work: C
             baseline.census(executor, settings.random_state)  # Before the run replaces it.
         result = work(executor)
         summary = _job_summary(job, executor, result, baseline)
-        ranked = not job.json and hardness_score(stored_run(result))
-        hardest = result.hardest(_HARDEST_SHOWN) if ranked else None
-        suspects = result.suspects(_HARDEST_SHOWN) if "model" in result.summary and not job.json else None
-        if job.report:
-            from ..answers.report.page import write_report  # matplotlib is slow to import.
-
-            write_report(executor, stored_run(result), job.report, None, summary=summary)
+        hardest = suspects = None
+        if job.summary:
+            with _output("the summary", faults):
+                check_target(job.summary, stored=stored_run(result))
+                with writing(job.summary) as file:
+                    file.write(json.dumps(summary, indent=2).encode())
         if job.export:
-            result.export(job.export)
-    if job.summary:
-        check_target(job.summary, stored=stored_run(result))
-        with writing(job.summary) as file:
-            file.write(json.dumps(summary, indent=2).encode())
+            with _output("the export", faults):
+                result.export(job.export)
+        if job.report:
+            with _output("the report", faults):
+                from ..answers.report.page import write_report  # matplotlib is slow to import.
+
+                write_report(executor, stored_run(result), job.report, None, summary=summary)
+        if not job.json:
+            with _output("the lists of rows", faults):
+                hardest = result.hardest(_HARDEST_SHOWN) if hardness_score(stored_run(result)) else None
+                suspects = result.suspects(_HARDEST_SHOWN) if "model" in result.summary else None
     _print_result(job, result, summary, hardest, suspects)
     failed = [gate["sentence"] for gate in summary.get("gates", []) if gate["failed"]]
     for sentence in failed:
         log.error("%s", sentence)
+    if faults:
+        kind = InputError if all(isinstance(fault, InputError) for fault in faults.values()) else RunError
+        raise kind(f"The run finished, but {' and '.join(faults)} could not be written. The other outputs are whole.")
     return bool(failed)
+
+
+@contextmanager
+def _output(name: str, faults: dict[str, Exception]) -> Iterator[None]:
+    """Log an output's failure and add it to `faults`, so that the other outputs of a long run are still written."""
+    try:
+        yield
+    except Exception as error:
+        faults[name] = error
+        if isinstance(error, InputError | RunError):
+            log.error("%s", error)
+        else:
+            log.error("Writing %s failed.", name)
+            traceback.print_exception(error)
 
 
 def _job_summary(job: JobOptions, executor: Executor, result: Result, baseline: Baseline | None) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def test_evaluate_matches_scikit_learn(result, tmp_path):
 def test_evaluate_reads_any_cut_of_the_predictions_on_the_workers(result, tmp_path, monkeypatch):
     expected, threads, codes = result.evaluate(PREDICTED), set(), predictions._codes
     assert json.loads(json.dumps(expected)) == expected
-    monkeypatch.setattr(predictions, "_codes", lambda *own: threads.add(threading.current_thread()) or codes(*own))
+    monkeypatch.setattr(predictions, "_codes", lambda *args: threads.add(threading.current_thread()) or codes(*args))
     frame = dd.from_pandas(pd.DataFrame({"prediction": PREDICTED}), npartitions=7)
     frame.to_parquet(tmp_path / "parts", write_index=False)
     for cut in (da.from_array(PREDICTED, ((1, 500, 0, 399),)), frame, tmp_path / "parts"):
@@ -60,7 +60,7 @@ def test_a_constant_guess_is_not_flattered(result):
     assert evaluation["verdict"]["word"] == "no_better_than_baseline" and evaluation["learner"] is None
     assert evaluation["baseline"]["label"] == largest
     assert evaluation["overall"]["balanced_accuracy"] == pytest.approx(1 / 3)
-    assert all(own["accuracy"] == own["baseline_accuracy"] for own in evaluation["regions"])
+    assert all(region["accuracy"] == region["baseline_accuracy"] for region in evaluation["regions"])
 
 
 def test_evaluate_gives_reasons_and_refuses_misfits(result):
@@ -105,7 +105,7 @@ def test_compare_gives_changes_and_flags_what_is_incomparable():
     first, noisier = analyze(X, y), analyze(X, np.where(np.arange(1000) % 5, y, 1 - y))
     comparison = json.loads(json.dumps(dc.compare(first, noisier, analyze(X[:400], y[:400], n_radii=9))))
     _, second, third = comparison["runs"]
-    ratios = [own.summary["mri"] / own.summary["mri_chance"] for own in (first, noisier)]
+    ratios = [run.summary["mri"] / run.summary["mri_chance"] for run in (first, noisier)]
     assert second["comparable"] and second["change"]["mri_ratio"] == pytest.approx(ratios[1] - ratios[0])
     assert second["change"]["class_hardness"]["0"] > 0 and sum(second["region_shares"].values()) == pytest.approx(1)
     assert not third["comparable"]

@@ -42,8 +42,10 @@ def text_of(result, path, **options):
     page = path.read_text("utf-8")
     assert len(page.encode()) < 3_000_000
     sections = re.findall(r'<section id="(\w+)">(.*?)</section>', page, re.DOTALL)
-    texts = {name: " ".join(html.unescape(re.sub(r"<[^>]*>", " ", own)).split()) for name, own in sections}
-    assert not re.search(r"\b(nan|None|inf)\b[^ :.]", " ".join(own for name, own in texts.items() if name != "method"))
+    texts = {name: " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split()) for name, text in sections}
+    assert not re.search(
+        r"\b(nan|None|inf)\b[^ :.]", " ".join(text for name, text in texts.items() if name != "method")
+    )
     return texts
 
 

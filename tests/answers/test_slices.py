@@ -61,14 +61,14 @@ def test_slices_find_the_planted_hours_and_level(result):
 def test_each_figure_is_that_of_the_rule_as_printed(result):
     suggested, ambiguity, covered = result.suggested.compute(), result.ambiguity.compute(), 0
     largest = pd.Series(Y).mode()[0]
-    for own in result.slices().itertuples():
-        rows = meets(own.rule, FRAME)
+    for found in result.slices().itertuples():
+        rows = meets(found.rule, FRAME)
         covered += rows
-        assert own.rows == rows.sum() and own.share == pytest.approx(rows.mean())
-        assert own.class_mix == pytest.approx(pd.Series(Y[rows]).value_counts(normalize=True).to_dict())
-        assert own.accuracy == pytest.approx((suggested == Y)[rows].mean())
-        assert own.baseline_accuracy == pytest.approx((Y[rows] == largest).mean())
-        assert own.ambiguity == pytest.approx(ambiguity[rows].mean(), abs=0.05)
+        assert found.rows == rows.sum() and found.share == pytest.approx(rows.mean())
+        assert found.class_mix == pytest.approx(pd.Series(Y[rows]).value_counts(normalize=True).to_dict())
+        assert found.accuracy == pytest.approx((suggested == Y)[rows].mean())
+        assert found.baseline_accuracy == pytest.approx((Y[rows] == largest).mean())
+        assert found.ambiguity == pytest.approx(ambiguity[rows].mean(), abs=0.05)
     assert (covered == 1).all()
 
 
@@ -89,13 +89,13 @@ def test_evaluate_by_slice_blames_the_model_where_ours_is_right(result):
     assert evaluation["learner"]["accuracy"] == pytest.approx(ours.mean())
     assert evaluation["avoidable_errors"]["count"] == (ours & ~theirs).sum()
     assert (FRAME["plan"][evaluation["avoidable_errors"]["rows"]] == "pro").all()
-    assert [own["rule"] for own in evaluation["slices"]] == result.slices()["rule"].tolist()
-    for own in evaluation["slices"]:
-        rows = meets(own["rule"], FRAME)
-        assert own["accuracy"] == pytest.approx(theirs[rows].mean())
-        assert own["learner_accuracy"] == pytest.approx(ours[rows].mean())
-        assert own["baseline_accuracy"] == pytest.approx((Y[rows] == evaluation["baseline"]["label"]).mean())
-        assert (own["only_learner_right"], own["only_model_right"]) == (
+    assert [found["rule"] for found in evaluation["slices"]] == result.slices()["rule"].tolist()
+    for found in evaluation["slices"]:
+        rows = meets(found["rule"], FRAME)
+        assert found["accuracy"] == pytest.approx(theirs[rows].mean())
+        assert found["learner_accuracy"] == pytest.approx(ours[rows].mean())
+        assert found["baseline_accuracy"] == pytest.approx((Y[rows] == evaluation["baseline"]["label"]).mean())
+        assert (found["only_learner_right"], found["only_model_right"]) == (
             (ours > theirs)[rows].sum(),
             (theirs > ours)[rows].sum(),
         )
@@ -103,7 +103,7 @@ def test_evaluate_by_slice_blames_the_model_where_ours_is_right(result):
 
 def test_the_standing_of_other_models(result):
     best = np.where(FRAME["age"] > 0.5, "stay", "leave")
-    words = [result.evaluate(own)["verdict"]["word"] for own in (["stay"] * ROWS, np.roll(Y, 1), best, Y)]
+    words = [result.evaluate(predicted)["verdict"]["word"] for predicted in (["stay"] * ROWS, np.roll(Y, 1), best, Y)]
     assert words == ["no_better_than_baseline", "no_better_than_baseline", "level", "ahead"]
 
 

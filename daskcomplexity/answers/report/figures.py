@@ -21,7 +21,10 @@ _MARKERS = "o^sDvP*X"
 _LINES = ("-", "--", ":", "-.")
 _POINTS = 5000
 PROBE, SHELL = "probe", "shell"
-_STYLE = {"font.size": 10, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
+_ISOLATED_COLOUR = "#8A8A8A"
+_STYLE = {"font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
+# Labels and column names are the user's text, so neither Matplotlib nor TeX may read them as formulas.
+_STYLE |= {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
 
 
 class Plots:
@@ -80,6 +83,10 @@ class Plots:
         with matplotlib.rc_context(_STYLE):
             figure = Figure(figsize=(4.8, 3.7), layout="constrained")
             self.painters[name](figure.add_subplot())
+            # Matplotlib makes ticks when it first needs them. That would be on saving, after the style has ended.
+            for axes in figure.axes:
+                axes.get_xticklabels()
+                axes.get_yticklabels()
         return figure
 
     def _profiles(self, axes: Any) -> None:
@@ -112,7 +119,19 @@ class Plots:
         return map_points(self.stored, self.sample, _POINTS)
 
     def _region_map(self, axes: Any) -> None:
-        _scatter(axes, *self._map, self.sample.scores["region"][:_POINTS], self.region_names, self.region_colours)
+        _scatter(axes, *self._map, *self._region_groups())
+
+    def _region_groups(self) -> tuple[np.ndarray, list[str], Any]:
+        """Each drawn row's group, and the groups' names and colours. Isolated rows are a group, whatever their region."""
+        regions, isolated = (self.sample.scores[name][:_POINTS] for name in ("region", "isolated"))
+        if not isolated.any():
+            return regions, self.region_names, self.region_colours
+        groups = np.where(isolated, len(self.region_names), regions)
+        return (
+            groups,
+            [*self.region_names, "isolated"],
+            [*self.region_colours[: len(self.region_names)], _ISOLATED_COLOUR],
+        )
 
     def _class_map(self, axes: Any) -> None:
         _scatter(
@@ -123,7 +142,7 @@ class Plots:
         scores, titles = self.sample.scores, ["Cohesiveness (higher is denser)", "Variation (higher is harder)"]
         points = np.column_stack([scores["cohesiveness"], scores["variation"]])[:_POINTS]
         if self.region_names:
-            _scatter(axes, points, titles, scores["region"][:_POINTS], self.region_names, self.region_colours)
+            _scatter(axes, points, titles, *self._region_groups())
         else:
             _scatter(
                 axes,

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ...errors import counted
-from ..rows import id_columns, own_name
+from ..names import input_names
+from ..rows import id_columns
 from ..sampling import column_importance
 from .blocks import Block, Cell, Listing, Text
 from .facts import Facts
@@ -41,7 +42,8 @@ def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]
         columns.append((str(frame.index.name or "Index"), cells(frame.index)))
     columns += [(name, cells(frame[name])) for name in id_columns(table)]
     columns += [("Label", cells(frame["label"]))] if facts.labelled else []
-    columns += [*figures.items(), *((name, cells(frame[own_name(name)])) for name in features)]
+    shown_as = input_names(facts.stored.table)
+    columns += [*figures.items(), *((name, cells(frame[shown_as[name]])) for name in features)]
     note = "Rows count from 0, without the header."
     if len(features) < len(plain):
         which = "that the quick model relies on most" if importance else "that come first"

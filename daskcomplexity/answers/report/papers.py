@@ -73,7 +73,7 @@ def _regions(facts: Facts) -> Iterator[Block]:
             score_cell(region["mri"], 3),
             score_cell(region.get("mri_ratio")),
             mix_cell(facts.stored, class_rows),
-            Cell(region_caption(facts, region, class_rows)),
+            Cell(region_caption(facts, region, class_rows) + _isolated_in(region)),
         ]
         for region, class_rows in zip(regions, mix)
     ]
@@ -81,6 +81,12 @@ def _regions(facts: Facts) -> Iterator[Block]:
     ratios = [region["mri_ratio"] for region in regions if region["rows"]]
     if ratios != sorted(ratios):
         yield Text("Chance is higher for a small class, so MRI ÷ chance need not follow the ranks.", small=True)
+
+
+def _isolated_in(region: dict[str, Any]) -> str:
+    if not (count := region.get("isolated")):
+        return ""
+    return f" The count includes {counted(count, 'isolated row')}, with no neighbour to judge by."
 
 
 def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray) -> str:
@@ -125,20 +131,23 @@ def _profiles(facts: Facts) -> Iterator[Block]:
             "A class's box holds the middle half of its rows, and its line nine tenths.",
         }
     )
-    classes = sorted(facts.summary["classes"], key=lambda own: -own["hardness"])
+    classes = sorted(facts.summary["classes"], key=lambda figures: -figures["hardness"])
     rows = [
         [
-            Cell(short(str(own["label"]), 60)),
-            count_cell(own["rows"]),
-            score_cell(own["hardness"]),
-            score_cell(own["mri_ratio"]),
-            count_cell(own["isolated"]),
+            Cell(short(str(figures["label"]), 60)),
+            count_cell(figures["rows"]),
+            score_cell(figures["hardness"]),
+            score_cell(figures["mri_ratio"]),
+            count_cell(figures["isolated"]),
         ]
-        for own in classes[:_CLASSES_LISTED]
+        for figures in classes[:_CLASSES_LISTED]
     ]
     yield Listing(["Class", "Rows", "Hardness", "MRI ÷ chance", "Isolated"], rows, any(row[0].is_long for row in rows))
     most = f"These are the {len(rows)} hardest of {len(classes):,} classes. " if len(classes) > len(rows) else ""
-    yield Text(f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing.", small=True)
+    yield Text(
+        f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing. Maps and exports name it isolated.",
+        small=True,
+    )
 
 
 def _variation(facts: Facts) -> Iterator[Block]:
@@ -201,7 +210,7 @@ def _hardest(facts: Facts) -> Iterator[Block]:
         "row here, and so would a rare class or plain overlap."
     )
     yield from row_listing(
-        facts, frame, {title: [score_cell(own, 3) for own in frame[key]] for title, key in scores.items()}
+        facts, frame, {title: [score_cell(score, 3) for score in frame[key]] for title, key in scores.items()}
     )
 
 

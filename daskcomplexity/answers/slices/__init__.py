@@ -1,4 +1,4 @@
-"""Slices: short rules over the columns that part the rows by `ambiguity`, and so by no row's own label.
+"""Slices: short rules over the columns that divide the rows by `ambiguity`, which does not use a row's label.
 
 columns   what a rule may ask of a row, and in which words
 tree      the rules, fitted on half of a seeded sample and confirmed on the other half

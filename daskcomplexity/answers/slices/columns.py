@@ -59,7 +59,7 @@ class Column(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Ordered(Column):
-    """A number, a date or a boolean. Bin k holds the values above cuts[k − 1], up to and with cuts[k]."""
+    """A number, a date or a boolean. Bin k holds the values above cuts[k − 1], up to and including cuts[k]."""
 
     kind: str
     cuts: np.ndarray
@@ -92,7 +92,7 @@ class Ordered(Column):
 
 @dataclass(frozen=True, eq=False)
 class DatePart(Column):
-    """A date's hour, weekday or month. Its last value is next to its first."""
+    """A date's hour, weekday or month. It is cyclic: its last value is next to its first."""
 
     part: str
 
@@ -159,10 +159,10 @@ def candidate_columns(stored: StoredRun, rows: Rows, importance: Mapping[str, fl
     for position, (column, values) in enumerate(zip(table.numeric, rows.numeric.T)):
         if (name := column["name"]) not in chosen:
             continue
-        own = name, position, name in gaps or (unsure and bool(np.isnan(values).any()))
+        common = name, position, name in gaps or (unsure and bool(np.isnan(values).any()))
         if column["kind"] == "date":
-            yield from (DatePart(*own, part) for part in _DATE_PARTS)
-        yield Ordered(*own, column["kind"], _cuts(np.sort(values[~np.isnan(values)]), column["kind"] == "date"))
+            yield from (DatePart(*common, part) for part in _DATE_PARTS)
+        yield Ordered(*common, column["kind"], _cuts(np.sort(values[~np.isnan(values)]), column["kind"] == "date"))
     for position, (column, levels) in enumerate(zip(table.nominal, load_levels(stored.store))):
         if (name := column["name"]) not in chosen:
             continue

@@ -27,9 +27,9 @@ class Slice(NamedTuple):
     class_mix: dict[Any, float]
     """The shares of its largest classes, largest first."""
     accuracy: float | None
-    """Of `suggested`."""
+    """The accuracy of `suggested`."""
     baseline_accuracy: float | None
-    """Of always guessing the table's largest class."""
+    """The accuracy of always guessing the table's largest class."""
     class_rows: np.ndarray
     """(classes,)"""
     conditions: Rule
@@ -39,7 +39,7 @@ class Slicing(NamedTuple):
     slices: list[Slice]
     """Most ambiguous first."""
     note: str | None
-    """Why there are none."""
+    """Why there are no slices, if there are none."""
     sure_rows: int
     """The rows whose `confidence` is at least SURE."""
     sure_accuracy: float | None
@@ -73,12 +73,12 @@ def find_slices(executor: Executor, stored: StoredRun) -> Slicing:
         rows, ambiguity = int(totals.rows[k]), float(totals.ambiguity[k] / totals.held_out[k])
         accuracies = share(totals.right[k], k), share(class_rows[largest], k)
         slices.append(Slice(in_words(rule), rows, rows / table.rows, ambiguity, mix, *accuracies, class_rows, rule))
-    slices.sort(key=lambda own: -own.ambiguity)
+    slices.sort(key=lambda found: -found.ambiguity)
     return Slicing(slices, None if slices else _why_none(stored), int(totals.rows[-1]), share(totals.right[-1], -1))
 
 
 def slice_frame(slicing: Slicing) -> pd.DataFrame:
-    frame = pd.DataFrame([own[: len(_COLUMNS)] for own in slicing.slices], columns=_COLUMNS)
+    frame = pd.DataFrame([found[: len(_COLUMNS)] for found in slicing.slices], columns=_COLUMNS)
     frame = frame.astype({"rows": int} | dict.fromkeys(("share", "ambiguity", "accuracy", "baseline_accuracy"), float))
     frame.attrs = {"note": slicing.note}
     return frame

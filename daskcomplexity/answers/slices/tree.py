@@ -18,8 +18,9 @@ from .columns import Column, DatePart, Levels, candidate_columns
 _MOST_SLICES, _MOST_CONDITIONS, _MOST_NAMED_LEVELS, _MOST_COLUMNS = 8, 3, 6, 64
 _FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
 _LEAST_DIFFERENCE, _STANDARD_ERRORS = 0.05, 3
-_LEAST_GAIN = 0.015  # Of the greatest. Smaller ones mostly trace the learner's own wobbles.
-_EXTREME = 4  # The most and the least ambiguous slice are what a reader asks for, so they are sharpened first.
+_LEAST_GAIN = 0.015  # As a share of the greatest gain. Smaller gains mostly fit the learner's noise.
+# Readers care most about the most and the least ambiguous slice, so their splits' gains count this many times.
+_EXTREME_SLICE_WEIGHT = 4
 _TRIES = 4
 # In a near tie the plainer split wins: two parts before three, and an hour or weekday, which new rows have too.
 _THREE_PARTS, _DATE_PART = 0.8, 1.25
@@ -93,7 +94,7 @@ class _Grower:
             if not gains.any():
                 return leaves
             greatest, means = max(greatest, gains.max()), [leaf.ambiguity for leaf in leaves]
-            gains[[np.argmin(means), np.argmax(means)]] *= _EXTREME
+            gains[[np.argmin(means), np.argmax(means)]] *= _EXTREME_SLICE_WEIGHT
             rule, _, split = leaves.pop(int(gains.argmax()))
             assert split is not None
             children = _children(rule, split)
@@ -113,7 +114,7 @@ class _Grower:
     def _best_split(self, rule: Rule, fit: np.ndarray, held_out: np.ndarray, most_parts: int) -> _Split | None:
         centred, splits = self.ambiguity[fit] - self.ambiguity[fit].mean(), []
         for column in self.bins if len(rule) < _MOST_CONDITIONS else rule:
-            sizes, sums = (np.bincount(self.bins[column][fit], own, column.size) for own in (None, centred))
+            sizes, sums = (np.bincount(self.bins[column][fit], weights, column.size) for weights in (None, centred))
             for parts in _proposals(column, sizes, sums, self.fewest):
                 rows, totals = np.bincount(parts, sizes), np.bincount(parts, sums)
                 if 1 < len(rows) <= most_parts and rows.min() >= self.fewest:
@@ -123,15 +124,17 @@ class _Grower:
         return next((split for split in splits[:_TRIES] if self._confirmed(split, fit, held_out)), None)
 
     def _confirmed(self, split: _Split, fit: np.ndarray, held_out: np.ndarray) -> bool:
-        """Held-out rows set each part apart from the next, in the same direction, clearly and beyond luck."""
+        """Whether held-out rows set each part apart from the next, in the same direction, clearly and significantly."""
         (fitted, _), (means, variances) = (self._means(split, rows) for rows in (fit, held_out))
-        luck = _STANDARD_ERRORS * np.sqrt(variances[1:] + variances[:-1])
-        return bool((np.diff(means) * np.sign(np.diff(fitted)) >= np.maximum(luck, _LEAST_DIFFERENCE)).all())
+        chance_gap = _STANDARD_ERRORS * np.sqrt(variances[1:] + variances[:-1])
+        return bool((np.diff(means) * np.sign(np.diff(fitted)) >= np.maximum(chance_gap, _LEAST_DIFFERENCE)).all())
 
     def _means(self, split: _Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each part's mean ambiguity and that mean's variance, which is infinite for a part of few rows."""
         parts, values = split.parts[self.bins[split.column][rows]], self.ambiguity[rows]
-        sizes, sums, squares = (np.bincount(parts, own, split.parts.max() + 1) for own in (None, values, values**2))
+        sizes, sums, squares = (
+            np.bincount(parts, weights, split.parts.max() + 1) for weights in (None, values, values**2)
+        )
         few, sizes = sizes < _FEWEST_ROWS // 2, np.maximum(sizes, 1)
         means = sums / sizes
         return means, np.where(few, np.inf, np.maximum(squares / sizes - means**2, 0) / sizes)
