@@ -97,7 +97,8 @@ def _in_region(stored: StoredRun, chunk: int, region: int | str | None) -> pd.Da
     frame = chunk_frame(stored, chunk)
     if region is None:
         return frame
-    return frame[(frame["region_name" if region == ISOLATED else "region"] == region).to_numpy(bool, na_value=False)]
+    chosen = frame["isolated"] & (frame["region"] >= 0) if region == ISOLATED else frame["region"] == region
+    return frame[chosen.to_numpy()]
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..errors import InputError, Notice
+from ..errors import InputError, NotComputedError, Notice
 from ..settings import SETTING_NAMES, Settings
 from .files import Files, locate
 from .store import Store, read_header
@@ -113,7 +113,7 @@ class StoredRun:
     def require(self, measure: str, what: str) -> None:
         if measure not in self.settings.measures:
             wanted = (*self.settings.measures, measure)
-            raise InputError(
+            raise NotComputedError(
                 f'This run has no {what}, because "{measure}" was not among its measures. Run it again with '
                 f"measures={wanted!r} (--measures {' '.join(wanted)}), and with overwrite=True (--overwrite) or "
                 "another output."

@@ -122,7 +122,7 @@ class Plots:
         _scatter(axes, *self._map, *self._region_groups())
 
     def _region_groups(self) -> tuple[np.ndarray, list[str], Any]:
-        """Each drawn row's group, and the groups' names and colours. Isolated rows are a group, whatever their region."""
+        """Each drawn row's group, and the groups' names and colours. Isolated rows are a group apart."""
         regions, isolated = (self.sample.scores[name][:_POINTS] for name in ("region", "isolated"))
         if not isolated.any():
             return regions, self.region_names, self.region_colours

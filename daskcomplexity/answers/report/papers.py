@@ -145,7 +145,7 @@ def _profiles(facts: Facts) -> Iterator[Block]:
     yield Listing(["Class", "Rows", "Hardness", "MRI ÷ chance", "Isolated"], rows, any(row[0].is_long for row in rows))
     most = f"These are the {len(rows)} hardest of {len(classes):,} classes. " if len(classes) > len(rows) else ""
     yield Text(
-        f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing. Maps and exports name it isolated.",
+        f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing.",
         small=True,
     )
 
