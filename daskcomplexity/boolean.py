@@ -28,18 +28,19 @@ def boolean_variation(X: Any, y: Any) -> pd.DataFrame:
             f'Column "{frame.columns[odd[0]]}" has a missing value or over two values. Use analyze for it.'
         )
 
+    # A corner is a distinct row of bits. A pair is a corner with one label.
     packed = np.packbits(bits.astype(bool), axis=1)
-    corners, corner_of, corner_rows = np.unique(_keys(packed), return_inverse=True, return_counts=True)
+    corners, corner_of_row, rows_at_corner = np.unique(_keys(packed), return_inverse=True, return_counts=True)
     classes = labels.max() + 1
-    pairs, pair_rows = np.unique(corner_of * classes + labels, return_counts=True)
+    pairs, rows_in_pair = np.unique(corner_of_row * classes + labels, return_counts=True)
     present, differing = np.zeros(len(bits), np.int64), np.zeros(len(bits))
     for column in range(bits.shape[1]):
         flipped = packed.copy()
         flipped[:, column // 8] ^= 128 >> column % 8
         corner, found = _find(corners, _keys(flipped))
-        pair, shared = _find(pairs, corner * classes + labels)
+        pair, has_label = _find(pairs, corner * classes + labels)
         present += found
-        differing += found * (1 - shared * pair_rows[pair] / corner_rows[corner])
+        differing += found * (1 - has_label * rows_in_pair[pair] / rows_at_corner[corner])
     # Eq. 11: the variation if all absent neighbours agree with the row, and if none does.
     lower, upper = differing / bits.shape[1], (differing + bits.shape[1] - present) / bits.shape[1]
     variation = np.where(present > 0, differing / np.maximum(present, 1), np.nan)

@@ -1,22 +1,23 @@
-"""A sampler for imbalanced-learn's pipelines that drops or mends wrong labels. It needs nothing from that package."""
+"""A sampler that drops or corrects wrong labels in the pipelines of imbalanced-learn, which it does not import."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import dask
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import zarr
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing
 
 from .errors import InputError
-from .estimator import ComplexityAnalyzer
-from .options import one_of, real
+from .estimator import AnalysisEstimator
+from .ingest.readers.xarrays import row_dimension
+from .options import as_tuple, one_of, real
 from .result import stored_run
-from .storage.table import NO_LABEL
+from .storage.target import NO_LABEL, read_labels
 
 _CHECKS = {
     "action": one_of("drop", "relabel"),
@@ -26,12 +27,12 @@ _CHECKS = {
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ComplexityFilter(BaseEstimator):
+class ComplexityFilter(AnalysisEstimator):
     """Drop or relabel the training rows whose label is confidently wrong.
 
     A row is touched only if it is a suspect of the `model` measure, and the suggested label has a probability of at
     least `min_confidence`. A class loses at most `max_share` of its rows, the most suspicious first. `action` is "drop"
-    or "relabel". `nominal`, `group` and `random_state` are those of `analyze`.
+    or "relabel". The other parameters are those of `ComplexityAnalyzer`, and `model` is always among the measures.
 
     After fitting, `filtered_indices_` holds the positions of the rows that are dropped or relabelled, `sample_indices_`
     those of the rows that are returned, and `summary_` the run's summary.
@@ -40,50 +41,50 @@ class ComplexityFilter(BaseEstimator):
     action: str = "drop"
     min_confidence: float = 0.6
     max_share: float = 0.45
-    nominal: Any = None
-    group: Any = None
-    random_state: int | None = 0
+    measures: Any = "model"
 
-    def fit(self, X: Any, y: Any) -> "ComplexityFilter":
-        """Find the rows, and change nothing."""
+    # imbalanced-learn's ensembles read this. It says that the sampler has no `sampling_strategy` for them to set.
+    _sampling_type = "bypass"
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the rows, and change nothing. The labels are `y`, or the column that `label` names."""
         self._fit(X, y)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         """X and y without the rows, or with their suggested labels, each in the kind of container that it came in."""
+        if isinstance(X, str | os.PathLike) or isinstance(y, str | os.PathLike):
+            raise InputError(
+                "fit_resample returns its tables, so it takes no paths. For a file, call fit and read "
+                "filtered_indices_, or use `export --suspects`."
+            )
+        if y is None:
+            raise InputError("ComplexityFilter requires y to be passed, but the target y is None.")
         label_rows = self._fit(X, y)
         if self.action == "drop":
             return _take(X, self.sample_indices_), _take(y, self.sample_indices_)
         return X, _with_values_of(y, label_rows)
 
     def _fit(self, X: Any, y: Any) -> np.ndarray:
-        """Returns, for each row, the position of a row that has the label which it should have."""
+        """For each row, the position of a row whose label it should have. Only filtered rows point elsewhere."""
         for name, values in _CHECKS.items():
             values.check(name, getattr(self, name))
-        if y is None:
-            raise InputError("ComplexityFilter requires y to be passed, but the target y is None.")
-        if isinstance(X, str | os.PathLike) or isinstance(y, str | os.PathLike):
-            raise InputError("ComplexityFilter takes tables, not paths. For a file, use `export --suspects`.")
-        analyzer = ComplexityAnalyzer(
-            measures="model", nominal=self.nominal, group=self.group, random_state=self.random_state or 0
-        ).fit(pd.DataFrame(X) if isinstance(X, Mapping) else X, y)
-        self.__dict__.pop("feature_names_in_", None)
-        for name in {"n_features_in_", "feature_names_in_", "summary_"}.intersection(vars(analyzer)):
-            setattr(self, name, getattr(analyzer, name))
-
-        read = stored_run(analyzer.result_).read
-        labels, confident = read("table/label"), read("suspect") & (read("confidence") >= self.min_confidence)
-        self.filtered_indices_ = _within_share(np.flatnonzero(confident), read("suspicion"), labels, self.max_share)
+        # The result is kept in a variable, because a temporary store ends with it.
+        result = self._analyze(X, y, measures=(*as_tuple(self.measures), "model"))
+        stored = stored_run(result)
+        labels, suspicion = read_labels(stored.store), stored.read("suspicion")
+        confident = stored.read("suspect") & (stored.read("confidence") >= self.min_confidence)
+        self.filtered_indices_ = _within_share(np.flatnonzero(confident), suspicion, labels, self.max_share)
         rows = np.arange(len(labels))
         self.sample_indices_ = np.delete(rows, self.filtered_indices_) if self.action == "drop" else rows.copy()
         classes, first_rows = np.unique(labels, return_index=True)
-        rows[self.filtered_indices_] = first_rows[np.searchsorted(classes, read("suggested")[self.filtered_indices_])]
+        suggested = stored.read("suggested")[self.filtered_indices_]
+        rows[self.filtered_indices_] = first_rows[np.searchsorted(classes, suggested)]
         return rows
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.target_tags.required = "sampler", True
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.estimator_type = "sampler"
         return tags
 
 
@@ -96,21 +97,27 @@ def _within_share(rows: np.ndarray, suspicion: np.ndarray, labels: np.ndarray, s
 
 
 def _take(data: Any, rows: np.ndarray) -> Any:
-    if isinstance(data, Mapping):
-        return {name: _take(column, rows) for name, column in data.items()}
-    if isinstance(data, tuple):
-        return tuple(data[row] for row in rows)
+    """These rows of any table or column that `analyze` takes. Zarr's rows come back as NumPy arrays."""
     if sparse.issparse(data):
         return data.tocsr()[rows].asformat(data.format)
+    if hasattr(data, "data_vars"):  # An xarray dataset.
+        return data.isel({row_dimension(data): rows})
+    if isinstance(data, Mapping | zarr.Group):
+        return {name: _take(data[name], rows) for name in data.keys()}  # noqa: SIM118  A Zarr group has no items().
+    if isinstance(data, list | tuple | range):
+        taken = [data[row] for row in rows]
+        return tuple(taken) if isinstance(data, tuple) else taken
     if hasattr(data, "map_partitions"):
         return _by_partition(data, lambda part, start: part[np.isin(start + np.arange(len(part)), rows)])
-    if dask.is_dask_collection(data) or isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
-        return data[rows]
-    return _safe_indexing(data, rows)
+    if isinstance(data, pd.DataFrame | pd.Series | pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+        return data.take(rows)
+    if hasattr(data, "collect"):  # A lazy Polars frame.
+        return data.collect()[rows].lazy()
+    return data[rows] if hasattr(data, "__getitem__") else np.asarray(data)[rows]
 
 
 def _with_values_of(y: Any, rows: np.ndarray) -> Any:
-    """Taking labels from other rows keeps their type, whatever it is. Each row keeps its own place in an index."""
+    """`y` with the labels of `rows`, and its index unchanged. Copying labels from other rows keeps their type."""
     if hasattr(y, "map_partitions"):
         whole = _with_values_of(y.compute(), rows)
         return _by_partition(y, lambda part, start: whole.iloc[start : start + len(part)])

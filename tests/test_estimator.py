@@ -1,7 +1,9 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import analyze, wavy
+from helpers import analyze, wavy, wavy_frame
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -9,13 +11,41 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
-from daskcomplexity import ComplexityAnalyzer, Settings
+import daskcomplexity as dc
+from daskcomplexity import ComplexityAnalyzer, ComplexityFilter, Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def test_scikit_learns_checks():
-    check_estimator(ComplexityAnalyzer(measures="variation"))
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", [ComplexityAnalyzer, ComplexityFilter])
+def test_scikit_learns_checks(estimator):
+    check_estimator(estimator())
+
+
+@pytest.mark.parametrize("estimator", [ComplexityAnalyzer, ComplexityFilter])
+def test_every_option_of_analyze_is_a_parameter(estimator):
+    assert set(inspect.signature(dc.analyze).parameters) - {"data", "y"} <= set(estimator().get_params())
+
+
+def test_a_file_with_its_label_and_a_random_state(tmp_path):
+    wavy_frame(40, 3).to_csv(tmp_path / "t.csv", index=False)
+    options = {"label": "y", "drop": "c1", "measures": "nearest"}
+    first, second, third = (
+        ComplexityAnalyzer(**options, random_state=np.random.RandomState(seed)).fit(tmp_path / "t.csv")
+        for seed in (1, 1, 2)
+    )
+    assert list(first.feature_names_in_) == ["c0", "c2"]
+    assert first.result_.settings == second.result_.settings != third.result_.settings
+    np.testing.assert_array_equal(first.remoteness_, first.result_.remoteness.compute())
+    assert first.outlier_.dtype == bool
+
+
+def test_numbers_in_lists_stay_numbers_beside_words():
+    rows = [[k % 7, "uv"[k % 2]] for k in range(20)]
+    assert ComplexityAnalyzer(measures="duplicates").fit(rows, np.arange(20) % 3).summary_["reading"]["numeric"] == [
+        "x0"
+    ]
 
 
 def test_defaults_are_those_of_settings():

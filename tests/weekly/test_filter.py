@@ -7,6 +7,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
+import zarr
+from imblearn.ensemble import BalancedBaggingClassifier
 from imblearn.pipeline import make_pipeline
 from scipy import sparse
 from sklearn.base import clone
@@ -54,6 +57,28 @@ def test_it_drops_the_flipped_rows_and_returns_the_container_that_it_was_given(t
     assert (type(kept), type(kept_labels)) == (type(table), type(labels))
     np.testing.assert_array_equal(to_numpy(kept), X[RIGHT])
     np.testing.assert_array_equal(np.array(kept_labels), TRUTH[RIGHT])
+
+
+@pytest.mark.parametrize(
+    ("make", "to_numpy"),
+    [
+        (lambda: {"v": X}, lambda kept: kept["v"]),
+        (lambda: pl.DataFrame(X).lazy(), lambda kept: kept.collect().to_numpy()),
+        (lambda: zarr.array(X), np.array),
+        (lambda: xr.Dataset({"v": (("row", "axis"), X)}), lambda kept: kept["v"].values),
+        (lambda: FRAME.to_records(index=False), lambda kept: kept.tolist()),
+    ],
+    ids=["vectors", "lazy polars", "zarr", "xarray", "records"],
+)
+def test_it_takes_the_other_tables_that_analyze_takes(make, to_numpy):
+    kept, _ = ComplexityFilter(random_state=np.random.RandomState(0)).fit_resample(make(), NOISY)
+    np.testing.assert_array_equal(to_numpy(kept), X[RIGHT])
+
+
+def test_in_imbalanced_learns_bagging():
+    bagging = BalancedBaggingClassifier(n_estimators=2, sampler=ComplexityFilter(), random_state=0).fit(X, NOISY)
+    assert all(len(member["sampler"].filtered_indices_) for member in bagging.estimators_)
+    assert bagging.score(X, TRUTH) > 0.97
 
 
 def test_pandas_keeps_its_index_and_types_and_unlabelled_rows_stay():

@@ -48,18 +48,19 @@ def _holds_dates(array: zarr.Array) -> bool:
     return calendar.lower() in _STANDARD_CALENDARS and not units.lower().startswith(("month", "year"))
 
 
-def table_variables(dataset: Any) -> tuple[dict[str, Any], list[str], list[str]]:
-    """The variables that have a value for each row, the names of the coordinates among them, and notes on the rest.
-
-    The rows run along the dimension that most data variables have. Among equals it is the one that comes first.
-    """
-    data = {str(name): dataset.variables[name] for name in sorted(dataset.data_vars, key=str)}
-    dimensions = Counter(dimension for variable in data.values() for dimension in variable.dims)
+def row_dimension(dataset: Any) -> Any:
+    """The dimension that most data variables have. Among equals it is the one that comes first."""
+    variables = [dataset.variables[name] for name in sorted(dataset.data_vars, key=str)]
+    dimensions = Counter(dimension for variable in variables for dimension in variable.dims)
     if not dimensions:
-        raise InputError(
-            "The xarray dataset has no data variable with a dimension. Give one with a value for each row."
-        )
-    rows = dimensions.most_common(1)[0][0]
+        raise InputError("The xarray dataset has no data variable with a dimension. Give one with a value per row.")
+    return dimensions.most_common(1)[0][0]
+
+
+def table_variables(dataset: Any) -> tuple[dict[str, Any], list[str], list[str]]:
+    """The variables that have a value for each row, the names of the coordinates among them, and notes on the rest."""
+    rows = row_dimension(dataset)
+    data = {str(name): dataset.variables[name] for name in sorted(dataset.data_vars, key=str)}
     coordinates = {
         str(name): dataset.variables[name] for name in dataset.coords if dataset.variables[name].dims == (rows,)
     }
