@@ -1,4 +1,4 @@
-"""Whole tools, each in a process of its own under a cap on time and memory. Writes docs/rivals.png."""
+"""Whole tools, each in a process of its own under a cap on time and memory. Writes docs/measurements/rivals.png."""
 
 import sys
 from pathlib import Path
