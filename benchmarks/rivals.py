@@ -45,7 +45,7 @@ def main():
     times.set(xlabel="Rows (× marks a run stopped at a cap)", ylabel="Seconds, with start-up")
     memories.set(xlabel="Rows", ylabel="Peak memory (GB)")
     memories.legend(frameon=False)
-    figure.savefig(Path(__file__).parents[1] / "docs" / "rivals.png", dpi=110)
+    figure.savefig(Path(__file__).parents[1] / "docs" / "measurements" / "rivals.png", dpi=110)
 
 
 if __name__ == "__main__":
