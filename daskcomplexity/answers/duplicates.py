@@ -12,7 +12,7 @@ from .rows import chunk_frame, id_columns, with_columns
 
 
 def chunk_duplicates(stored: StoredRun, chunk: int) -> pd.DataFrame:
-    """The position, id and label of each row that has a copy, and what docs/nearest.md lists of that copy."""
+    """The position, id and label of each row that has a copy, and the fields of docs/reference/duplicates.md."""
     span, measures = stored.table.span(chunk), stored.settings.measures
     columns: dict[str, Any] = {}
     listed = np.zeros(span.stop - span.start, bool)
