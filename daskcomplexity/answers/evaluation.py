@@ -39,7 +39,7 @@ class _Tally(NamedTuple):
 
 
 def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicing | None = None) -> dict[str, Any]:
-    """docs/results.md describes the keys. `slicing` saves finding the slices again."""
+    """docs/reference/evaluate.md describes the keys. `slicing` saves finding the slices again."""
     table, regions, has_learner = stored.table, stored.summary["regions"], "model" in stored.settings.measures
     if not has_learner:
         stored.require("mrca", "regions")
