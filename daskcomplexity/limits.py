@@ -1,4 +1,4 @@
-"""The largest inputs that are accepted. docs/inputs.md states the same figures."""
+"""The largest inputs that are accepted. docs/reference/limits.md states the same figures."""
 
 ROWS = 2_000_000_000
 COLUMNS = 20_000
