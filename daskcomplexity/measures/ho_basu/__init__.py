@@ -1,4 +1,4 @@
-"""The 22 standard complexity measures (Ho and Basu, as Lorena et al. restate them). docs/ho-basu.md defines them.
+"""The 22 standard complexity measures (Ho and Basu, as Lorena et al. restate them). See docs/method/ho-basu.md.
 
 Those that need only sums and ranges are taken over all rows, a chunk at a time (`all_rows`). The others need their
 rows in one task: the whole table if it is small, and otherwise several samples (`in_memory`).
