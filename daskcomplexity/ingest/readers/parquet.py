@@ -123,6 +123,8 @@ def _batches(
     with _opened(span.file) as (parquet, stream):
         metadata, schema = parquet.metadata, parquet.schema_arrow
         present = set(schema.names)
+        if names is None:  # A Delta table's log declares its types. Only some of its files have a writer's metadata.
+            schema = schema.remove_metadata()
         require_same_columns(first, present if names is None else names, span.file, present)
         filled = [k for k in range(metadata.num_row_groups) if metadata.row_group(k).num_rows]
         groups = [k for k in filled if span.start <= _extent(metadata.row_group(k).column(0))[0] < span.stop]

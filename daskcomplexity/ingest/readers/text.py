@@ -16,6 +16,7 @@ from .lines import BadLine, can_cut, estimate_rows, head, lines_before, open_tex
 from .records import CsvError, RecordFormat, read_records, record_start
 from .source import Source
 from .spread import Span, require_same_columns, spread
+from .totals import refusing_totals
 
 _TOP_ROWS = 2000
 
@@ -80,6 +81,10 @@ def _batches(
     try:
         with open_text(file, reading.encoding, start, stop) as text:
             skipped = sum(1 for _ in islice(iter(text.readline, ""), 0 if start else len(file_head.above)))
-            yield from read_records(text, file_head.records, columns, skipped)
+            read = partial(read_records, text, file_head.records, line=skipped)
+            if stop is None:
+                yield from refusing_totals(read, columns, file_head.records.names[0], file.url)
+            else:
+                yield from read(columns)
     except BadLine as fault:
         raise fault.explained(file.url, lines_before(file, start)) from None

@@ -16,6 +16,7 @@ from .access import File, is_system_fault, open_binary
 from .guessing import TableStart, find_table_start
 from .lines import BadLine, to_batches
 from .source import Source
+from .totals import refusing_totals
 
 _TOP_ROWS = 200
 
@@ -77,6 +78,6 @@ def _batches(
         rows = islice(enumerate(_rows(sheets[sheet], decimal), 1), top.skip, None)
         padded = ((number, row[margin:] + [""] * len(top.names)) for number, row in rows)
         try:
-            yield from to_batches(padded, top.names, columns)
+            yield from refusing_totals(partial(to_batches, padded, top.names), columns, top.names[0], file.url)
         except BadLine as fault:
             raise fault.explained(file.url) from None
