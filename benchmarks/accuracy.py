@@ -1,4 +1,4 @@
-"""Sampled results against exact ones, and the honesty of mri_error."""
+"""Sampled results against exact ones, and whether mri_error matches the true error."""
 
 import time
 
@@ -17,13 +17,14 @@ def against_exact(title, *table, **options):
     sampled = dc.analyze(*table, method="sampled", **PAPERS, **options)
     seconds = f"{middle - began:.0f} s exact, {time.perf_counter() - middle:.0f} s sampled"
     error, stated, same = dask.compute(sampled.mri - exact.mri, sampled.mri_error, sampled.region == exact.region)
-    rms, off = np.sqrt(np.mean(error**2)), lambda key: sampled.summary[key] / exact.summary[key] - 1
-    shares = {space: round(own["reference_share"], 3) for space, own in sampled.summary["sampling"].items()}
+    rms = np.sqrt(np.mean(error**2))
+    bias = {key: sampled.summary[key] / exact.summary[key] - 1 for key in ("variation", "cohesiveness")}
+    shares = {space: round(sampling["reference_share"], 3) for space, sampling in sampled.summary["sampling"].items()}
     print(
         f"{title}: MRI error {rms:.4f} rms; same region {same.mean():.2%}; "
         f"within two errors {np.mean(np.abs(error) <= 2 * stated + 1e-12):.1%}; "
-        f"stated ÷ true {sampled.summary['mri_error'] / rms:.2f}; Υ {off('variation'):+.2%}; "
-        f"Ψ {off('cohesiveness'):+.2%}; references {shares}; {seconds}\n    exact:",
+        f"stated ÷ true {sampled.summary['mri_error'] / rms:.2f}; Υ {bias['variation']:+.2%}; "
+        f"Ψ {bias['cohesiveness']:+.2%}; references {shares}; {seconds}\n    exact:",
         {key: round(exact.summary[key], 4) for key in ("mri", "mri_chance", "hardness", "variation", "cohesiveness")},
     )
 
