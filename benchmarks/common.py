@@ -1,4 +1,4 @@
-"""Data and measuring that the benchmarks share."""
+"""The synthetic data and the measuring tools that the benchmarks share."""
 
 import argparse
 import inspect
@@ -22,6 +22,7 @@ PAPERS = {"measures": ("mrca", "variation"), "space": "pca"}
 
 
 def wavy(rows, columns=5, seed=0, kind="normal"):
+    """Two noisy classes, divided by a sine wave in the first two columns. The other columns are irrelevant."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((rows, columns))
     y = (np.sin(2 * X[:, 0]) + X[:, 1] + 0.5 * rng.standard_normal(rows) > 0).astype(np.int32)
@@ -48,7 +49,7 @@ class Measured(NamedTuple):
     code: int | None
     output: str
     cpu: float
-    """Seconds, of the command and of all processes that it waited for."""
+    """The CPU seconds of the command, and of all processes that it waited for."""
 
 
 def measure(command, stop_after=None, most_bytes=None, **options):
