@@ -53,7 +53,7 @@ def fashion(data):
 
 
 def fashion_disputed(data):
-    """The test pictures whose label got under a tenth of people's votes (Ishida et al., 2023)."""
+    """The test pictures whose label got under a tenth of the annotators' votes (Ishida et al., 2023)."""
     votes, labels = np.loadtxt(data / "fmh_counts.csv", delimiter=","), fashion(data)[1]
     return votes[np.arange(len(labels)), labels] < votes.sum(axis=1) / 10
 
