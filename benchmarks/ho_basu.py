@@ -26,8 +26,8 @@ ON_ARRAYS = {
     "problexity": ("import problexity", "problexity.ComplexityCalculator().fit({})"),
 }
 MOST_SECONDS = 75
-# Where pymfe follows the definitions, and how to take our value from its values.
-SOUND = {
+# The measures that pymfe defines as we do, each with the function that turns pymfe's output into our value.
+COMPARABLE = {
     "F1": np.nanmin,
     **dict.fromkeys(("F2", "F3", "N1", "N3", "LSC", "T2", "T3", "T4", "C2"), np.mean),
     "C1": lambda entropy: 1 - entropy,
@@ -61,8 +61,12 @@ def cost(definition, small, table, most_seconds=resource.RLIM_INFINITY):
 def show(name, found, ours):
     line = f"{name:12}{found.call:7.1f} s of CPU,{found.process:7.1f} s with start-up,{found.megabytes:6.0f} MB"
     if found is not ours:
-        line += "   ours ÷ these: " + ", ".join(f"{own / other:.2f}" for own, other in zip(ours[:3], found))
-    print(line + "   (stopped, so it needs more)" * (not found.finished))
+        line += "   ours ÷ these: " + ", ".join(
+            f"{our_cost / peer_cost:.2f}" for our_cost, peer_cost in zip(ours[:3], found)
+        )
+    if not found.finished:
+        line += "   (stopped, so it needs more)"
+    print(line)
 
 
 def peers(data, scratch):
@@ -96,7 +100,7 @@ def agreement(data, scratch):
         ours = dc.analyze(X, y, measures="ho_basu").ho_basu["value"]
         # Its functions are called one by one, since MFE.fit would first prepare for all its other measures.
         known, cells = {"N": X, "y": y, **MFEComplexity.precompute_norm_dist_mat(X)}, []
-        for name, value in SOUND.items():
+        for name, value in COMPARABLE.items():
             function = getattr(MFEComplexity, f"ft_{name.lower()}")
             theirs = function(**{key: known[key] for key in inspect.signature(function).parameters if key in known})
             cells.append(f"{name} {ours[name]:.4g} ({value(theirs) - ours[name]:+.0e})")
