@@ -1,18 +1,14 @@
-"""Both papers' experiments, and the search for flipped labels. --data is the folder of the KEEL datasets."""
+"""Both papers' experiments. --data is the folder of the KEEL datasets."""
 
 import itertools
-import time
 
 import numpy as np
 import pandas as pd
 from common import run_parts
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.naive_bayes import BernoulliNB
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -52,16 +48,8 @@ def mrca_tables(data, scratch):
                 correlations.append({"regions": count, "coverage": coverage, **found["correlation"]})
                 if count == 3:
                     regions += [{"data": name, "coverage": coverage, **region} for region in found["regions"]]
-    print(
-        (
-            -100
-            * pd.DataFrame(correlations)
-            .set_index(["regions", "coverage"])[list(METRICS)]
-            .astype(float)
-            .groupby(level=[0, 1])
-            .mean()
-        ).round(1)
-    )
+    by_setting = pd.DataFrame(correlations).set_index(["regions", "coverage"])[list(METRICS)].astype(float)
+    print((-100 * by_setting.groupby(level=[0, 1]).mean()).round(1))
     frame = pd.DataFrame(regions)
     print(frame.query("coverage == 0.1")[["data", "name", "rows", "mri", *METRICS]].round(3).to_string(index=False))
     print(frame.query("name == 'hard'").pivot(index="data", columns="coverage", values="accuracy").round(3))
@@ -71,7 +59,7 @@ def _splits(terms, share, runs):
     y = np.any([np.all([CUBE[:, abs(k) - 1] == (k > 0) for k in term], axis=0) for term in terms], axis=0)
     orders = (np.random.default_rng(seed).permutation(len(y)) for seed in itertools.count())
     splits = (np.split(order, [round(share * len(y))]) for order in orders)
-    for train, test in itertools.islice((split for split in splits if np.ptp(y[split[0]] + 0)), runs):
+    for train, test in itertools.islice((split for split in splits if len(np.unique(y[split[0]])) == 2), runs):
         yield CUBE[train], y[train], CUBE[test], y[test]
 
 
@@ -98,7 +86,7 @@ def vilalta_figure_1(data, scratch):
     means = pd.DataFrame(runs).groupby(["share", "function"]).mean()
     print(
         means.round(3),
-        means.groupby("share").apply(lambda own: own[list(models)].corrwith(own["Υ"])).round(2),
+        means.groupby("share").apply(lambda by_function: by_function[list(models)].corrwith(by_function["Υ"])).round(2),
         sep="\n",
     )
 
@@ -117,41 +105,5 @@ def vilalta_figure_2(data, scratch):
         )
 
 
-def flipped_labels(data, scratch):
-    """ROC AUC for finding 5% of flipped labels, as the mean of three seeds."""
-    from cleanlab.rank import get_label_quality_scores
-
-    def disagreement(X, y):
-        return (y[NearestNeighbors(n_neighbors=50).fit(scale(X)).kneighbors(return_distance=False)] != y[:, None]).mean(
-            1
-        )
-
-    def cleanlab(X, y):
-        model, folds = HistGradientBoostingClassifier(random_state=0), KFold(5, shuffle=True, random_state=0)
-        return -get_label_quality_scores(y, cross_val_predict(model, X, y, cv=folds, method="predict_proba"))
-
-    areas, seconds = [], dict.fromkeys(("ours", "disagreement", "cleanlab"), 0.0)
-    for name, seed in itertools.product((*FIVE, "satimage", "shuttle"), range(3)):
-        (X, y), rng, scores = keel(data, name), np.random.default_rng(seed), {}
-        flipped = rng.random(len(y)) < 0.05
-        noisy = np.where(flipped, (y + rng.integers(1, y.max() + 1, len(y))) % (y.max() + 1), y)
-        for method, find in zip(
-            seconds, (lambda X, y: dc.analyze(X, y, measures="mrca", space="pca"), disagreement, cleanlab)
-        ):
-            began = time.process_time()
-            scores[method] = find(X, noisy)
-            seconds[method] += (time.process_time() - began) / 3
-        ours = scores.pop("ours")
-        scores = {"hardness": ours.hardness.compute(), "mri": ours.mri.compute(), **scores}
-        areas.append({"data": name, **{method: roc_auc_score(flipped, score) for method, score in scores.items()}})
-    table = pd.DataFrame(areas).groupby("data").mean()
-    print(
-        table.round(3),
-        table.mean().round(4),
-        {f"{key} CPU s": round(value, 1) for key, value in seconds.items()},
-        sep="\n",
-    )
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, [mrca_tables, vilalta_figure_1, vilalta_figure_2, flipped_labels])
+    run_parts(__doc__, [mrca_tables, vilalta_figure_1, vilalta_figure_2])
