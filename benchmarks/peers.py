@@ -30,7 +30,9 @@ def scipy_ckdtree(points, labels, shells):
 
     def count(rows):
         queries = [cKDTree(points[[row]]) for row in rows]
-        by_class = np.array([[own.count_neighbors(tree, radii, cumulative=False) for tree in trees] for own in queries])
+        by_class = np.array(
+            [[query.count_neighbors(tree, radii, cumulative=False) for tree in trees] for query in queries]
+        )
         same = by_class[np.arange(len(rows)), labels[rows]]
         return np.stack([same, by_class.sum(axis=1) - same], axis=1)
 
@@ -55,7 +57,8 @@ def faiss_range_search(points, labels, shells):
 def numpy_tiles(points, labels, shells):
     """References are sorted by class, and one product gives a tile's squared distances."""
     lengths = np.einsum("ij,ij->i", points, points)[:, None]
-    left, right = np.hstack([-2 * points, lengths, 0 * lengths + 1]), np.hstack([points, 0 * lengths + 1, lengths])
+    ones = np.ones_like(lengths)
+    left, right = np.hstack([-2 * points, lengths, ones]), np.hstack([points, ones, lengths])
     tiles = [
         (label, np.ascontiguousarray(tile.T))
         for label in np.unique(labels)
