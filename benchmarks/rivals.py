@@ -1,4 +1,4 @@
-"""Whole tools, each in a process of its own under a cap on time and memory. Writes docs/measurements/rivals.png."""
+"""Whole tools, each in a fresh process with capped time and memory. Writes docs/measurements/rivals.png."""
 
 import sys
 from pathlib import Path
@@ -34,7 +34,8 @@ def main():
     for tool, colour in TOOLS.items():
         runs = {}
         for rows in (*ROWS, 200_000, 1_000_000) if tool == "daskcomplexity" else ROWS:
-            run = runs[rows] = measure([sys.executable, __file__, tool, rows], SECONDS * (1 + (rows > ROWS[-1])), BYTES)
+            time_limit = SECONDS if rows in ROWS else 2 * SECONDS
+            run = runs[rows] = measure([sys.executable, __file__, tool, rows], time_limit, BYTES)
             assert not run.code, run.output
             ending = "" if run.code == 0 else ", stopped at the cap"
             print(f"{tool}, {rows:,} rows: {run.seconds:.1f} s, {run.peak_total / 1e9:.2f} GB{ending}", flush=True)
@@ -49,4 +50,7 @@ def main():
 
 
 if __name__ == "__main__":
-    run_tool(sys.argv[1], int(sys.argv[2])) if sys.argv[1:] else main()
+    if sys.argv[1:]:
+        run_tool(sys.argv[1], int(sys.argv[2]))
+    else:
+        main()
