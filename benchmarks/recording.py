@@ -68,8 +68,8 @@ def counting_requests(node_now):
 def _count_on_worker(dask_worker):
     dask_worker.nodes = defaultdict(lambda: Node("", False))
     dask_worker.patches = counting_requests(lambda: dask_worker.nodes[getattr(thread_state, "key", None)])
-    for one in dask_worker.patches:
-        one.start()
+    for patcher in dask_worker.patches:
+        patcher.start()
 
 
 class _Edges(SchedulerPlugin):
@@ -88,7 +88,7 @@ class _Edges(SchedulerPlugin):
 
 
 class _ClientWork:
-    """Each of the client's threads is a chain of nodes. A new one begins when it hands work over, or has waited."""
+    """Each of the client's threads is a chain of nodes. A new node begins after the thread submits or waits."""
 
     def __init__(self):
         self.nodes, self.local, self.submitted, self.shared = {}, threading.local(), [], {}
@@ -97,7 +97,7 @@ class _ClientWork:
         return self.nodes[self.local.key] if hasattr(self.local, "key") else Node("", True)
 
     def cut(self, after=()):
-        """Returns the key of the node that has ended."""
+        """End this thread's current node and start the next. Returns the key of the one that ended."""
         ended, clock, key = getattr(self.local, "key", None), time.thread_time(), object()
         if ended is not None:
             self.nodes[ended].seconds = clock - self.local.clock
@@ -153,19 +153,19 @@ def recorded(client):
     client.run(_count_on_worker)
     with ExitStack() as stack:
         stream = stack.enter_context(get_task_stream(client))
-        for one in work.patches():
-            stack.enter_context(one)
+        for patcher in work.patches():
+            stack.enter_context(patcher)
         work.cut()
         yield work.nodes
         work.cut()
     counted = {}
-    for own in client.run(lambda dask_worker: dict(dask_worker.nodes)).values():
-        counted |= own
+    for worker_nodes in client.run(lambda dask_worker: dict(dask_worker.nodes)).values():
+        counted |= worker_nodes
     for key, (name, after, priority) in client.cluster.scheduler.plugins["edges"].tasks.items():
         node = work.nodes[key] = counted.get(key, Node("", False))
         node.name, node.after, node.priority = name, set(after), priority
     for task in stream.data:
-        spans = [own["stop"] - own["start"] for own in task["startstops"] if own["action"] == "compute"]
+        spans = [span["stop"] - span["start"] for span in task["startstops"] if span["action"] == "compute"]
         work.nodes.get(task["key"], Node("", False)).seconds += sum(spans)
     handed = set()
     for segment, keys in work.submitted:
