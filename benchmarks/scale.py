@@ -17,7 +17,7 @@ import daskcomplexity as dc
 PAPERS = ("--measures", "mrca", "variation", "--space", "pca")
 FIELDS = ("mri", "mri_error", "hardness", "region", "variation", "cohesiveness", "neighbors", "rivals")
 IMPORTS = "import dask.dataframe, distributed, numba, zarr, sklearn.ensemble"
-# The command, and then the seconds that each stage's tasks took. Stages overlap, so the clock cannot tell them apart.
+# Runs the command, and prints the seconds of each stage's tasks. Wall time cannot give those, because stages overlap.
 WITH_STAGES = """
 import collections, json, sys
 from daskcomplexity.cli import main
@@ -25,8 +25,9 @@ from daskcomplexity.engine.executor import Executor
 made, init, stages = [], Executor.__init__, collections.Counter()
 Executor.__init__ = lambda self, *rest, **options: made.append(self) or init(self, *rest, **options)
 code = main(sys.argv[1:])
-for step, seconds in (own for executor in made for own in executor.seconds.items()):
-    stages[step.partition(".")[0]] += seconds
+for executor in made:
+    for step, seconds in executor.seconds.items():
+        stages[step.partition(".")[0]] += seconds
 print("stages:", json.dumps(stages))
 sys.exit(code)
 """
@@ -84,7 +85,7 @@ def command(data, scratch):
     analyze, cold = [*COMMAND, "analyze", table, "--label=y"], {**os.environ, "NUMBA_CACHE_DIR": str(scratch / "numba")}
     first = measure(analyze, env=cold)
     imports, warm = (
-        min(measure(own, env=cold).cpu for _ in range(3)) for own in ([sys.executable, "-c", IMPORTS], analyze)
+        min(measure(program, env=cold).cpu for _ in range(3)) for program in ([sys.executable, "-c", IMPORTS], analyze)
     )
     assert first.code == 0, first.output
     print(f"the imports: {imports:.1f} s of CPU; the command {warm:.1f} s, {warm / imports:.1f}×")
@@ -140,7 +141,7 @@ def killed(data, scratch):
 
 
 def plans(data, scratch):
-    """`plan` on a wide table and on text. The parts against the release have it on long ones."""
+    """`plan` on a wide table and on text. The comparisons with the release cover long tables."""
     X, y = wavy(400_000)
     pd.DataFrame(X).add_prefix("c").assign(y=y).to_csv(scratch / "table.csv", index=False)
     for table in (write_parquet(scratch / "table.parquet", 60_000, 200), scratch / "table.csv"):
