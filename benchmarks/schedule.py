@@ -11,8 +11,8 @@ from recording import recorded
 
 import daskcomplexity as dc
 
-SECONDS_A_REQUEST = 0.030
-# Dask's own cost for a task: on its worker, and on the scheduler, which is charged to the client's one core.
+SECONDS_PER_REQUEST = 0.030
+# Dask's overhead for each task, on its worker and on the scheduler. The scheduler shares the client's one core.
 SECONDS_TO_START, SECONDS_TO_SCHEDULE = 0.004, 0.001
 
 
@@ -30,11 +30,11 @@ def measured(rows, scratch):
 
 def replay(nodes, workers, waits):
     """Seconds from start to end, and each node's end. A free worker takes the ready task that Dask ranked first."""
-    followers, missing, order = defaultdict(list), {}, count()
+    dependents, missing, order = defaultdict(list), {}, count()
     for key, node in nodes.items():
         missing[key] = len(known := node.after & nodes.keys())
         for earlier in known:
-            followers[earlier].append(key)
+            dependents[earlier].append(key)
     ready, running, ends, now, client_free, free = [], [], {}, 0.0, 0.0, workers
 
     def release(key):
@@ -42,24 +42,26 @@ def replay(nodes, workers, waits):
         node = nodes[key]
         if not node.on_client:
             return heapq.heappush(ready, (node.priority, next(order), key))
-        # The client's threads share one core, but wait for the storage side by side.
-        handed = sum(not nodes[follower].on_client for follower in followers[key])
+        # The client's threads share one core, but wait for the storage concurrently.
+        handed = sum(not nodes[dependent].on_client for dependent in dependents[key])
         client_free = max(client_free, now) + node.seconds + SECONDS_TO_SCHEDULE * handed
-        heapq.heappush(running, (client_free + SECONDS_A_REQUEST * waits(node), next(order), key))
+        heapq.heappush(running, (client_free + SECONDS_PER_REQUEST * waits(node), next(order), key))
 
     for key in [key for key in nodes if not missing[key]]:
         release(key)
     while running or ready:
         while free and ready:
             key, free = heapq.heappop(ready)[2], free - 1
-            took = SECONDS_TO_START + nodes[key].seconds + SECONDS_A_REQUEST * waits(nodes[key])
+            took = SECONDS_TO_START + nodes[key].seconds + SECONDS_PER_REQUEST * waits(nodes[key])
             heapq.heappush(running, (now + took, next(order), key))
         now, _, key = heapq.heappop(running)
-        ends[key], free = now, free + (not nodes[key].on_client)
-        for follower in followers[key]:
-            missing[follower] -= 1
-            if not missing[follower]:
-                release(follower)
+        ends[key] = now
+        if not nodes[key].on_client:
+            free += 1
+        for dependent in dependents[key]:
+            missing[dependent] -= 1
+            if not missing[dependent]:
+                release(dependent)
     assert len(ends) == len(nodes)
     return now, ends
 
@@ -78,10 +80,8 @@ def describe(nodes):
     tasks = [node for node in nodes.values() if not node.on_client]
     work, longest, totals = sum(node.seconds for node in tasks), {}, Counter()
     for node in tasks:
-        longest[node.name], totals[node.name] = (
-            max(longest.get(node.name, 0), node.seconds),
-            totals[node.name] + node.seconds,
-        )
+        longest[node.name] = max(longest.get(node.name, 0), node.seconds)
+        totals[node.name] += node.seconds
     print(f"{len(tasks):,} tasks, {work:.0f} s of work, {sum(node.requests for node in nodes.values()):,} requests")
     print("seconds by step:", ", ".join(f"{name} {seconds:.1f}" for name, seconds in totals.most_common(14)))
     shares = (f"{name} 1/{work / longest[name]:.0f}" for name in sorted(longest, key=longest.get, reverse=True)[:6])
@@ -96,7 +96,7 @@ def simulation(data, scratch):
     describe(nodes := measured(int(os.environ.get("ROWS", 6_000_000)), scratch))
     for title, waits in (
         ("30 ms for each request, one after another", lambda node: node.requests),
-        ("30 ms for each request, side by side where the code makes them so", lambda node: node.round_trips),
+        ("30 ms for each request, concurrent where the code allows", lambda node: node.round_trips),
     ):
         alone = replay(nodes, 1, waits)[0]
         print(f"{title}: 1 simulated worker {alone:.0f} s")
