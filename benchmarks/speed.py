@@ -45,7 +45,7 @@ print(time.process_time() - began)
 
 
 class Measured(NamedTuple):
-    """CPU seconds of a whole run, of its kernels, and of those with the reading of references. Pairs are by space."""
+    """CPU seconds of a whole run, of its kernels, and of the kernels plus their reading, and each space's pairs."""
 
     result: Result
     whole: float
@@ -75,7 +75,7 @@ def measured_run(data, y=None, **options):
         whole, result = cpu_seconds(lambda: analyze_on(executor, data, y, {"space": "pca", **options}, None, False))
     with_reading = seconds.pop("_climb")
     return Measured(
-        result, whole, seconds.total(), with_reading, {k: own[0].pairs for k, own in executor.costs.items()}
+        result, whole, seconds.total(), with_reading, {k: costs[0].pairs for k, costs in executor.costs.items()}
     )
 
 
