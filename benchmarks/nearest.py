@@ -33,7 +33,7 @@ def vector_table(vectors, labels):
 
 
 def recall(found, true):
-    return np.mean([np.isin(own, others).mean() for own, others in zip(true, found)])
+    return np.mean([np.isin(true_rows, found_rows).mean() for true_rows, found_rows in zip(true, found)])
 
 
 def timed(function):
@@ -58,7 +58,7 @@ def seconds_by_stage():
 
 
 def fashion(data, scratch):
-    """Each peer gets the cheapest of its settings that reaches the recall. Nothing's compiling is timed."""
+    """Each peer gets the cheapest of its settings that reaches the recall. Compilation is not timed."""
     import faiss
 
     pixels = gzip.decompress((PICTURES / "train-images-idx3-ubyte.gz").read_bytes())
@@ -122,9 +122,9 @@ def write_clustered(path, rows, width=384, topics=200, dimensions=24):
         for start in range(0, rows, 20_000):
             topic = rng.choice(topics, min(20_000, rows - start), p=shares)
             vectors = centres[topic] + noise[rng.integers(0, len(noise), len(topic))]
-            for own in range(topics):
-                members = np.flatnonzero(topic == own)
-                vectors[members] += rng.standard_normal((len(members), dimensions), np.float32) @ directions[own]
+            for number in range(topics):
+                members = np.flatnonzero(topic == number)
+                vectors[members] += rng.standard_normal((len(members), dimensions), np.float32) @ directions[number]
             writer.write_table(vector_table(vectors, topic % 20))
     return path
 
@@ -183,7 +183,7 @@ def scale(data, scratch):
                 seconds = cpu() - began
             if rows == 2_000:  # It only loads the code.
                 continue
-            print(f"{rows:,} × 384: {seconds:.0f} s; by stage { {name: round(own) for name, own in spent.items()} }")
+            print(f"{rows:,} × 384: {seconds:.0f} s; by stage { {name: round(took) for name, took in spent.items()} }")
             print(
                 f"  worker peak {peaks['memory'] / 1e6:.0f} MB; lost {len(pids - set(client.run(os.getpid).values()))}"
             )
@@ -197,7 +197,7 @@ def scale(data, scratch):
 
 
 def planted(data, scratch):
-    """500 of Banking77's vectors get a copy at cosine 0.99. Some of what else is flagged is printed, to be read."""
+    """500 of Banking77's vectors get a copy at cosine 0.99. A sample of the other flagged rows is printed."""
     if data is None:
         return
     table, labels = banking(data)
@@ -206,9 +206,9 @@ def planted(data, scratch):
         np.random.default_rng(0),
     )
     sources = rng.choice(len(vectors), 500, replace=False)
-    own, aside = vectors[sources], rng.standard_normal((500, vectors.shape[1]))
-    aside -= own * (own * aside).sum(axis=1, keepdims=True)
-    copies = 0.99 * own + np.sqrt(1 - 0.99**2) * aside / np.linalg.norm(aside, axis=1, keepdims=True)
+    originals, orthogonal = vectors[sources], rng.standard_normal((500, vectors.shape[1]))
+    orthogonal -= originals * (originals * orthogonal).sum(axis=1, keepdims=True)
+    copies = 0.99 * originals + np.sqrt(1 - 0.99**2) * orthogonal / np.linalg.norm(orthogonal, axis=1, keepdims=True)
     both = vector_table(np.vstack([vectors, copies]).astype(np.float32), np.r_[labels, labels[sources]])
     texts = pq.read_table(CACHE / "banking77.parquet", columns=["text"])["text"].to_pylist()
     for method in ("sampled", "exact"):
@@ -223,7 +223,7 @@ def planted(data, scratch):
 
 
 def duplicates(data, scratch):
-    """Its share of a default run, which is timed on DEFAULT_RUN_ROWS and scaled up if that is set."""
+    """The measure's share of a default run. If DEFAULT_RUN_ROWS is set, that run uses so many and is scaled up."""
     rows = 6_000_000
     with seconds_by_stage() as stages:
         dc.analyze(write_parquet(scratch / "rows.parquet", rows), label="y", measures="duplicates")
