@@ -25,12 +25,12 @@ MOST_RESTARTS=20
 started=.daskcomplexity-$SLURM_JOB_ID.date
 if [ "${SLURM_RESTART_COUNT:-0}" -eq 0 ] || [ ! -s "$started" ]; then
     date -u +%F >"$started"
-    export SLURM_RESTART_COUNT=0  # A first attempt inherits the count of any job that submitted it.
+    export SLURM_RESTART_COUNT=0  # A first attempt inherits the restart count of any job that submitted it.
 fi
 
 warned=
 trap 'warned=1; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
-trap : TERM  # Slurm signals the tasks too. Outlive them, to see why they stopped.
+trap : TERM  # Slurm signals the tasks too. Keep this script alive to read their exit status.
 
 srun --kill-on-bad-exit=0 --cpus-per-task="$SLURM_CPUS_PER_TASK" "$COMMAND" analyze --config "$CONFIG" \
     --cluster allocation --threads "$SLURM_CPUS_PER_TASK" --date "$(cat "$started")" "$@" &
@@ -40,7 +40,7 @@ while kill -0 $step 2>/dev/null; do wait $step; done
 wait $step
 status=$?
 
-# Above 128 the run was stopped by a signal. Anything else is its own verdict, which a restart would not change.
+# A status above 128 means that a signal stopped the run. A restart would not change any other status.
 if [ $status -le 128 ]; then
     rm -f "$started"
 elif [ -n "$warned" ] || scontrol show job "$SLURM_JOB_ID" | grep -q 'PreemptTime=[0-9]'; then
