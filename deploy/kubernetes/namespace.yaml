@@ -1,4 +1,4 @@
-# Whoever can create a DaskJob can run any pod in its namespace, so it has one of its own.
+# Whoever can create a DaskJob can run any pod in its namespace, so these jobs get a separate namespace.
 apiVersion: v1
 kind: Namespace
 metadata:
