@@ -1,4 +1,4 @@
-# A Dask scheduler or worker runs any code that reaches it, so only this namespace's Dask pods may.
+# A Dask scheduler or worker runs any code that reaches it, so only this namespace's Dask pods may connect.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
