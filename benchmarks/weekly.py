@@ -23,6 +23,7 @@ from daskcomplexity.measures.drift import find_drift, outside_notice
 from daskcomplexity.measures.drift.census import Census, merged, tally_rows
 from daskcomplexity.measures.drift.outside import build_fence, lie_outside
 from daskcomplexity.result import stored_run
+from daskcomplexity.search.distance import Distance
 from daskcomplexity.storage.table import join_rows, load_levels
 
 SEEDS, SMALL, LARGE = range(20), 2_000, 2_000_000
@@ -35,6 +36,7 @@ class Population:
         result = dc.analyze(X, y, measures="duplicates")  # Its temporary store lasts as long as it does.
         stored = stored_run(result)
         self.table, self.levels = stored.table, load_levels(stored.store)
+        self.robust = Distance.load(stored.store).robust
         self.rows = join_rows([stored.rows(chunk) for chunk in self.table.chunks])
 
     def two_weeks(self, size, seed):
@@ -61,7 +63,7 @@ def _report_alarms(name, population, size):
     for seed in SEEDS:
         weeks = population.two_weeks(size, seed)
         before, after = map(population.census, weeks)
-        marks = lie_outside(build_fence(before, 0), after.table, weeks[1].take(slice(20_000)))
+        marks = lie_outside(build_fence(before, population.robust, 0), after.table, weeks[1].take(slice(20_000)))
         notices = find_drift(before, after, 0).notices() + outside_notice(size, round(marks.mean() * size), size)
         alarms += [notice.text for notice in notices[:1]]
         outside.append(marks.mean())

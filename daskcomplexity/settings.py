@@ -87,8 +87,20 @@ class SettingOptions:
         ),
     ] = "auto"
     class_weight: Annotated[
-        str | None, Option("balanced makes MRCA weigh every class alike", one_of("balanced"), none="rows weigh alike")
-    ] = None
+        str | None,
+        Option(
+            "balanced makes MRCA weigh every class alike; auto does so where the hard region would be one rare class",
+            one_of("auto", "balanced"),
+            none="rows weigh alike, as in the paper",
+        ),
+    ] = "auto"
+    scaling: Annotated[
+        str,
+        Option(
+            "auto gives columns with wild values or very heavy tails a robust scale; plain scales as the papers do",
+            one_of("auto", "plain"),
+        ),
+    ] = "auto"
     n_radii: Annotated[int, Option("spheres around each row", whole(1, limits.RADII))] = 30
     coverage: Annotated[
         float,

@@ -16,8 +16,8 @@ import daskcomplexity as dc
 
 DATA = Path(os.environ.get("DASKCOMPLEXITY_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "daskcomplexity"]
-PAPERS = {"measures": ("mrca", "variation"), "space": "pca"}
-PAPERS_FLAGS = ("--measures=mrca,variation", "--space=pca")
+PAPERS = {"measures": ("mrca", "variation"), "space": "pca", "class_weight": None, "scaling": "plain"}
+PAPERS_FLAGS = ("--measures=mrca,variation", "--space=pca", "--class-weight=none", "--scaling=plain")
 FIELDS = ("mri", "mri_error", "hardness", "region", "isolated", "variation", "cohesiveness", "neighbors", "rivals")
 
 

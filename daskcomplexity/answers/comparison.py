@@ -1,5 +1,6 @@
 """Results side by side."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..errors import quoted
@@ -8,17 +9,9 @@ from ..storage.view import StoredRun
 
 _FIGURES = ("rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness_per_row")
 _MODEL_FIGURES = ("accuracy", "balanced_accuracy", "auc", "baseline_accuracy", "wrong_labels")
-# The kind of space that was used is compared, and not the setting.
-_HARMLESS_SETTINGS = (
-    "measures",
-    "space",
-    "n_nearest",
-    "metric",
-    "random_state",
-    "method",
-    "min_neighbors",
-    "max_rung_pairs",
-)
+_HARMLESS_SETTINGS = ("measures", "n_nearest", "metric", "random_state", "method", "min_neighbors", "max_rung_pairs")
+# For these, what the runs used is compared, and not the setting.
+_CHOSEN_SETTINGS = ("space", "class_weight", "scaling")
 _SIMILAR_ROWS = 1.25
 # What a table shows of each run: its title, where it is in `runs`, and its format.
 _SHOWN = (
@@ -62,7 +55,9 @@ def _figures(stored: StoredRun) -> dict[str, Any]:
             for region in summary["regions"]
             if summary["labelled_rows"]
         },
-        "class_hardness": {str(own["label"]): own["hardness"] for own in summary["classes"] if "hardness" in own},
+        "class_hardness": {
+            str(figures["label"]): figures["hardness"] for figures in summary["classes"] if "hardness" in figures
+        },
         "ho_basu": summary.get("ho_basu", {}),
         "model": _model_figures(summary),
         "null_reasons": {name: absent for name in _FIGURES if summary.get(name) is None},
@@ -90,7 +85,7 @@ def side_by_side(runs: list[dict[str, Any]]) -> list[list[str]]:
     lines = []
     for title, group, name, form in shown:
         values, changes = (
-            [(own[group] if group else own).get(name) for own in part]
+            [(figures[group] if group else figures).get(name) for figures in part]
             for part in (runs, [run["change"] for run in runs])
         )
         if sum(value is not None for value in values) < (2 if group == "model" else 1):
@@ -106,15 +101,15 @@ def _change(first: dict[str, Any], run: dict[str, Any]) -> dict[str, Any]:
     for group in ("region_shares", "class_hardness", "model"):
         change[group] = {name: value - first[group][name] for name, value in run[group].items() if name in first[group]}
     change["ho_basu"] = {
-        name: own["value"] - before["value"]
-        for name, own in run["ho_basu"].items()
-        if (before := first["ho_basu"].get(name)) and None not in (own["value"], before["value"])
+        name: after["value"] - before["value"]
+        for name, after in run["ho_basu"].items()
+        if (before := first["ho_basu"].get(name)) and None not in (after["value"], before["value"])
     }
     return change
 
 
 def _ho_basu_sizes(number: int, first: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    sizes = [own["N1"]["rows_used"] for own in (other, first) if own and own["N1"]["value"] is not None]
+    sizes = [found["N1"]["rows_used"] for found in (other, first) if found and found["N1"]["value"] is not None]
     if len(sizes) < 2 or max(sizes) <= _SIMILAR_ROWS * min(sizes):
         return []
     return [
@@ -126,10 +121,10 @@ def _ho_basu_sizes(number: int, first: dict[str, Any], other: dict[str, Any]) ->
 def _obstacles(first: StoredRun, other: StoredRun) -> list[str]:
     obstacles = [f"{doubt}."] if (doubt := doubt_about(other.summary)) else []
     before, after = first.stored_settings, other.stored_settings
-    if changed := [name for name in before if name not in _HARMLESS_SETTINGS and before[name] != after.get(name)]:
+    compared = [name for name in before if name not in _HARMLESS_SETTINGS + _CHOSEN_SETTINGS]
+    if changed := [name for name in compared if before[name] != after.get(name)]:
         obstacles.append("; ".join(f"{name} is {after.get(name)!r}, not {before[name]!r}" for name in changed) + ".")
-    if None not in (first.space, other.space) and first.space != other.space:
-        obstacles.append(f"its space is {other.space}, not {first.space}. Give both the same `space`.")
+    obstacles += _different_choices(first, other)
     # What counts is the number of rows counted against, which for scored rows is the stored run's.
     sizes = [stored.summary["reference_rows"] for stored in (other, first)]
     if max(sizes) > _SIMILAR_ROWS * min(sizes):
@@ -137,13 +132,31 @@ def _obstacles(first: StoredRun, other: StoredRun) -> list[str]:
             f"it has {sizes[0]:,} rows, not {sizes[1]:,}, and MRI grows with the row count. Go by MRI ÷ chance."
         )
     readings = [stored.summary["reading"] for stored in (first, other)]
-    columns = [{*own["numeric"], *own["nominal"], *own.get("vectors", ())} for own in readings]
+    columns = [{*reading["numeric"], *reading["nominal"], *reading.get("vectors", ())} for reading in readings]
     if odd := sorted(columns[0] ^ columns[1]):
         obstacles.append(f"only one of them has the columns {quoted(odd)}.")
-    for space, own in other.summary["sampling"].items():
-        share = first.summary["sampling"].get(space, own)["reference_share"]
-        if max(share, own["reference_share"]) > _SIMILAR_ROWS * min(share, own["reference_share"]):
+    for space, sampling in other.summary["sampling"].items():
+        shares = sampling["reference_share"], first.summary["sampling"].get(space, sampling)["reference_share"]
+        if max(shares) > _SIMILAR_ROWS * min(shares):
             obstacles.append(
-                f"it used {own['reference_share']:.1%} of rows as references in the {space} space, not {share:.1%}."
+                f"it used {shares[0]:.1%} of rows as references in the {space} space, not {shares[1]:.1%}."
             )
     return obstacles
+
+
+def _different_choices(first: StoredRun, other: StoredRun) -> Iterator[str]:
+    if None not in (first.space, other.space):
+        if first.space != other.space:
+            yield f"its space is {other.space}, not {first.space}. Give both the same `space`."
+        if first.class_weight != other.class_weight:
+            yield (
+                f"class_weight is {other.class_weight!r}, not {first.class_weight!r}. Give both the same "
+                "`class_weight`."
+            )
+    before, after = (stored.summary["reading"].get("robust_scales", {}) for stored in (first, other))
+    rescaled = before.keys() ^ after.keys()
+    if first.settings.scaling == other.settings.scaling:
+        # Without its wild values, a column has the scale that it has in a clean table.
+        rescaled = {name for name in rescaled if (before | after)[name] != "wild values"}
+    if rescaled:
+        yield f'only one of them has a robust scale for {quoted(sorted(rescaled))}. Give both scaling="plain".'

@@ -26,7 +26,7 @@ def row_array(stored: StoredRun, folder: TemporaryFolder | None, array: RowArray
 
 
 def profiles(stored: StoredRun, folder: TemporaryFolder | None) -> da.Array:
-    read = partial(stored_profiles, stored.store, stored.settings)
+    read = partial(stored_profiles, stored)
     return _lazy(stored, folder, "profile", stored.store.array("neighbors").shape, read)
 
 

@@ -1,6 +1,5 @@
 """The exact nearest rows to a few given ones, from one pass over the stored table."""
 
-import warnings
 from collections.abc import Iterable
 from functools import reduce
 from numbers import Integral
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.executor import Executor, groups
-from ..errors import ComplexityWarning, InputError
+from ..errors import InputError
 from ..search.distance import Distance, Points
 from ..spaces.moments import Moments, merge, moments_of
 from ..storage.table import Rows, join_rows
@@ -38,13 +37,11 @@ def lookalikes(executor: Executor, stored: StoredRun, rows: Any, k: int = 5) -> 
     given, k = _row_numbers(rows, stored.table.rows), min(require_count("k", k, 1), stored.table.rows)
     stored.check_unchanged()
     distance = _distance_of(executor, stored)
-    for notice in distance.notices(stored.table):
-        warnings.warn(ComplexityWarning(notice.text, notice.code), stacklevel=3)
     found = _Nearest(np.empty((0, k)), np.empty((0, k), np.int64))
     if len(given):
         queries = distance.points(_fetch(executor, stored, given))
-        runs = groups(len(stored.table.chunks), max(2, _MOST_CANDIDATES // (k * len(given))))
-        found = _best(executor.run("lookalikes", [(_search, stored, distance, queries, k, run) for run in runs]), k)
+        parts = groups(len(stored.table.chunks), max(2, _MOST_CANDIDATES // (k * len(given))))
+        found = _best(executor.run("lookalikes", [(_search, stored, distance, queries, k, part) for part in parts]), k)
     query, rank = np.nonzero(np.isfinite(found.gap))
     frame = frame_of(executor, stored, found.row[query, rank])
     after_label = 2 + len(id_columns(stored.table))
@@ -74,7 +71,7 @@ def _row_numbers(rows: Any, count: int) -> np.ndarray:
 
 def _candidates(stored: StoredRun, chunk: int) -> Rows:
     rows = stored.rows(chunk)
-    return rows.labelled() if stored.table.labelled else rows
+    return rows.labelled() if stored.target.labelled else rows
 
 
 def _distance_of(executor: Executor, stored: StoredRun) -> Distance:
@@ -82,8 +79,8 @@ def _distance_of(executor: Executor, stored: StoredRun) -> Distance:
     if Distance.is_in(stored.store):
         return Distance.load(stored.store)
     table = stored.table
-    parts = executor.run("lookalikes", [(_moments, stored, run) for run in groups(len(table.chunks))])
-    return Distance.fit(table, stored.settings.metric, reduce(merge, parts), table.labelled or table.rows)
+    parts = executor.run("lookalikes", [(_moments, stored, chunks) for chunks in groups(len(table.chunks))])
+    return Distance.fit(table, stored.settings.metric, reduce(merge, parts), stored.target.labelled or table.rows)
 
 
 def _moments(stored: StoredRun, chunks: range) -> Moments:

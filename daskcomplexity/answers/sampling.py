@@ -102,7 +102,7 @@ def _totals_of(stored: StoredRun, shape: tuple[int, int], chunks: range) -> list
     for span in map(stored.table.span, chunks):
         keep = stored.read("table/label", span) != NO_LABEL
         label, region, hardness = (stored.read(name, span)[keep] for name in ("table/label", "region", "hardness"))
-        profiles = stored_profiles(stored.store, stored.settings, span)[keep]
+        profiles = stored_profiles(stored, span)[keep]
         members = region == np.arange(shape[0])[:, None]
         found[0] += np.bincount(region * shape[1] + label, minlength=np.prod(shape)).reshape(shape)
         found[1] += np.histogram2d(position[label], hardness.clip(0, 1), [np.arange(len(names) + 1), HARDNESS_BINS])[0]

@@ -1,4 +1,4 @@
-"""A job's baseline: the kind of space that it fixes, and what has changed since."""
+"""A job's baseline: the choices that it fixes, and what has changed since."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,8 @@ from ..engine.progress import log
 from ..errors import Notice
 from ..measures.drift import find_drift
 from ..measures.drift.census import Census, take_census
-from ..settings import Settings, split_options
+from ..settings import split_options
+from ..spaces.choice import is_automatic
 from ..storage.files import locate
 from ..storage.store import read_header
 from ..storage.view import StoredRun
@@ -40,16 +41,16 @@ class Baseline:
         self._census = self._census or take_census(executor, self.stored.store, seed)
         return self._census
 
-    def fixing_space(self, job: JobOptions) -> JobOptions:
-        """Figures from two kinds of space cannot be compared, so `auto` gives way to the baseline's kind."""
-        settings, kind = split_options(job.analysis)[0], self.stored.space
-        keeps_its_own = (settings.n_components, settings.standardize) != (Settings.n_components, Settings.standardize)
-        if settings.space != "auto" or kind not in ("pca", "learned") or keeps_its_own:
-            return job
-        done = None if job.overwrite else _finished_in(job.output)
-        if done and done.settings.space == "auto" and done.space in (kind, None):
-            return job  # It was run without a baseline, and came to the same kind by itself.
-        return replace(job, analysis={**job.analysis, "space": kind})
+    def choices(self, job: JobOptions) -> dict[str, Any]:
+        """What the baseline used, for the settings that would otherwise be chosen anew from the job's table."""
+        settings, choices = split_options(job.analysis)[0], dict[str, Any]()
+        if self.stored.space in ("pca", "learned") and is_automatic(settings):
+            choices["space"] = self.stored.space
+        if self.stored.space is not None:
+            choices["class_weight"] = self.stored.class_weight
+        if self.stored.settings.scaling == "plain" and "scaling" not in job.analysis:
+            choices["scaling"] = "plain"
+        return choices
 
     def compared(self, executor: Executor, stored: StoredRun, summary: Summary) -> Summary:
         """The summary with `comparison` and `drift`. Scored rows keep their own `drift`, beside `baseline_drift`."""
@@ -62,6 +63,26 @@ class Baseline:
             return summary  # The baseline has nothing to add, as when it is the stored run.
         fresh = [own._replace(text=prefix + own.text) for own in drift.notices() if own.text not in summary["warnings"]]
         return with_notices({**summary, key: found}, stored, fresh)
+
+
+def with_fixed_choices(job: JobOptions, baseline: Baseline | None) -> JobOptions:
+    """Figures can be held to a baseline or a limit only under the same choices, so `auto` gives way to theirs."""
+    choices: dict[str, Any] = {}
+    if baseline:
+        choices = baseline.choices(job)
+    elif job.limits_hardness:
+        choices["class_weight"] = None
+    settings = split_options(job.analysis)[0]
+    choices = {name: value for name, value in choices.items() if getattr(settings, name) == "auto"}
+    # A finished run that came to the same choice by itself is still this job's.
+    if choices and not job.overwrite and (done := _finished_in(job.output)):
+        scaling = "auto" if done.summary["reading"].get("robust_scales") else "plain"
+        used = {"space": done.space, "class_weight": done.class_weight, "scaling": scaling}
+        for name, value in list(choices.items()):
+            is_moot = name != "scaling" and done.space is None
+            if getattr(done.settings, name) == "auto" and (is_moot or used[name] == value):
+                del choices[name]
+    return replace(job, analysis=job.analysis | choices)
 
 
 def with_notices(summary: Summary, stored: StoredRun, notices: list[Notice]) -> Summary:

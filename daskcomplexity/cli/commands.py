@@ -28,7 +28,7 @@ from ..settings import Settings, split_options
 from ..storage.files import locate
 from ..storage.view import StoredRun
 from . import printing
-from .baseline import Baseline, with_notices
+from .baseline import Baseline, with_fixed_choices, with_notices
 from .changes import change_lines, comparison_lines
 from .gates import check_gates, require_checkable, unpinned_space
 from .jobfile import JobOptions, job_options
@@ -113,7 +113,7 @@ def _input(job: JobOptions) -> str:
 
 def _analyze(job: JobOptions, data: Any) -> bool:
     baseline = Baseline.of(job)
-    job = baseline.fixing_space(job) if baseline else job
+    job = with_fixed_choices(job, baseline)
 
     def work(executor: Executor) -> Result:
         return analyze_on(executor, data, None, job.analysis, job.output, job.overwrite)

@@ -148,5 +148,5 @@ def _count_or_none(text: str) -> int | str:
 _SPELLED_OUT: dict[str, dict[str, Any]] = {
     "header": {"type": _yes_or_no, "nargs": "?", "const": True},
     "n_components": {"type": _count_or_none, "metavar": "N|none"},
-    "class_weight": {"choices": ("balanced", "none")},
+    "class_weight": {"choices": ("auto", "balanced", "none")},
 }

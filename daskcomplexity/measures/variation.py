@@ -41,9 +41,8 @@ def _choose_shells(run: Run, space: Space, sample: np.ndarray) -> Shells:
     """As many shells as hold every pair. The paper's width of 1 suits only columns of two values."""
     assert isinstance(space, LinearSpace)
     moments, encoding = load_survey(run).moments, space.encoding
-    step = run.settings.shell_width or (1.0 if moments.two_valued.all() else 0.1)
-    extents = (moments.high - moments.low)[encoding.numeric_columns] / encoding.scale
-    farthest = np.sqrt((extents**2).sum() + len(space.nominal))
+    step = run.settings.shell_width or (1.0 if encoding.robust.usual_moments(moments).two_valued.all() else 0.1)
+    farthest = np.sqrt((encoding.extents(moments) ** 2).sum() + len(space.nominal))
     shells = int(farthest / (step * (1 + EDGE_TOLERANCE / 2))) + 1
     if shells > limits.SHELLS:
         raise InputError(
@@ -111,7 +110,7 @@ MEASURE = Measure(
     name="variation",
     compute=_compute,
     score=_score,
-    settings=("shell_width", "alpha", "normalize_shells", *COUNTING_SETTINGS),
+    settings=("shell_width", "alpha", "normalize_shells", "scaling", *COUNTING_SETTINGS),
     resources=_resources,
     arrays=(RowArray("variation", "f8", Total.MEAN), RowArray("cohesiveness", "f8", Total.MEAN)),
     members=("spaces/shell", "shells/shell"),

@@ -11,7 +11,6 @@ from ..errors import Notice, quoted
 from ..spaces.survey import load_sample, load_survey, sample_rate
 from ..storage.table import MISSING_LEVEL, Rows, Table, load_levels, load_table
 from .quantities import quantity_notices
-from .ranges import range_notices
 
 _ROWS = 4000
 _FEWEST_ROWS = 20
@@ -35,7 +34,6 @@ def _check(task: Task, run: Run) -> list[Notice]:
     }
     return [
         *_unsuited_columns(run, table, sample),
-        *range_notices(run, found.moments),
         *_mostly_missing(shares),
         *quantity_notices(table, sample),
     ]

@@ -32,7 +32,7 @@ def recluster(executor: Executor, stored: StoredRun, n_regions: int, output: Out
         copy_paths(executor, stored.store, run.store, kept)
         stored.table.declare(run.store, "region", "i4")
         with executor.stage("regions"):
-            regions = find_regions(executor, run, profiles_from_counts(executor, run))
+            regions = find_regions(executor, run, profiles_from_counts(executor, run, stored))
         with executor.stage("summary"):
             return with_other_regions(executor, run, stored, regions)
 

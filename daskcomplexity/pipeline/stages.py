@@ -12,10 +12,10 @@ from ..ingest.copying import ingest
 from ..ingest.selection import Selection
 from ..measures import DRIFT, measures_named
 from ..measures.base import Findings, Measure, Summary
-from ..search.distance import Distance
+from ..search.weighing import fit_distance, inherit_distance
+from ..spaces.scaling import odd_columns, scaling_in_words, scaling_notices
 from ..spaces.survey import survey
 from ..storage.table import Table, load_table
-from ..storage.target import load_target
 from ..storage.view import StoredRun
 from .columns import check_columns
 from .reuse import TABLE
@@ -25,12 +25,15 @@ from .summary import summary_of_analysis, summary_of_scores
 def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
     table, missing = _read(executor, run, selection, chunking)
     found, measures = executor.shared(survey, run), measures_named(run.settings.measures)
-    # With this, `lookalikes` takes one pass.
-    Distance.fit(table, run.settings.metric, found.moments, load_target(run.store).labelled).save(run.store)
+    odd = executor.shared(odd_columns, run)
+    fit_distance(executor, run)
     branches: list[Callable[[], Any]] = [partial(check_columns, executor, run)]
     branches += [partial(_measure, executor, run, measure, measure.compute) for measure in measures]
     column_notices, *findings = executor.side_by_side(*branches)
-    reading = Findings(_how_it_was_read(table, missing, found.constant), table.notices + column_notices)
+    notices = [*table.notices, *column_notices, *scaling_notices(table, run.settings, odd)]
+    reading = Findings(_how_it_was_read(table, missing, found.constant), notices)
+    robust_scales, notes = scaling_in_words(table, run.settings, odd)
+    reading.summary.update(robust_scales=robust_scales, notes=[*reading.summary["notes"], *notes])
     with executor.stage("summary"):
         return summary_of_analysis(executor, run, reading, dict(zip(measures, findings)))
 
@@ -38,11 +41,13 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
 def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
     """The same for new rows, which take the spaces, the learner and the regions of `run.reference`."""
     table, missing = _read(executor, run, selection, chunking)
+    inherit_distance(run)
     measures = measures_named([DRIFT, *run.settings.measures])
     findings = executor.side_by_side(
         *(partial(_measure, executor, run, measure, measure.score) for measure in measures)
     )
     reading = Findings(_how_it_was_read(table, missing, []), table.notices)
+    reading.summary["robust_scales"] = StoredRun(run.reference).summary["reading"].get("robust_scales", {})
     with executor.stage("summary"):
         return summary_of_scores(executor, run, reading, dict(zip(measures, findings)))
 

@@ -14,6 +14,7 @@ from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import Notice
 from ..spaces.loading import load_space
+from ..spaces.radius import is_blurred
 from ..spaces.space import Space
 from ..spaces.survey import load_sample, rate_that_fits, rows_below, sample_rate
 from ..storage import ranks
@@ -59,7 +60,7 @@ def inherit(executor: Executor, run: Run, search: Search) -> Calibration:
 
 def _farthest(task: Task, run: Run, name: str, chunk: int) -> float:
     space = load_space(run.reference, name)
-    # Stored rows lie within 1 of the mean in every numeric column.
+    # Stored rows lie within 1 of the mean in every numeric column. Wild values do not, but weigh nothing so far off.
     gaps = np.minimum(np.abs(space.coordinates(run, task.store, read_rows(task.store, chunk))), limits.SHELLS) + 1
     return float(np.sqrt((gaps**2).sum(axis=1).max() + len(space.nominal)))
 
@@ -103,7 +104,7 @@ def _calibrate(task: Task, run: Run, search: Search) -> Calibration:
     step, shells, notices = search.choose_shells(run, space, coordinates)
     origin = np.median(coordinates, axis=0)
     geometry = Geometry(space, origin, step, shells, ladder.full_ladder(table.labelled, run.settings.method))
-    if np.mean(np.abs(coordinates - origin).max(axis=1) * geometry.per_unit > 2**18) > 0.05:
+    if is_blurred(coordinates, step):
         text = (
             f"Groups of rows lie so far apart in the {search.name} space that float32 blurs the shells within them. "
             "Analyse each group on its own, or put the column that separates them on a log scale."

@@ -30,7 +30,7 @@ class _Loss(NamedTuple):
 
 class LostSignal(NamedTuple):
     columns: list[str]
-    """Those that matter most."""
+    """The columns that matter most to the forest that sees them all."""
     accuracy_all: float
     accuracy_probe: float
 
@@ -46,15 +46,15 @@ def check_for_lost_signal(task: Task, run: Run, name: str) -> LostSignal | None:
     encoded, coordinates = encoding.one_hot(sample.numbers, sample.nominal), space.coordinates(run, task.store, sample)
     if (loss := _compare_forests(encoded, coordinates, sample.label, seed)) is None:
         return None
-    owners = [own["name"] for own in (*table.numeric, *table.vectors) for _ in range(own.get("width", 1))]
+    names = [column["name"] for column in (*table.numeric, *table.vectors) for _ in range(column.get("width", 1))]
     weights: Counter[str] = Counter()
     for number, weight in zip(encoding.numeric_columns, loss.importance):
-        weights[owners[number]] += weight
+        weights[names[number]] += weight
     for k, start, stop in zip(encoding.nominal_columns, encoding.starts, encoding.starts[1:]):
         slots = np.unique(encoding.slots[start:stop])
         weights[table.nominal[k]["name"]] = loss.importance[len(encoding.numeric_columns) + slots[slots >= 0]].sum()
     ranked = weights.most_common(3)
-    return LostSignal([own for own, weight in ranked if weight > ranked[0][1] / 3], *loss[:2])
+    return LostSignal([column for column, weight in ranked if weight > ranked[0][1] / 3], *loss[:2])
 
 
 def _compare_forests(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray, seed: int) -> _Loss | None:
@@ -67,13 +67,13 @@ def _compare_forests(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray,
     encoded, probe, labels = encoded[common], probe[common], labels[common]
     if len(labels) < _FEWEST_ROWS:
         return None
-    fit, test = slice(len(labels) // 2), slice(len(labels) // 2, None)
-    kept = _telling_columns(encoded[fit], labels[fit])
+    train, test = slice(len(labels) // 2), slice(len(labels) // 2, None)
+    kept = _informative_columns(encoded[train], labels[train])
     # Trees work in float32, and treat values within 1e-7 as equal.
     chosen = encoded[:, kept] / np.maximum(np.abs(encoded[:, kept]).max(axis=0), 1e-300)
     forest = RandomForestClassifier(_TREES, max_depth=14, random_state=seed)
-    right_probe = forest.fit(probe[fit], labels[fit]).predict(probe[test]) == labels[test]
-    right_all = forest.fit(chosen[fit], labels[fit]).predict(chosen[test]) == labels[test]
+    right_probe = forest.fit(probe[train], labels[train]).predict(probe[test]) == labels[test]
+    right_all = forest.fit(chosen[train], labels[train]).predict(chosen[test]) == labels[test]
 
     won, lost = np.sum(right_all & ~right_probe), np.sum(right_probe & ~right_all)
     beyond_luck = won - lost > 3 * np.sqrt(won + lost)
@@ -84,7 +84,7 @@ def _compare_forests(encoded: np.ndarray, probe: np.ndarray, labels: np.ndarray,
     return _Loss(float(right_all.mean()), float(right_probe.mean()), importance)
 
 
-def _telling_columns(encoded: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _informative_columns(encoded: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The columns whose class means differ most, so that a few trees can find one among thousands."""
     if encoded.shape[1] <= _MOST_COLUMNS:
         return np.arange(encoded.shape[1])

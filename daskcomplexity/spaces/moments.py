@@ -1,4 +1,4 @@
-"""Column statistics that merge."""
+"""Column statistics that can be computed for each chunk, and then merged."""
 
 from typing import NamedTuple
 

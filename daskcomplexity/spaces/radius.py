@@ -6,6 +6,7 @@ from scipy.spatial.distance import pdist
 _PAIRS_INSIDE = 100_000
 _FEWEST_PAIRS, _MOST_PAIRS = 2_000_000, 8_000_000
 _MOST_TERMS = 2_000_000_000
+_FLOAT32_SHELLS = 2**18  # This far from the origin, float32 resolves a thirty-second of a shell.
 
 
 def largest_radius(points: np.ndarray, coverage: float, seed: int) -> tuple[float, bool]:
@@ -25,6 +26,11 @@ def largest_radius(points: np.ndarray, coverage: float, seed: int) -> tuple[floa
     position = max(0, int(np.ceil(coverage * len(squares))) - 1)
     squares.partition(position)
     return float(np.sqrt(squares[position])), bool(duplicates)
+
+
+def is_blurred(points: np.ndarray, step: float) -> bool:
+    """Whether many points lie so far from the others that float32 cannot tell shells of that width apart there."""
+    return bool(np.mean(np.abs(points - np.median(points, axis=0)).max(axis=1) > _FLOAT32_SHELLS * step) > 0.05)
 
 
 def _seeded_pairs(points: np.ndarray, pairs: int, seed: int) -> np.ndarray:

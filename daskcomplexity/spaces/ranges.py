@@ -4,12 +4,14 @@ from ..engine.executor import Executor
 from ..engine.run import Run
 from ..storage.table import load_table
 from .encoding import shell_encoding
+from .scaling import robust_scales
 from .space import NO_COMPONENTS, Fitted, LinearSpace
 from .survey import survey, vector_coordinates
 
 
 def fit_ranges(executor: Executor, run: Run, name: str) -> Fitted:
-    found = executor.shared(survey, run)
-    encoding = shell_encoding(found.moments, found.level_rows, vector_coordinates(load_table(run.store)))
-    LinearSpace(name, encoding, *NO_COMPONENTS).save(run.store)
+    surveyed, robust = executor.shared(survey, run), robust_scales(executor, run)
+    vectors = vector_coordinates(load_table(run.store))
+    encoding = shell_encoding(robust.usual_moments(surveyed.moments), surveyed.level_rows, vectors)
+    LinearSpace(name, encoding._replace(robust=robust), *NO_COMPONENTS).save(run.store)
     return Fitted("columns", "Variation uses every column.", [])

@@ -1,4 +1,4 @@
-"""A space maps stored rows to coordinates. This is the type, and the kind that is a matrix."""
+"""A space maps stored rows to coordinates. This module has the base class, and the linear space."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -41,14 +41,14 @@ class Space(ABC):
 
     @abstractmethod
     def coordinates(self, run: Run, store: Store, rows: Rows) -> np.ndarray:
-        """(rows, numeric) float64, for rows of `store`, which is the run's own or its reference."""
+        """(rows, numeric) float64, for rows of `store`, which is `run.store` or `run.reference`."""
 
     @abstractmethod
     def contents(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The attributes and arrays that hold it."""
+        """The attributes and arrays that are saved in the store."""
 
     def prepare(self, executor: Executor, run: Run) -> None:  # noqa: B027
-        """Do what must come before the run's own rows can be mapped."""
+        """Compute whatever `coordinates` needs for the rows of `run.store`."""
 
     def save(self, store: Store) -> None:
         attributes, arrays = self.contents()
@@ -57,7 +57,7 @@ class Space(ABC):
 
 
 class Fitted(NamedTuple):
-    """What fitting a space has to tell: its `kind`, the `reason` for that kind, and any warnings."""
+    """The outcome of fitting a space: its `kind`, the `reason` for that kind, and any warnings."""
 
     kind: str
     reason: str
@@ -88,17 +88,17 @@ class LinearSpace(Space):
             return np.zeros((len(rows.row), 1))
         coordinates = np.empty((len(rows.row), self.numeric))
         for slab in slabs(len(rows.row), self.encoding.width):
-            start = self.encoded(run, store, rows.take(slab))
-            coordinates[slab] = start @ self.components - self.offset if self.components.size else start
+            encoded = self.encoded(run, store, rows.take(slab))
+            coordinates[slab] = encoded @ self.components - self.offset if self.components.size else encoded
         return coordinates
 
     def encoded(self, run: Run, store: Store, rows: Rows) -> np.ndarray:
         return self.encoding.one_hot(rows.numbers, rows.nominal)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return {"external": False}, {**self.encoding._asdict(), "components": self.components, "offset": self.offset}
+        return {"external": False}, {**self.encoding.to_arrays(), "components": self.components, "offset": self.offset}
 
     @classmethod
     def from_arrays(cls, name: str, arrays: dict[str, np.ndarray]) -> Self:
-        encoding = Encoding(*(arrays.get(field, np.empty(0, np.int64)) for field in Encoding._fields))
+        encoding = Encoding.from_arrays(arrays)
         return cls(name, encoding, arrays.get("components", NO_COMPONENTS[0]), arrays.get("offset", NO_COMPONENTS[1]))

@@ -33,10 +33,10 @@ def survey(executor: Executor, run: Run) -> Survey:
     table = load_table(run.store)
     nothing = moments_of(np.empty((0, table.width - len(table.nominal))))._asdict()
     reduction = Reduction(partial(_survey_chunk, run), _merged, start=nothing)
-    found = _as_survey(table, reduce_now(executor, run.store, _STEP, len(table.chunks), reduction))
-    if len(found.constant) == len(table.features):
+    surveyed = _as_survey(table, reduce_now(executor, run.store, _STEP, len(table.chunks), reduction))
+    if len(surveyed.constant) == len(table.features):
         raise InputError("No column varies: all labelled rows are identical. Add a column that tells them apart.")
-    return found
+    return surveyed
 
 
 def load_survey(run: Run) -> Survey:
@@ -94,14 +94,14 @@ def _moments(arrays: Arrays) -> Moments:
 def _as_survey(table: Table, arrays: Arrays) -> Survey:
     moments, level_rows = _moments(arrays), np.split(arrays["levels"], _level_starts(table)[1:])[:-1]
     varies = moments.high > moments.low
-    varying = {column["name"] for column, own in zip(table.numeric, varies) if own}
+    varying = {column["name"] for column, is_varying in zip(table.numeric, varies) if is_varying}
     varying |= {column["name"] for column, rows in zip(table.nominal, level_rows) if np.count_nonzero(rows) > 1}
     varying |= {
         column["name"]
         for column, span in zip(table.vectors, table.vector_spans)
         if varies[len(table.numeric) :][span].any()
     }
-    return Survey(moments, level_rows, [own["name"] for own in table.features if own["name"] not in varying])
+    return Survey(moments, level_rows, [column["name"] for column in table.features if column["name"] not in varying])
 
 
 def vector_coordinates(table: Table) -> list[slice]:

@@ -7,7 +7,7 @@ from .files import filesystem
 from .keys import digest
 
 # What each release did before the setting existed.
-_SETTINGS_BEFORE = {"space": "pca"}
+_SETTINGS_BEFORE = {"space": "pca", "class_weight": None, "scaling": "plain"}
 _FORMAT_1_MEMBERS = (
     *("table", "spaces", "shells", "radii", "centroids", "region", "neighbors", "rivals"),
     *("mri", "mri_error", "mri_chance", "hardness", "isolated", "variation", "cohesiveness"),

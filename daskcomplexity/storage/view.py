@@ -71,6 +71,11 @@ class StoredRun:
         )
 
     @property
+    def class_weight(self) -> str | None:
+        """The weighting that MRCA used: "balanced", or None for the paper's."""
+        return "balanced" if self.summary.get("class_weight", self.settings.class_weight) == "balanced" else None
+
+    @property
     def scored(self) -> bool:
         """Whether `score` made it, so that its rows were measured against another run's."""
         return bool(self.header.get("scored"))

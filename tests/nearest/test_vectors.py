@@ -63,9 +63,3 @@ def test_the_lookalikes_command(run, capsys):
     assert main(["lookalikes", str(store), "7"]) == 0
     assert capsys.readouterr().out.splitlines()[2].split()[:4] == ["7", "1", str(found.row[0]), found.name[0]]
     assert main(["lookalikes", str(store), "300"]) == 2
-
-
-def test_a_loud_column_beside_vectors_is_named():
-    X, y = clustered(60)
-    result = analyze_by_default(X.assign(income=np.arange(60) * 1e3), y, measures="nearest")
-    assert "income" in result.summary["warnings"][result.summary["warning_codes"].index("drowned_vectors")]

@@ -18,7 +18,7 @@ _QUESTION = "What do the two papers' measures say?"
 _CLASSES_LISTED = 8
 _SPACES = {
     "pca": "the table's main directions of spread (principal components)",
-    "learned": "a learned space, where rows lie close if the quick model gives them like probabilities",
+    "learned": "a learned space, where rows lie close if the quick model gives them similar probabilities",
     "projection": "the projection that was given",
     "columns": "all columns",
 }
@@ -38,14 +38,19 @@ def section(facts: Facts) -> Section | None:
         blocks += [*_index(facts), *_regions(facts), *_profiles(facts)]
     else:
         answer = f"The mean variation, which is how much near rows differ in label, is {summary['variation']:.3f}."
-    blocks += _variation(facts) if facts.has("variation") else []
+    if facts.has("variation"):
+        blocks += _variation(facts)
     blocks += [*_rules(facts), *_hardest(facts), *_warnings(facts)]
     return Section("papers", _QUESTION, answer, blocks)
 
 
 def _index(facts: Facts) -> Iterator[Block]:
     summary = facts.summary
-    weighed = " Each class counts equally." if facts.stored.stored_settings.get("class_weight") else ""
+    weighed = ""
+    if facts.stored.class_weight == "balanced":
+        weighed = " Each class counts equally."
+        if facts.stored.settings.class_weight == "auto" and not facts.stored.scored:
+            weighed = " Each class counts equally, since the hard region would otherwise be just one rare class."
     yield Text(
         "Armano and Tamponi draw growing spheres around each row. The other rows inside are its neighbours, and those "
         "with another label are its rivals. The multi-resolution index (MRI) is the share of rivals, with small "
@@ -62,7 +67,7 @@ def _regions(facts: Facts) -> Iterator[Block]:
     yield Heading("Regions")
     slices = "slices above" if facts.model and facts.plots.slicing.slices else "quick model's slices"
     yield Text(
-        "A region is a group of rows whose spheres fill with rivals in a like way. Regions are ranked by MRI, and "
+        "A region is a group of rows whose spheres fill with rivals in a similar way. Regions are ranked by MRI, and "
         f"their names are only ranks. A row's region depends on its own label. So, unlike the {slices}, regions "
         "cannot be applied to a new row whose label is unknown."
     )
@@ -101,11 +106,10 @@ def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray)
     if facts.stored.scored:
         caption = f"Rows like those of the stored run's {region['name']} region."
     largest = int(class_rows.argmax())
-    held = class_rows[largest] / region["rows"]
-    if held >= 0.9 and table.class_rows[largest] / table.labelled < 0.35:
-        return (
-            f"{caption} {'All' if held == 1 else 'Nearly all'} are of the small class {named(table.classes[largest])}."
-        )
+    class_share = class_rows[largest] / region["rows"]
+    if class_share >= 0.9 and table.class_rows[largest] / table.labelled < 0.35:
+        how_many = "All" if class_share == 1 else "Nearly all"
+        return f"{caption} {how_many} are of the small class {named(table.classes[largest])}."
     return (
         f"{caption} On noise, that shows only luck and class size."
         if facts.word == "noise" and region["region"] in ranks
@@ -144,10 +148,7 @@ def _profiles(facts: Facts) -> Iterator[Block]:
     ]
     yield Listing(["Class", "Rows", "Hardness", "MRI ÷ chance", "Isolated"], rows, any(row[0].is_long for row in rows))
     most = f"These are the {len(rows)} hardest of {len(classes):,} classes. " if len(classes) > len(rows) else ""
-    yield Text(
-        f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing.",
-        small=True,
-    )
+    yield Text(f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing.", small=True)
 
 
 def _variation(facts: Facts) -> Iterator[Block]:
@@ -171,12 +172,9 @@ def _variation(facts: Facts) -> Iterator[Block]:
         "variation": "A sample of rows. Towards the top left they are mixed and sparse, and towards the top right "
         "mixed and dense.",
     }
-    maps = (
-        {}
-        if facts.has("mrca")
-        else {"class_map": "A sample of rows by class, in a flat view that can hide a separation."}
-    )
-    yield Pictures(captions | maps)
+    if not facts.has("mrca"):
+        captions["class_map"] = "A sample of rows by class, in a flat view that can hide a separation."
+    yield Pictures(captions)
 
 
 def _rules(facts: Facts) -> Iterator[Block]:

@@ -9,6 +9,8 @@ from ...engine.executor import Executor
 from ...engine.run import Run
 from ...engine.step import Task
 from ...errors import Notice
+from ...search.distance import Distance
+from ...spaces.robust import PLAIN, RobustScales
 from ...storage.table import NO_LABEL, load_table, read_rows
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary
@@ -51,7 +53,7 @@ def _score(executor: Executor, run: Run) -> Findings[Summary]:
         before, after = executor.side_by_side(
             *(partial(take_census, executor, store, seed) for store in (run.reference, run.store))
         )
-        run.store.work.write_arrays(_FENCE, dict(build_fence(before, seed)))
+        run.store.work.write_arrays(_FENCE, dict(build_fence(before, _stored_scales(run), seed)))
         marking = executor.submit(run.store, "drift.outside", _mark_chunk, [(chunk,) for chunk in table.chunks])
         drift = find_drift(before, after, seed)
         outside = _Outside(*map(sum, zip(*executor.outcomes(marking))))
@@ -63,6 +65,10 @@ def _score(executor: Executor, run: Run) -> Findings[Summary]:
         "sentence": many[0].text if many else None,
     }
     return Findings(summary, drift.notices() + many)
+
+
+def _stored_scales(run: Run) -> RobustScales:
+    return Distance.load(run.reference).robust if Distance.is_in(run.reference) else PLAIN
 
 
 def outside_notice(stored_rows: int, outside: int, rows: int) -> list[Notice]:

@@ -13,6 +13,8 @@ _QUANTILES = np.linspace(0.05, 0.95, 19)
 _HOUR, _DAY, _YEAR = 3600, 86_400, 31_557_600
 # Summer time moves a timetable by an hour, which changes the share before any hour by less than this.
 _SMALLEST_GAP_IN_HOURS = 0.2
+# A shift is rounding if it is below this share of the usual step between a column's values, or of its only value.
+_OF_A_STEP, _OF_A_CONSTANT = 0.01, 1e-5
 
 
 class Gap(NamedTuple):
@@ -30,8 +32,7 @@ def widest_gap(pair: Pair, before: np.ndarray, after: np.ndarray) -> Gap | None:
     if not (len(old) and len(new)):
         return None
     cuts = np.unique(np.concatenate([_quantiles(old, _CUTS), _quantiles(new, _CUTS)]))
-    # 0.1 in float32 is not 0.1 in float64, yet nothing has changed.
-    edges = cuts + np.minimum(2e-7 * np.abs(cuts), 1e-3 * np.ptp(old) or np.inf)
+    edges = cuts + _rounding_at(cuts, old)
     shares = Shares(np.searchsorted(old, edges, "right"), len(old), np.searchsorted(new, edges, "right"), len(new))
     pair = pair.split(_INDEPENDENT_CUTS)
     if not (differs := pair.differs(shares)).any():
@@ -40,6 +41,21 @@ def widest_gap(pair: Pair, before: np.ndarray, after: np.ndarray) -> Gap | None:
     if not pair.holds_for_groups(*(marked(values <= edges[best], ~np.isnan(values)) for values in (before, after))):
         return None
     return Gap(*(float(values[best]) for values in (cuts, shares.was, shares.now, shares.effect)))
+
+
+def rounding_of(constants: np.ndarray) -> np.ndarray:
+    """How far each column that held a single value may move without having changed."""
+    return _OF_A_CONSTANT * np.where(constants == 0, 1, np.abs(constants))
+
+
+def _rounding_at(cuts: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """How far values at each cut may move without having changed. Many rows may hold one value, and cross together."""
+    steps = np.sort(np.diff(np.unique(_quantiles(np.unique(ordered), np.linspace(0, 1, 21)))))
+    if not len(steps):
+        return np.full(len(cuts), rounding_of(ordered[0]))
+    # Large values also move by their precision, as they do in float32.
+    relative = np.minimum(2e-6 * np.abs(cuts), 1e-3 * np.ptp(ordered))
+    return np.maximum(_OF_A_STEP * steps[(len(steps) - 1) // 2], relative)
 
 
 def _quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:

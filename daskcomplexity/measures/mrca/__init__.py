@@ -15,39 +15,45 @@ from ...learning.product import PREDICTIONS
 from ...settings import Settings
 from ...spaces.choice import is_automatic
 from ...storage.view import StoredRun
-from ..base import Findings, Measure, RowArray, Summary, Total
-from ..neighbors import CountsAgainstStored, CountsIn, Neighbors
+from ..base import Findings, Measure, RowArray, Total
+from ..neighbors import CountsAgainstStored, CountsIn
 from ..shell_costs import COUNTING_SETTINGS, counting_resources
 from . import formulas
-from .advice import advise
-from .probe import SEARCH, describe_space
+from .advice import advise, advise_on_scored_rows
+from .findings import MrcaFindings
+from .probe import SEARCH, describe_space, describe_stored_space
 from .profiles import sample_share
-from .regions import find_regions
+from .regions import assign_regions, find_regions
 from .scores import write_scores
+from .weighting import possible_weightings
 
 _BY_RADIUS = "radius", lambda settings: settings.n_radii
 
 
-def _compute(executor: Executor, run: Run) -> Findings[Summary]:
+def _compute(executor: Executor, run: Run) -> Findings[MrcaFindings]:
     neighbors = CountsIn(SEARCH)(executor, run)
     if sample_share(run) < 1:
-        load_k_means()  # While the workers count.
-    findings = _from_counts(executor, run, neighbors)
-    if run.settings.projection is not None:
-        findings.summary["model_loss_left"] = executor.shared(predict_out_of_fold, run).loss_left
-    return findings
-
-
-def _score(executor: Executor, run: Run) -> Findings[Summary]:
-    return _from_counts(executor, run, CountsAgainstStored(SEARCH)(executor, run))
-
-
-def _from_counts(executor: Executor, run: Run, neighbors: Neighbors) -> Findings[Summary]:
-    about_space = describe_space(executor, run, neighbors)
-    profiles, findings = write_scores(executor, run, neighbors)
+        load_k_means()  # The import takes a while, and the workers are busy counting.
+    assert neighbors.fitted is not None
+    space = describe_space(executor, run, neighbors.fitted)
+    profiles, scores = write_scores(executor, run, neighbors, possible_weightings(run), same_table=True)
     with executor.stage("regions"):
         regions = find_regions(executor, run, profiles)
-    return Findings(findings.summary | about_space.summary, about_space.notices + findings.notices, regions)
+    figures: MrcaFindings = {**space.summary, **scores.summary}
+    if run.settings.projection is not None:
+        figures["model_loss_left"] = executor.shared(predict_out_of_fold, run).loss_left
+    return Findings(figures, space.notices + scores.notices, regions)
+
+
+def _score(executor: Executor, run: Run) -> Findings[MrcaFindings]:
+    """New rows take the stored run's space, weighting and regions."""
+    neighbors, stored = CountsAgainstStored(SEARCH)(executor, run), StoredRun(run.reference)
+    space = describe_stored_space(run)
+    profiles, scores = write_scores(executor, run, neighbors, (stored.class_weight,), same_table=False)
+    with executor.stage("regions"):
+        regions = assign_regions(executor, run, profiles, stored.read("centroids"))
+    figures: MrcaFindings = {**space.summary, **scores.summary}
+    return Findings(figures, scores.notices, regions)
 
 
 def _ratio(figures: dict[str, Any]) -> None:
@@ -55,8 +61,10 @@ def _ratio(figures: dict[str, Any]) -> None:
 
 
 def _region_name(stored: StoredRun, columns: dict[str, np.ndarray]) -> dict[str, Any]:
-    names = pd.array([region["name"] for region in stored.summary["regions"]], "string")
-    return {"region_name": names.take(columns["region"], allow_fill=True)}
+    """An isolated row keeps the paper's region, which is the easiest. But nothing shows it to be easy."""
+    names = pd.array([*(region["name"] for region in stored.summary["regions"]), "isolated"], "string")
+    positions = np.where(columns["isolated"], len(names) - 1, columns["region"])
+    return {"region_name": names.take(positions, allow_fill=True)}
 
 
 def _needs(settings: Settings) -> tuple[Product, ...]:
@@ -84,7 +92,7 @@ MEASURE = Measure(
     needs=_needs,
     settings=(
         *("space", "class_weight", "n_radii", "coverage", "n_regions", "probe"),
-        *("n_components", "standardize", "projection", *COUNTING_SETTINGS),
+        *("n_components", "standardize", "scaling", "projection", *COUNTING_SETTINGS),
     ),
     resources=_resources,
     arrays=(
@@ -104,5 +112,5 @@ MEASURE = Measure(
     derive_figures=_ratio,
     derive_columns=_region_name,
     conclude=advise,
-    conclude_score=advise,
+    conclude_score=advise_on_scored_rows,
 )

@@ -4,35 +4,48 @@ from collections.abc import Iterator
 
 from ...engine.run import Run
 from ...errors import Notice, quoted
-from ...storage.table import load_table
+from ...spaces.choice import is_automatic
+from ...storage.target import load_target
 from ..base import Summary
+from .weighting import is_one_rare_class
 
 _MOST_ISOLATED = 0.05
-_RARE_SHARE, _NEARLY_ALL = 0.35, 0.9
 
 
 def advise(run: Run, summary: Summary) -> list[Notice]:
-    checks = [_isolated_rows] if run.scoring else [_isolated_rows, _small_classes, _projection_too_good, _regions]
-    return [notice for check in checks for notice in check(run, summary)]
+    return [
+        *_isolated_rows(summary),
+        *_small_classes(run, summary),
+        *_projection_too_good(summary),
+        *_few_regions(run, summary),
+        *_hard_region_is_a_class(run, summary),
+    ]
 
 
-def _isolated_rows(run: Run, summary: Summary) -> Iterator[Notice]:
-    lonely = [own for own in summary["classes"] if own["isolated"] > _MOST_ISOLATED * own["rows"]]
-    # In the learned space their hardness is the learners' own judgement.
-    if lonely and summary.get("space") != "learned":
-        worst = max(lonely, key=lambda own: own["isolated"] / own["rows"])
+def advise_on_scored_rows(run: Run, summary: Summary) -> list[Notice]:
+    """The space and the regions are the stored run's, which has had its warnings."""
+    return list(_isolated_rows(summary))
+
+
+def _isolated_rows(summary: Summary) -> Iterator[Notice]:
+    classes = [figures for figures in summary["classes"] if figures["isolated"] > _MOST_ISOLATED * figures["rows"]]
+    # In the learned space, an isolated row's hardness comes from the quick model, and so does mean something.
+    if classes and summary.get("space") != "learned":
+        worst = max(classes, key=lambda figures: figures["isolated"] / figures["rows"])
         yield Notice(
             "isolated_rows",
-            f"Over {_MOST_ISOLATED:.0%} of the rows are isolated in class {quoted(own['label'] for own in lonely)} "
-            f"({'at most ' * (len(lonely) > 1)}{worst['isolated']:,} of {worst['rows']:,}). They have no neighbour in "
-            "the largest sphere, so their MRI and hardness say nothing about their labels. Judge them by the model's "
-            "suspicion, or raise coverage.",
+            f"Over {_MOST_ISOLATED:.0%} of the rows are isolated in class "
+            f"{quoted(figures['label'] for figures in classes)} "
+            f"({'at most ' if len(classes) > 1 else ''}{worst['isolated']:,} of {worst['rows']:,}). They have no "
+            "neighbour in the largest sphere, so their MRI and hardness say nothing about their labels, and their "
+            'region is named "isolated". Judge them by the model\'s suspicion, or raise coverage.',
         )
 
 
 def _small_classes(run: Run, summary: Summary) -> Iterator[Notice]:
-    share, coverage = load_table(run.store).typical_class_share, summary.get("coverage", run.settings.coverage)
-    if coverage > 2 * share:
+    """space="auto" narrows the spheres itself wherever the quick model can tell the classes apart."""
+    share, coverage = load_target(run.store).typical_class_share, summary.get("coverage", run.settings.coverage)
+    if coverage > 2 * share and not is_automatic(run.settings):
         yield Notice(
             "small_classes",
             f"Spheres hold {coverage:.0%} of the rows, but a typical row's class only {share:.2%}, so even "
@@ -40,7 +53,7 @@ def _small_classes(run: Run, summary: Summary) -> Iterator[Notice]:
         )
 
 
-def _projection_too_good(run: Run, summary: Summary) -> Iterator[Notice]:
+def _projection_too_good(summary: Summary) -> Iterator[Notice]:
     loss_left = summary.get("model_loss_left")
     if loss_left is not None and summary["mri_ratio"] < min(0.7 * loss_left, loss_left - 0.25):
         yield Notice(
@@ -51,20 +64,21 @@ def _projection_too_good(run: Run, summary: Summary) -> Iterator[Notice]:
         )
 
 
-def _regions(run: Run, summary: Summary) -> Iterator[Notice]:
-    regions, settings = summary["regions"], run.settings
-    if len(regions) < settings.n_regions:
+def _few_regions(run: Run, summary: Summary) -> Iterator[Notice]:
+    if (found := len(summary["regions"])) < run.settings.n_regions:
         yield Notice(
             "few_regions",
-            f"There are too few distinct profiles for {settings.n_regions} regions, so there "
-            f"{'is only one' if len(regions) == 1 else 'are fewer'}.",
+            f"There are too few distinct profiles for {run.settings.n_regions} regions, so there "
+            f"{'is only one' if found == 1 else 'are fewer'}.",
         )
-    if settings.class_weight or len(regions) < 2 or not (largest := regions[-1].get("largest_class")):
+
+
+def _hard_region_is_a_class(run: Run, summary: Summary) -> Iterator[Notice]:
+    regions = summary["regions"]
+    if run.settings.class_weight is not None or len(regions) < 2 or not (largest := regions[-1].get("largest_class")):
         return
-    share = (
-        next(own["rows"] for own in summary["classes"] if own["label"] == largest["label"]) / summary["labelled_rows"]
-    )
-    if share < _RARE_SHARE and largest["share"] >= _NEARLY_ALL:
+    rows = next(figures["rows"] for figures in summary["classes"] if figures["label"] == largest["label"])
+    if is_one_rare_class(largest["share"], share := rows / summary["labelled_rows"]):
         yield Notice(
             "hard_region_is_a_class",
             f"The hard region is little more than a class: {largest['share']:.0%} of its rows are "

@@ -18,24 +18,24 @@ def rival_weight(shares: np.ndarray) -> np.ndarray:
     return (shares / (1 - shares))[:, None]
 
 
-def weighed(neighbors: np.ndarray, rivals: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Neighbours and rivals in units of a classmate, which the row at the centre is too."""
-    against = rivals * rival_weight(shares)
-    return neighbors - rivals + against, against
+def weighted_counts(neighbors: np.ndarray, rivals: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Neighbours and rivals, weighted so that a classmate counts 1, as the row at the centre does."""
+    weighted_rivals = rivals * rival_weight(shares)
+    return neighbors - rivals + weighted_rivals, weighted_rivals
 
 
 def hardness(unweighted: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Hardness is the rivals' part of a total weight of 1, so both parts are weighed anew."""
+    """Unweighted hardness is the rivals' share, and the rest is the classmates'. Weigh both, and normalise."""
     rivals = unweighted / (1 - shares)
     return rivals / (rivals + np.maximum(1 - unweighted, 0) / shares)
 
 
 def chance_mri(neighbors: np.ndarray, shares: np.ndarray, probe: str) -> np.ndarray:
-    """The MRI expected if labels were drawn at random. Weights make it curve in the number of rivals."""
-    held = formulas.spheres(neighbors, probe)
-    expected = np.empty(held.shape)
+    """The MRI expected if labels were drawn at random. With weights, MRI is not linear in the number of rivals."""
+    sphere_rows = formulas.spheres(neighbors, probe)
+    expected = np.empty(sphere_rows.shape)
     for share in np.unique(shares).tolist():
-        expected[shares == share] = np.interp(held[shares == share], _SIZES, _expected_shares(share))
+        expected[shares == share] = np.interp(sphere_rows[shares == share], _SIZES, _expected_shares(share))
     return expected @ formulas.weights(neighbors.shape[1])
 
 

@@ -39,8 +39,8 @@ def mri(profiles: np.ndarray) -> np.ndarray:
 
 def chance_mri(neighbors: np.ndarray, rival_share: np.ndarray, probe: str) -> np.ndarray:
     """The MRI expected if labels were shuffled. `rival_share` is the share of all other rows that are rivals."""
-    held = spheres(neighbors, probe)
-    return rival_share * (held / (1 + held) @ weights(neighbors.shape[1]))
+    sphere_rows = spheres(neighbors, probe)
+    return rival_share * (sphere_rows / (1 + sphere_rows) @ weights(neighbors.shape[1]))
 
 
 def mri_error(
@@ -53,22 +53,22 @@ def mri_error(
     counts as `weight` classmates.
     """
     members = membership(neighbors.shape[1], probe)
-    held = 1 + (neighbors - rivals + weight * rivals) @ members
-    pull = weights(neighbors.shape[1]) / held
-    per_rival = pull @ members.T
-    terms = pull * (weight * rivals @ members)
-    per_neighbor = (terms / held) @ members.T
+    sphere_rows = 1 + (neighbors - rivals + weight * rivals) @ members
+    per_row = weights(neighbors.shape[1]) / sphere_rows
+    per_rival = per_row @ members.T
+    terms = per_row * (weight * rivals @ members)
+    per_neighbor = (terms / sphere_rows) @ members.T
     one_sampled = scales / (1 + spheres(neighbors, "sharp"))
     unseen = neighbors * np.clip(terms.sum(axis=1, keepdims=True), *(bound * one_sampled for bound in _UNSEEN_RIVALS))
-    spread = (rivals + unseen) * (weight * (per_rival - per_neighbor)) ** 2 + (neighbors - rivals) * per_neighbor**2
-    return np.sqrt(np.einsum("ij,ij->i", spread, np.maximum(scales - 1, 0)))
+    variance = (rivals + unseen) * (weight * (per_rival - per_neighbor)) ** 2 + (neighbors - rivals) * per_neighbor**2
+    return np.sqrt(np.einsum("ij,ij->i", variance, np.maximum(scales - 1, 0)))
 
 
-def hardness(neighbors: np.ndarray, rivals: np.ndarray, agreement: np.ndarray) -> np.ndarray:
-    """The share of rivals, weighted by their rank. The weight that the neighbours leave goes to 1 − `agreement`."""
-    left = _HALF_WEIGHT_RANK / (_HALF_WEIGHT_RANK + spheres(neighbors, "sharp"))
-    taken = -np.diff(left, axis=1, prepend=1.0)
-    return np.einsum("ij,ij->i", taken, rivals / np.maximum(neighbors, 1)) + left[:, -1] * (1 - agreement)
+def hardness(neighbors: np.ndarray, rivals: np.ndarray, label_p: np.ndarray) -> np.ndarray:
+    """The share of rivals, weighted by their rank. Where neighbours are few, it tends to 1 − `label_p`."""
+    remaining = _HALF_WEIGHT_RANK / (_HALF_WEIGHT_RANK + spheres(neighbors, "sharp"))
+    shell_weights = -np.diff(remaining, axis=1, prepend=1.0)
+    return np.einsum("ij,ij->i", shell_weights, rivals / np.maximum(neighbors, 1)) + remaining[:, -1] * (1 - label_p)
 
 
 def against_chance(mri: float, chance: float) -> float:

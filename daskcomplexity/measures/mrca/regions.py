@@ -13,8 +13,10 @@ from ...engine.libraries import load_k_means, load_scikit_learn
 from ...engine.run import Run
 from ...engine.serial import serially
 from ...engine.step import Task
+from ...settings import Settings
 from ...storage.layout import slabs
-from ...storage.table import NO_LABEL, load_table
+from ...storage.table import load_table
+from ...storage.target import NO_LABEL, read_labels
 from .formulas import region_names
 from .profiles import ALL, SAMPLE, VARIED, ChunkProfiles, distinct, read_profiles
 
@@ -27,51 +29,53 @@ _SHIFT = 1e-5
 
 
 def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) -> list[str]:
-    """Writes `centroids` and `region`, and returns the regions' names."""
-    store, jobs = run.store, [(run, *job) for job in enumerate(profiles)]
-    if run.scoring:
-        centroids = run.reference.read("centroids")
-    else:
-        chunks = [own for own in profiles if own.rows]
-        (start,) = executor.step(store, "regions.start", _start, [(run, chunks)])
-        fitted = start.centres if start.settled else _fit_all_rows(executor, run, chunks, start.centres)
-        # Profiles are float32, and so are their centres.
-        fitted = fitted.astype(np.float32).astype(np.float64) if len(fitted) > 1 else fitted
-        totals = executor.step(store, "regions.rank", _cluster_totals, [(*job, fitted) for job in jobs])
-        rows, mri = np.sum(totals, axis=0)
-        filled = np.flatnonzero(rows)
-        centroids = fitted[filled[np.argsort(mri[filled] / rows[filled], kind="stable")]]
-    assigning = executor.submit(store, "regions.assign", _assign, [(*job, centroids) for job in jobs])
-    store.put("centroids", centroids, "centroid", "radius")
+    """Fit k-means, write `centroids` and `region`, and return the regions' names."""
+    chunks = [chunk for chunk in profiles if chunk.rows]
+    (start,) = executor.step(run.store, "regions.start", _start, [(run, chunks)])
+    fitted = start.centres if start.converged else _fit_all_rows(executor, run, chunks, start.centres)
+    # Profiles are float32, and so are their centres.
+    fitted = fitted.astype(np.float32).astype(np.float64) if len(fitted) > 1 else fitted
+    jobs = [(run, *job, fitted) for job in enumerate(profiles)]
+    rows, mri = np.sum(executor.step(run.store, "regions.rank", _cluster_totals, jobs), axis=0)
+    filled = np.flatnonzero(rows)
+    easiest_first = filled[np.argsort(mri[filled] / rows[filled], kind="stable")]
+    return assign_regions(executor, run, profiles, fitted[easiest_first])
+
+
+def assign_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles], centroids: np.ndarray) -> list[str]:
+    """The same with given centroids, which for scored rows are the stored run's."""
+    jobs = [(run, *job, centroids) for job in enumerate(profiles)]
+    assigning = executor.submit(run.store, "regions.assign", _assign, jobs)
+    run.store.put("centroids", centroids, "centroid", "radius")
     executor.outcomes(assigning)
     return region_names(len(centroids))
 
 
 class _Start(NamedTuple):
     centres: np.ndarray
-    settled: bool
+    converged: bool
     """A pass over all rows would not move them, as where the sample is the whole table."""
 
 
 def _start(task: Task, run: Run, chunks: list[ChunkProfiles]) -> _Start:
     sample = read_profiles(task.store, run.settings.n_radii, chunks, SAMPLE).astype(np.float64)
-    centres = _starting_centres(task, run, chunks, sample)
-    if len(centres) == 1 or len(sample) < sum(own.rows for own in chunks):
+    candidates = sample
+    if len(distinct(sample)) < run.settings.n_regions:
+        candidates = np.concatenate([sample, read_profiles(task.store, run.settings.n_radii, chunks, VARIED)])
+    centres = starting_centres(candidates, run.settings)
+    if len(centres) == 1 or len(sample) < sum(chunk.rows for chunk in chunks):
         return _Start(centres, len(centres) == 1)
-    members = _nearest(sample, centres) == np.arange(len(centres))[:, None]
-    moved = np.array([sample[own].sum(axis=0) / max(own.sum(), 1) for own in members])
+    members = nearest_centres(sample, centres) == np.arange(len(centres))[:, None]
+    moved = np.array([sample[is_member].sum(axis=0) / max(is_member.sum(), 1) for is_member in members])
     return _Start(centres, bool(((moved - centres) ** 2).sum() < _SHIFT / 2))
 
 
-def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles], sample: np.ndarray) -> np.ndarray:
-    """dask-ml's own start depends on the chunking and never restarts, so scikit-learn finds one on the sample."""
+def starting_centres(sample: np.ndarray, settings: Settings) -> np.ndarray:
+    """dask-ml's initialisation depends on the chunking and never restarts, so scikit-learn finds the start."""
     load_scikit_learn()
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    settings = run.settings
-    if len(distinct(sample)) < settings.n_regions:
-        sample = np.concatenate([sample, read_profiles(task.store, settings.n_radii, chunks, VARIED)])
     if len(different := distinct(sample)) <= settings.n_regions:
         return sample[different]
     few = sample[np.sort(np.random.default_rng(settings.random_state).permutation(len(sample))[:_RESTART_ROWS])]
@@ -79,7 +83,7 @@ def _starting_centres(task: Task, run: Run, chunks: list[ChunkProfiles], sample:
         few = sample
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        # OpenMP may have been loaded only now, after this task began.
+        # The import may have just loaded OpenMP, which the limit on threads that this task began with does not cover.
         best = serially(KMeans(settings.n_regions, n_init=_RESTARTS, random_state=settings.random_state).fit, few)
         return KMeans(settings.n_regions, init=best.cluster_centers_, tol=1e-7).fit(sample).cluster_centers_
 
@@ -107,11 +111,11 @@ def profile_array(run: Run, chunks: list[ChunkProfiles]) -> da.Array:
     joined = min(_MOST_JOINED, -(-len(chunks) // (16 * run.layout.fan_out)))
     parts = [chunks[first : first + joined] for first in range(0, len(chunks), joined)]
     graph = {(name, at, 0): (partial(read_profiles, run.store, radii, part, ALL),) for at, part in enumerate(parts)}
-    shape = tuple(sum(own.rows for own in part) for part in parts), (radii,)
+    shape = tuple(sum(chunk.rows for chunk in part) for part in parts), (radii,)
     return da.Array(graph, name, shape, meta=np.empty((0, 0), np.float32)).astype(np.float64)
 
 
-def _nearest(profiles: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+def nearest_centres(profiles: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     nearest, lengths = np.empty(len(profiles), np.int32), (centroids**2).sum(axis=1)
     for slab in slabs(len(profiles), max(centroids.shape)):
         nearest[slab] = (lengths - 2 * (profiles[slab] @ centroids.T)).argmin(axis=1)
@@ -120,7 +124,7 @@ def _nearest(profiles: np.ndarray, centroids: np.ndarray) -> np.ndarray:
 
 def _cluster_totals(task: Task, run: Run, chunk: int, profiles: ChunkProfiles, centroids: np.ndarray) -> np.ndarray:
     """(2, clusters): the rows in each cluster, and the sum of their MRI."""
-    nearest = _nearest(read_profiles(task.store, run.settings.n_radii, [profiles]), centroids)
+    nearest = nearest_centres(read_profiles(task.store, run.settings.n_radii, [profiles]), centroids)
     mri = task.store.read("mri", load_table(task.store).span(chunk))
     return np.array([np.bincount(nearest, weights, len(centroids)) for weights in (None, mri[~np.isnan(mri)])])
 
@@ -129,5 +133,5 @@ def _assign(task: Task, run: Run, chunk: int, profiles: ChunkProfiles, centroids
     span = load_table(task.store).span(chunk)
     region = np.full(span.stop - span.start, -1, np.int32)
     values = read_profiles(task.store, run.settings.n_radii, [profiles])
-    region[task.store.read("table/label", span) != NO_LABEL] = _nearest(values, centroids)
+    region[read_labels(task.store, span) != NO_LABEL] = nearest_centres(values, centroids)
     task.store.write_chunk(span.start, {"region": region})

@@ -1,5 +1,6 @@
 """From a row's counts to its MRI, hardness and profile, in the input's order."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,24 @@ from ...search.count import Counts
 from ...search.geometry import load_geometry
 from ...spaces.learned import LearnedSpace
 from ...storage.layout import slabs
-from ...storage.table import NO_LABEL, load_table
+from ...storage.table import load_table
+from ...storage.target import NO_LABEL, load_target, read_labels
 from ..base import Findings
 from ..neighbors import Delivery, Neighbors, apply_formula
 from . import balance, formulas
+from .findings import ScoreFindings
 from .probe import SEARCH
 from .profiles import ChunkProfiles, save_profiles
+from .weighting import choose_weighting
+
+# The error of MRI needs the sampling rates, which are not kept. So each possible weighting gets one.
+_ERROR_FIELDS = {None: "plain_error", "balanced": "balanced_error"}
+
+
+class _Method(NamedTuple):
+    weighting: str | None
+    same_table: bool
+    """Whether the rows are among those that they were counted against."""
 
 
 class _ScoredChunk(NamedTuple):
@@ -26,52 +39,65 @@ class _ScoredChunk(NamedTuple):
     """The sum of (MRI − chance)² over its rows."""
 
 
-def write_scores(executor: Executor, run: Run, neighbors: Neighbors) -> tuple[list[ChunkProfiles], Findings]:
-    by_radius = "i4", (run.settings.n_radii,)
-    fields = np.dtype([("mri_error", "f8"), ("neighbors", *by_radius), ("rivals", *by_radius)])
-    if run.settings.class_weight:
-        run.store.put("class_shares", _shares(run, np.arange(len(load_table(run.store).classes))), "class")
-    deliveries, findings = apply_formula(executor, run, neighbors, _counts_and_error, fields, "MRI is biased low")
+def write_scores(
+    executor: Executor, run: Run, neighbors: Neighbors, weightings: tuple[str | None, ...], same_table: bool
+) -> tuple[list[ChunkProfiles], Findings[ScoreFindings]]:
+    """Where several `weightings` are possible, the counts choose one."""
+    by_radius, errors = ("i4", (run.settings.n_radii,)), [(_ERROR_FIELDS[weighting], "f8") for weighting in weightings]
+    fields = np.dtype([*errors, ("neighbors", *by_radius), ("rivals", *by_radius)])
+    formula = partial(_counts_and_errors, weightings)
+    deliveries, counted = apply_formula(executor, run, neighbors, formula, fields, "MRI is biased low")
     with executor.stage("measures", "mrca"):
-        chunks = executor.step(run.store, "measures.mrca", _write_chunk, [(run, *own) for own in enumerate(deliveries)])
-    if chunks[1:]:
+        weighting = weightings[0] if len(weightings) == 1 else choose_weighting(executor, run, deliveries)
+        if weighting == "balanced":
+            run.store.put("class_shares", _shares(run, np.arange(len(load_target(run.store).classes))), "class")
+        jobs = [(run, _Method(weighting, same_table), *job) for job in enumerate(deliveries)]
+        chunks = executor.step(run.store, "measures.mrca", _write_chunk, jobs)
+    if len(chunks) > 1:
         executor.discard(run.store, deliveries[0].parcel.step)
-    findings.summary["mri_chance_error"] = _error_of_chance(run, sum(own.squares for own in chunks))
-    return [own.profiles for own in chunks], findings
+    figures: ScoreFindings = {
+        "class_weight": weighting,
+        "mri_chance_error": _error_of_chance(run, weighting, sum(chunk.squares for chunk in chunks)),
+        "sampling": counted.summary["sampling"],
+    }
+    return [chunk.profiles for chunk in chunks], Findings(figures, counted.notices)
 
 
 def _shares(run: Run, labels: np.ndarray) -> np.ndarray:
     """The share of each label's class among the stored rows. One that they lack counts as a class of one row."""
-    stored = load_table(run.reference)
+    stored = load_target(run.reference)
     return np.maximum(stored.rows_of(labels), 1) / stored.labelled
 
 
-def _error_of_chance(run: Run, squares: float) -> float:
-    """About how far the mean MRI of shuffled labels would stray from chance: a cautious standard error.
+def _error_of_chance(run: Run, weighting: str | None, squares: float) -> float:
+    """A cautious standard error of the mean MRI under shuffled labels.
 
-    A pair of neighbours counts in both of its rows, which doubles the rows' own variance. And some rows lie in more
-    spheres than others, so it matters which class they draw.
+    A pair of neighbours counts in both of its rows, which doubles the variance of independent rows. And some rows lie
+    in more spheres than others, so it matters which class they draw.
     """
-    shares = _shares(run, np.arange(len(load_table(run.reference).classes)))
+    stored = load_target(run.reference)
+    shares = _shares(run, np.arange(len(stored.classes)))
     odds = shares / (1 - shares)
-    effect = (odds.sum() - odds - 1) / 4 if run.settings.class_weight else shares
-    variance = shares @ (effect - shares @ effect) ** 2 / (4 * load_table(run.reference).labelled)
-    return float(np.sqrt(2 * squares / max(load_table(run.store).labelled, 1) ** 2 + variance))
+    effect = (odds.sum() - odds - 1) / 4 if weighting == "balanced" else shares
+    variance = shares @ (effect - shares @ effect) ** 2 / (4 * stored.labelled)
+    return float(np.sqrt(2 * squares / max(load_target(run.store).labelled, 1) ** 2 + variance))
 
 
-def _counts_and_error(run: Run, counts: Counts) -> dict[str, np.ndarray]:
+def _counts_and_errors(weightings: tuple[str | None, ...], run: Run, counts: Counts) -> dict[str, np.ndarray]:
     fields = {"neighbors": counts.neighbors, "rivals": counts.rivals}
-    if load_geometry(run.store, SEARCH.name).rates != [1.0]:
-        weight = balance.rival_weight(_shares(run, counts.label)) if run.settings.class_weight else 1.0
-        fields["mri_error"] = formulas.mri_error(
+    if load_geometry(run.store, SEARCH.name).rates == [1.0]:
+        return fields
+    for weighting in weightings:
+        weight = balance.rival_weight(_shares(run, counts.label)) if weighting == "balanced" else 1.0
+        fields[_ERROR_FIELDS[weighting]] = formulas.mri_error(
             counts.neighbors, counts.rivals, counts.scales, run.settings.probe, weight
         )
     return fields
 
 
-def _agreement(run: Run, chunk: int, labels: np.ndarray) -> np.ndarray:
+def _label_probability(run: Run, chunk: int, labels: np.ndarray) -> np.ndarray:
     """What hardness falls back on where neighbours are few: the chance that such a row has this label."""
-    stored = load_table(run.reference)
+    stored = load_target(run.reference)
     shares = stored.rows_of(labels) / stored.labelled
     if not isinstance(load_geometry(run.store, SEARCH.name).space, LearnedSpace):
         return shares
@@ -80,31 +106,40 @@ def _agreement(run: Run, chunk: int, labels: np.ndarray) -> np.ndarray:
 
 
 def _scores(
-    run: Run, near: np.ndarray, against: np.ndarray, labels: np.ndarray, agreement: np.ndarray
-) -> list[np.ndarray]:
+    run: Run, method: _Method, neighbors: np.ndarray, rivals: np.ndarray, labels: np.ndarray, label_p: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Profiles, chance and hardness."""
-    stored, probe = load_table(run.reference), run.settings.probe
-    hardness = formulas.hardness(near, against, agreement)
-    if run.settings.class_weight:
+    stored, probe = load_target(run.reference), run.settings.probe
+    hardness = formulas.hardness(neighbors, rivals, label_p)
+    if method.weighting == "balanced":
         shares = _shares(run, labels)
-        profiles = formulas.profile(*balance.weighed(near, against, shares), probe)
-        return [profiles, balance.chance_mri(near, shares, probe), balance.hardness(hardness, shares)]
-    rival_share = (stored.labelled - stored.rows_of(labels)) / (stored.labelled - (not run.scoring))
-    return [formulas.profile(near, against, probe), formulas.chance_mri(near, rival_share, probe), hardness]
+        profiles = formulas.profile(*balance.weighted_counts(neighbors, rivals, shares), probe)
+        return profiles, balance.chance_mri(neighbors, shares, probe), balance.hardness(hardness, shares)
+    other_rows = stored.labelled - 1 if method.same_table else stored.labelled
+    rival_share = (stored.labelled - stored.rows_of(labels)) / other_rows
+    return formulas.profile(neighbors, rivals, probe), formulas.chance_mri(neighbors, rival_share, probe), hardness
 
 
-def _write_chunk(task: Task, run: Run, chunk: int, delivery: Delivery) -> _ScoredChunk:
+def _write_chunk(task: Task, run: Run, method: _Method, chunk: int, delivery: Delivery) -> _ScoredChunk:
     span = load_table(task.store).span(chunk)
-    arrays, labels = delivery.receive(task.store, span), task.store.read("table/label", span)
-    neighbors, agreement = arrays["neighbors"], _agreement(run, chunk, labels)
+    received, labels = delivery.receive(task.store, span), read_labels(task.store, span)
+    neighbors, rivals, label_p = received["neighbors"], received["rivals"], _label_probability(run, chunk, labels)
     mri, chance, hardness = np.empty((3, len(labels)))
     profiles = np.empty(neighbors.shape, np.float32)
     for slab in slabs(*neighbors.shape):
-        near, against = neighbors[slab].astype(np.float64), arrays["rivals"][slab].astype(np.float64)
-        profile, chance[slab], hardness[slab] = _scores(run, near, against, labels[slab], agreement[slab])
+        counts = neighbors[slab].astype(np.float64), rivals[slab].astype(np.float64)
+        profile, chance[slab], hardness[slab] = _scores(run, method, *counts, labels[slab], label_p[slab])
         profiles[slab], mri[slab] = profile, formulas.mri(profile)
     labelled = labels != NO_LABEL
     mri[~labelled] = chance[~labelled] = hardness[~labelled] = np.nan
-    arrays |= {"mri": mri, "mri_chance": chance, "hardness": hardness, "isolated": ~neighbors.any(axis=1) & labelled}
+    arrays = {
+        "neighbors": neighbors,
+        "rivals": rivals,
+        "mri": mri,
+        "mri_error": received[_ERROR_FIELDS[method.weighting]],
+        "mri_chance": chance,
+        "hardness": hardness,
+        "isolated": ~neighbors.any(axis=1) & labelled,
+    }
     task.store.write_chunk(span.start, arrays)
     return _ScoredChunk(save_profiles(task, run, chunk, profiles, labels), float(np.nansum((mri - chance) ** 2)))

@@ -79,7 +79,7 @@ def _find(
         "near_distance": float(distance.of_gaps(np.array(scales.near_gap))),
         "outliers": outliers,
     }
-    return Findings(figures, [*distance.notices(table), *_near_notices(run, figures, same_table)])
+    return Findings(figures, _near_notices(run, figures, same_table))
 
 
 def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Parts | Delivery) -> None:
@@ -160,7 +160,7 @@ MEASURE = Measure(
     name="nearest",
     compute=_compute,
     score=_score,
-    settings=("n_nearest", "metric", "method", "random_state"),
+    settings=("n_nearest", "metric", "scaling", "method", "random_state"),
     resources=_resources,
     arrays=(
         RowArray("nearest", "i4", column=False, second_axis=_NEIGHBOURS),
