@@ -61,6 +61,7 @@ def flawed():
     return frame, analyze_by_default(frame, label="y", id="key")
 
 
+@pytest.mark.slow
 def test_the_whole_report_answers_in_order_and_keeps_markup_as_text(flawed, browser, tmp_path):
     frame, result = flawed
     result.report(tmp_path / "report.html", predictions=["plain"] * 900)
