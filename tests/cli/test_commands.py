@@ -91,6 +91,7 @@ def test_plan_reads_a_sorted_file_and_writes_nothing(call, tmp_path):
         assert words in out
 
 
+@pytest.mark.slow
 def test_signals_stop_the_cluster_and_the_same_command_resumes(tmp_path):
     frame, store = wavy_frame(8000, 3), tmp_path / "run.zarr"
     frame.to_parquet(tmp_path / "table.parquet")
