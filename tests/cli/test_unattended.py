@@ -54,6 +54,7 @@ def night(tmp_path_factory):
     return SimpleNamespace(folder=folder, status=process.returncode, log=log, hosts=hosts, easy=easy.summary)
 
 
+@pytest.mark.slow
 def test_a_passed_limit_exits_with_3_after_writing_everything(night):
     assert night.status == 3, night.log
     assert "above the baseline's plus max_hardness_increase" in night.log
@@ -64,12 +65,14 @@ def test_a_passed_limit_exits_with_3_after_writing_everything(night):
     assert "</html>" in (night.folder / "runs/2024-02-01.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_log_is_timestamped_plain_lines_with_each_stages_time(night):
     for line in night.log.splitlines():
         assert re.match(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d{4} ", line) and line.isprintable(), night.log
     assert set(re.findall(r" (\w+): done in \d", night.log)) >= set(STAGES)
 
 
+@pytest.mark.slow
 def test_the_scheduler_and_the_worker_listen_on_loopback_alone(night):
     assert list(night.hosts.values()) == [{"127.0.0.1"}] * 2
 
@@ -78,6 +81,7 @@ def test_the_scheduler_and_the_worker_listen_on_loopback_alone(night):
     ("flag", "status"),
     [("--max-hardness=0.01", 3), ("--max-hardness=0.99", 0), ("--max-hardness-increase=0.9", 0), ("--baseline=no", 2)],
 )
+@pytest.mark.slow
 def test_limits_on_a_finished_store(night, flag, status, monkeypatch):
     monkeypatch.chdir(night.folder)
     # Not the job file, whose report would start its cluster again.
