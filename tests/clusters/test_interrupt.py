@@ -10,6 +10,7 @@ from helpers import COMMAND, wait_for, wavy_frame
 
 
 @pytest.mark.parametrize("moment", ["starting", "working"])
+@pytest.mark.slow
 def test_ctrl_c_prints_one_line_and_leaves_no_process(moment, tmp_path):
     wavy_frame(500).to_parquet(tmp_path / "table.parquet")
     command, log = [*COMMAND, "analyze", "table.parquet", "--label=y", "--workers=1"], tmp_path / "log"
