@@ -3,6 +3,7 @@ import os
 from contextlib import ExitStack, contextmanager
 
 import pandas as pd
+import pytest
 from clusters import servers
 from helpers import COMMAND, PAPERS_FLAGS, assert_identical, wait_for
 
@@ -10,6 +11,7 @@ import daskcomplexity as dc
 from daskcomplexity.cli import main
 
 
+@pytest.mark.slow
 def test_a_cluster_on_s3_is_killed_and_resumes(tmp_path):
     table, expected = servers.table_and_result(tmp_path, 1500)
     hold, log = servers.Hold(tmp_path), tmp_path / "all.log"
