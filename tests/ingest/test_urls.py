@@ -103,6 +103,7 @@ def test_parquet_is_fetched_about_once(web, group_rows, monkeypatch):
         list(found.parts[0](found.names))
 
 
+@pytest.mark.slow
 def test_s3_folders_with_markers(tmp_path, monkeypatch):
     with servers.s3(tmp_path / "s3.log") as (s3, env):
         for name, value in env.items():
