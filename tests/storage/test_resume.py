@@ -190,6 +190,7 @@ def test_a_full_disk_is_explained_and_resumes(tmp_path, monkeypatch, undisturbed
     assert_identical(undisturbed, analyze(X, Y, output=tmp_path))
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_count(tmp_path, client):
     data = wavy(6000, 3)
     with small_blocks(512, 128), ThreadPoolExecutor() as pool:
