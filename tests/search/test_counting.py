@@ -101,6 +101,7 @@ def test_one_compilation_serves_every_shape():
     assert len(counting._count.signatures) == 1 and all(len(step.signatures) <= 1 for step in steps)
 
 
+@pytest.mark.slow
 def test_the_same_source_runs_without_avx512():
     if not binding.get_host_cpu_features().get("avx2"):
         pytest.skip("this CPU cannot run AVX2 code")
