@@ -19,12 +19,12 @@ import yaml
 
 NAME = "daskcomplexity-nightly"  # As in rbac.yaml. One name means one run at a time.
 DASK, CORE, BATCH = "apis/kubernetes.dask.org/v1", "api/v1", "apis/batch/v1"
-SECONDS_BETWEEN_LOOKS = 2
-SECONDS_FOR_THE_OPERATOR = 600
-SECONDS_FOR_THE_API = 600  # An upgrade of the control plane takes minutes, and the run goes on without it.
-SECONDS_FOR_TIDYING = 20
-# A token that was being replaced, a slow request, or too many. Any status from 500 up may pass too.
-PASSING_STATUSES = (401, 408, 429)
+POLL_SECONDS = 2
+OPERATOR_TIMEOUT = 600
+API_TIMEOUT = 600  # An upgrade of the control plane takes minutes, and the run goes on without it.
+CLEANUP_TIMEOUT = 20
+# These are retried, as is any status from 500 up: a token being rotated, a request timeout, and rate limiting.
+TRANSIENT_STATUSES = (401, 408, 429)
 
 
 class Api:
@@ -35,9 +35,9 @@ class Api:
         trusted = ssl.create_default_context(cafile=account / "ca.crt")
         self.opener = build_opener(ProxyHandler({}), HTTPSHandler(context=trusted))
 
-    def __call__(self, method: str, group: str, path: str, body: Any = None, patience: float | None = None) -> str:
-        """Empty where the object is not there. An error that may pass is tried again for `patience` seconds."""
-        deadline, repeated = time.monotonic() + (patience or SECONDS_FOR_THE_API), False
+    def __call__(self, method: str, group: str, path: str, body: Any = None, retry_for: float | None = None) -> str:
+        """Returns "" if the object does not exist. A transient error is retried for `retry_for` seconds."""
+        deadline, repeated = time.monotonic() + (retry_for or API_TIMEOUT), False
         while True:
             try:
                 return self.send(method, group, path, body)
@@ -46,7 +46,7 @@ class Api:
                 if (error.code == 404 and method != "POST") or (error.code == 409 and method == "POST" and repeated):
                     return ""
                 fault = f"{method} {path}: {error.code} {error.reason}"
-                if error.code < 500 and error.code not in PASSING_STATUSES:
+                if error.code < 500 and error.code not in TRANSIENT_STATUSES:
                     raise OSError(f"{fault}: {error.read().decode()}") from None
             except (OSError, HTTPException) as error:
                 fault = f"{method} {path}: {error!r}"
@@ -55,7 +55,7 @@ class Api:
             if not repeated:
                 say(f"trying again after {fault}")
             repeated = True
-            time.sleep(SECONDS_BETWEEN_LOOKS)
+            time.sleep(POLL_SECONDS)
 
     def send(self, method: str, group: str, path: str, body: Any) -> str:
         token = (self.account / "token").read_text().strip()  # It is replaced while the pod runs.
@@ -77,12 +77,12 @@ def dask_job(file: Path, date: str) -> dict[str, Any]:
     return job
 
 
-def remove(api: Api, patience: float | None = None) -> None:
-    api("DELETE", DASK, f"daskjobs/{NAME}", {"propagationPolicy": "Foreground"}, patience)
+def remove(api: Api, retry_for: float | None = None) -> None:
+    api("DELETE", DASK, f"daskjobs/{NAME}", {"propagationPolicy": "Foreground"}, retry_for)
 
 
 def client_status(api: Api) -> int:
-    deadline = time.monotonic() + SECONDS_FOR_THE_OPERATOR
+    deadline = time.monotonic() + OPERATOR_TIMEOUT
     while True:
         if pod := api("GET", CORE, f"pods/{NAME}-runner"):
             deadline, status = 0.0, json.loads(pod)["status"]
@@ -94,7 +94,7 @@ def client_status(api: Api) -> int:
                 )
         elif time.monotonic() > deadline:
             raise OSError(f"There is no pod {NAME}-runner. It was deleted, or the Dask operator is not running.")
-        time.sleep(SECONDS_BETWEEN_LOOKS)
+        time.sleep(POLL_SECONDS)
 
 
 def say(line: str) -> None:
@@ -109,20 +109,20 @@ def main(file: Path, account: Path) -> int:
     date = created.replace(":", "")
     remove(api)
     while api("GET", DASK, f"daskjobs/{NAME}") or api("GET", CORE, f"pods/{NAME}-runner"):
-        time.sleep(SECONDS_BETWEEN_LOOKS)
+        time.sleep(POLL_SECONDS)
     try:
         api("POST", DASK, "daskjobs?fieldValidation=Strict", dask_job(file, date))
         say(f"started the run of {date}; follow it with: kubectl logs --follow {NAME}-runner")
         status = client_status(api)
         try:
-            print(api("GET", CORE, f"pods/{NAME}-runner/log", patience=SECONDS_FOR_TIDYING), end="")
+            print(api("GET", CORE, f"pods/{NAME}-runner/log", retry_for=CLEANUP_TIMEOUT), end="")
         except OSError as error:
             say(f"the client's log is lost: {error}")
         say(f"the client exited with {status}")
         return status
     finally:
         try:
-            remove(api, SECONDS_FOR_TIDYING)
+            remove(api, CLEANUP_TIMEOUT)
         except OSError as error:  # The client's status matters more.
             say(f"the DaskJob {NAME} is left until the next run, or until you delete it: {error}")
 

@@ -55,7 +55,7 @@ def launch(tmp_path, monkeypatch):
         (tmp_path / name).write_text("made-up")
     spec = importlib.util.spec_from_file_location("launch", MANIFESTS / "launch.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    vars(module).update(SECONDS_BETWEEN_LOOKS=0.01, SECONDS_FOR_THE_API=2, SECONDS_FOR_TIDYING=0.5)
+    vars(module).update(POLL_SECONDS=0.01, API_TIMEOUT=2, CLEANUP_TIMEOUT=0.5)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "ca.crt", tmp_path / "key")
