@@ -42,7 +42,7 @@ class Population:
     def two_weeks(self, size, seed):
         """They share no row, unless the table is too small for that: then rows are drawn with replacement."""
         picks = np.random.default_rng(seed).choice(self.table.rows, 2 * size, replace=2 * size > self.table.rows)
-        return [self.rows.take(own)._replace(row=np.arange(size)) for own in picks.reshape(2, -1)]
+        return [self.rows.take(week)._replace(row=np.arange(size)) for week in picks.reshape(2, -1)]
 
     def census(self, rows):
         class_rows = np.bincount(rows.label, minlength=len(self.table.classes)).tolist()
@@ -108,7 +108,7 @@ def filter_flips(data, scratch):
         noisy = np.where(random.random(len(y)) < 0.2, (y + random.integers(1, classes, len(y))) % classes, y)
         sampler = dc.ComplexityFilter()
         training = (X, noisy), sampler.fit_resample(X, noisy)
-        tree, near = ([model.fit(*own).score(X_test, y_test) for own in training] for model in models)
+        tree, near = ([model.fit(*rows).score(X_test, y_test) for rows in training] for model in models)
         dropped = (noisy != y)[sampler.filtered_indices_]
         print(
             f"{name}: tree {tree[0]:.3f} to {tree[1]:.3f}, 5 neighbours {near[0]:.3f} to {near[1]:.3f}; dropped "
@@ -130,10 +130,10 @@ def filter_clean(data, scratch):
     for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
         training = (X.iloc[train], y[train]), dc.ComplexityFilter().fit_resample(X.iloc[train], y[train])
         for name, model in models.items():
-            predicted = (model.fit(*own).predict_proba(X.iloc[test])[:, 1] for own in training)
-            scores[name].append([average_precision_score(y[test], own) for own in predicted])
-    for name, own in scores.items():
-        print("{}: {:.3f} to {:.3f}".format(name, *np.mean(own, axis=0)))
+            predicted = (model.fit(*rows).predict_proba(X.iloc[test])[:, 1] for rows in training)
+            scores[name].append([average_precision_score(y[test], probabilities) for probabilities in predicted])
+    for name, by_fold in scores.items():
+        print("{}: {:.3f} to {:.3f}".format(name, *np.mean(by_fold, axis=0)))
 
 
 if __name__ == "__main__":
