@@ -17,7 +17,7 @@ _CODES = {
 
 @dataclass(frozen=True)
 class Change:
-    """`subject` is a column's name or a class's label. docs/weekly.md lists each `kind`, and its `figures`."""
+    """`subject` is a column's name or a class's label. See docs/reference/drift.md for `kind` and `figures`."""
 
     subject: Any
     kind: str
