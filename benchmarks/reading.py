@@ -22,7 +22,7 @@ WIDTH = 384
 
 def ingested(data):
     def only_ingest(*arguments):
-        ingest(*arguments, lambda: None)
+        ingest(*arguments)
         return {}
 
     selection = select(data, None, Reading(label="y"))

@@ -175,6 +175,7 @@ class ReadingOptions:
         bool | None, Option("whether the first row names the columns", Values(_header, "yes|no"), "guessed")
     ] = None
     na_values: Annotated[Any, Option("what stands for a missing value", _TEXTS, "NA, ?, null and the like")] = None
+    keep_spellings: Annotated[bool, Option('keep spellings such as "Yes" and "yes " apart', _YES_OR_NO)] = False
 
 
 class _Checked:

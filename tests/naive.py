@@ -151,10 +151,13 @@ def _vectors(column):
 
 
 def _identities(X):
-    """For each row, something that is equal exactly when the features are."""
+    """For each row, something that is equal exactly when the features are. An empty row equals no other."""
     frame = pd.DataFrame(X)
     blocks = [_vectors(frame[name]) if _is_vector(frame[name]) else frame[[name]].to_numpy(object) for name in frame]
-    return [tuple(None if pd.isna(value) else value for value in row) for row in np.hstack(blocks, dtype=object)]
+    rows = [tuple(None if pd.isna(value) else value for value in row) for row in np.hstack(blocks, dtype=object)]
+    vectors = [block for name, block in zip(frame, blocks) if _is_vector(frame[name])]
+    empty = pd.isna(np.hstack(vectors or blocks, dtype=object)).all(axis=1)
+    return [object() if is_empty else row for row, is_empty in zip(rows, empty)]
 
 
 def duplicates(X, y):

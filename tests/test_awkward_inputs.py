@@ -122,16 +122,12 @@ def test_traps_are_named():
         number=np.arange(300) + 1000,
         key=[f"k{k}" for k in range(300)],
         dose=["few", *map(str, np.arange(299) % 9)],
-        town=["oslo", *["Oslo", "Bern"] * 149, "Bern"],
-        y=lambda frame: np.array(["cat", "Cat "])[frame["y"]],
-        outcome=lambda frame: (frame["y"] == "cat") * 7,
+        outcome=lambda frame: frame["y"] * 7,
     )
-    result = analyze(frame, label="y")
+    result = analyze(frame, label="y", features=list(frame.columns.drop("y")))
     assert warned(result, '"number", "key"', "row id", "--id")
     assert warned(result, '"dose"', '"few" at row 0', "--na-values")
     assert warned(result, '"outcome"', "copies the label")
-    assert warned(result, '"Cat ", "cat"', "case or spaces")
-    assert warned(result, '"Oslo", "oslo"', "case or spaces")
     assert warned(result, '"key"', "pooled")
 
 
@@ -194,7 +190,6 @@ BAD = {
     "no rows": (X[:0], Y[:0], {}),
     "200 rows and y has 199": (X, Y[1:], {}),
     "X has 100 rows and y has 200": (da.from_array(X)[da.arange(200) < 100], Y, {}),
-    '"x1" has 1 infinite value .first at row 200': (np.r_[X, [[0, np.inf, 0]]], np.r_[Y, 0], {}),
     "(?i)no column varies": (np.ones((30, 3)), Y[:30], {}),
     "not a whole number.*Bin it": (X, Y + 0.5, {}),
     "101 distinct values in 200 rows.*Bin it": (X, np.arange(200) % 101, {}),
@@ -226,4 +221,4 @@ def test_a_folder_that_is_not_a_store_is_not_touched(tmp_path):
 def test_the_docs_state_each_limit(name):
     limit = getattr(limits, name)
     figure = f"{limit // 10**6:,} MB" if name.endswith("BYTES") else f"{limit:,}"
-    assert f"| {figure} |" in (Path(__file__).parents[1] / "docs" / "inputs.md").read_text()
+    assert f"| {figure} |" in (Path(__file__).parents[1] / "docs" / "reference" / "limits.md").read_text()

@@ -13,11 +13,13 @@ from dask.delayed import Delayed
 from .. import limits
 from ..engine.executor import Executor, groups
 from ..errors import InputError, quoted
-from ..ingest import kinds, values
+from ..ingest import values
+from ..ingest.labels import as_stored, label_values
 from ..ingest.readers import open_source
 from ..ingest.readers.source import Part, Source
 from ..settings import Reading
 from ..storage.table import NO_LABEL, Table
+from ..storage.target import Target
 from ..storage.view import StoredRun
 
 T = TypeVar("T")
@@ -96,19 +98,20 @@ def _apply(
 ) -> T | InputError:
     """Bad input is returned, so that Dask neither logs it nor tries again, and the earliest row is the one named."""
     try:
-        return function(_batches(stored.table, column, rows, parts))
+        return function(_batches(stored, column, rows, parts))
     except InputError as error:
         return error
 
 
-def _batches(table: Table, column: _Column, rows: range, parts: Sequence[Part]) -> Iterator[Batch]:
-    known, row = {label: code for code, label in enumerate(table.classes)}, rows.start
+def _batches(stored: StoredRun, column: _Column, rows: range, parts: Sequence[Part]) -> Iterator[Batch]:
+    table, target = stored.table, stored.target
+    known, row = {label: code for code, label in enumerate(target.classes)}, rows.start
     changed = InputError("The predictions changed in number while they were read. Save them to a file, and give that.")
     for batch in (batch for part in parts for batch in part([column.name])):
-        codes = _codes(batch[column.name].combine_chunks(), column.untyped, table, known)
+        codes = _codes(batch[column.name].combine_chunks(), column.untyped, table, target, known)
         if row + len(codes) > rows.stop:
             raise changed
-        unknown = list(known)[len(table.classes) :]
+        unknown = list(known)[len(target.classes) :]
         while len(codes):
             chunk, start = divmod(row, table.chunk_rows)
             in_chunk, codes = np.split(codes, [table.chunk_rows - start])
@@ -118,15 +121,15 @@ def _batches(table: Table, column: _Column, rows: range, parts: Sequence[Part]) 
         raise changed
 
 
-def _codes(column: pa.Array, untyped: bool, table: Table, known: dict[Any, int]) -> np.ndarray:
+def _codes(column: pa.Array, untyped: bool, table: Table, target: Target, known: dict[Any, int]) -> np.ndarray:
     """Class codes. A class that the data lacks is added to `known`, with a code of its own."""
     encoded = pc.dictionary_encode(values.plain(values.as_text(column, Reading(na_values=()), untyped)))
     spellings, kind = encoded.dictionary.to_pylist(), values.kind_of(values.plain(column), "predictions")
     try:
-        labels = spellings if isinstance(table.classes[0], str) else kinds.label_values("", spellings, {kind}, untyped)
+        labels = spellings if isinstance(target.classes[0], str) else label_values("", spellings, {kind}, untyped)
     except InputError:
         raise InputError("The predictions are not whole numbers. Give classes, not probabilities.") from None
-    lookup = [known.setdefault(label, len(known)) for label in kinds.as_stored(labels, table.classes)]
-    if len(known) > len(table.classes) + limits.CLASSES:
+    lookup = [known.setdefault(label, len(known)) for label in as_stored(labels, target.classes, table.keep_spellings)]
+    if len(known) > len(target.classes) + limits.CLASSES:
         raise InputError("The predictions have too many distinct values. Give classes, not probabilities.")
     return np.array([*lookup, NO_LABEL])[encoded.indices.fill_null(-1).to_numpy()]

@@ -23,7 +23,7 @@ Scores = Callable[[slice], np.ndarray]
 
 def id_columns(table: Table) -> list[str]:
     names = input_names(table)
-    return [names[column["name"]] for column in table.carried if column["role"] == "id"]
+    return [names[column["name"]] for column in table.carried if column["role"] in ("id", "key")]
 
 
 def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), features: bool = False) -> pd.DataFrame:
@@ -33,8 +33,8 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     def read(path: str) -> np.ndarray:
         return stored.read(path, span)[which]
 
-    def carried(role: str) -> dict[str, pd.Index]:
-        columns = (column for column in table.carried if column["role"] == role)
+    def carried(*roles: str) -> dict[str, pd.Index]:
+        columns = (column for column in table.carried if column["role"] in roles)
         return {
             column["array"]: _restored(read(column["array"]), column["type"]).rename(column["name"])
             for column in columns
@@ -42,7 +42,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
 
     rows = np.arange(span.start, span.stop)[which]
     shown_as = input_names(table)
-    columns: dict[str, Any] = {"row": rows, **{shown_as[ids.name]: ids.array for ids in carried("id").values()}}
+    columns: dict[str, Any] = {"row": rows, **{shown_as[ids.name]: ids.array for ids in carried("id", "key").values()}}
     columns["label"] = labels_of(table, read("table/label"))
     inputs = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
     derived: dict[str, Any] = {}

@@ -73,7 +73,6 @@ class Call:
             for position, tasks in zip(self.awaited, inputs):
                 arguments[position] = [task.outcome for task in tasks]
             marker = [to_json(self.function(self.task, *arguments))]
-            if store.taken:
-                store.header()
+            store.header()
             store.work.mark_done(name, marker[0])
         return Finished(from_json(marker[0], return_type(self.function)), time.perf_counter() - began)

@@ -1,7 +1,7 @@
 """From pieces to the store's own chunks, once it is known what each column is."""
 
-from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,95 +9,168 @@ import pyarrow.compute as pc
 
 from ..engine.step import Task
 from ..settings import Reading
+from ..storage.missing import empty_rows, tagged_nans
 from ..storage.store import Store
-from ..storage.table import MISSING_LEVEL, load_levels, load_table
+from ..storage.table import DROPPED_DIGITS, MISSING_LEVEL, Rows, Table, load_levels, load_table
 from ..storage.target import NO_LABEL, load_target
-from . import groups, values, vectors
-from .conversion import GROUP, LABEL, SPELLED
-from .pieces import read_piece, read_spans
+from . import dates, exact, groups, values, vectors
+from .conversion import GROUP, LABEL
+from .features import INFINITIES
+from .pieces import Spans, read_as_given, read_spans, read_with_text
 
-Spans = Sequence[tuple[str, int, int]]
-SPELLINGS = "ingest/0-spellings"
-"""The working file that gives the class of each spelling of the label."""
+_RECIPE = "ingest/0-recipe"
 
 
-def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_spans: Spans) -> dict[str, int]:
-    """Returns the number of missing values in each column that has any."""
-    table, (levels, spellings, codes) = load_table(task.store), _vocabularies(task.store)
+class Recipe(NamedTuple):
+    """What it takes, beside the table's description, to turn pieces into chunks."""
+
+    features: list[str]
+    """The name in a piece of each of the table's features."""
+    carried: list[str]
+    renamed: list[dict[str, str]]
+    """For each nominal column, the level of each spelling that is not a level itself."""
+    label_codes: dict[str, int]
+    old_rounding: bool
+
+    def save(self, store: Store) -> None:
+        store.work.write_json(_RECIPE, self._asdict())
+
+
+class _Vocabulary(NamedTuple):
+    spellings: pa.Array
+    codes: np.ndarray
+    """The code of each spelling, and last that of any other value."""
+
+    @classmethod
+    def of(cls, codes: dict[str, int], otherwise: int) -> "_Vocabulary":
+        return cls(pa.array(list(codes), pa.large_string()), np.array([*codes.values(), otherwise], np.int32))
+
+    def encode(self, text: pa.Array) -> np.ndarray:
+        if pa.types.is_dictionary(text.type):
+            return np.append(self.encode(text.dictionary), self.codes[-1])[text.indices.fill_null(-1).to_numpy()]
+        return self.codes[pc.index_in(text.cast(pa.large_string()), self.spellings).fill_null(-1).to_numpy()]
+
+
+class Gaps(NamedTuple):
+    missing: dict[str, int]
+    """The number of missing values in each column that has any."""
+    empty_rows: int
+
+
+def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_spans: Spans) -> Gaps:
+    table, (recipe, levels, classes) = load_table(task.store), _load_recipe(task.store)
     span = table.span(chunk)
     size = span.stop - span.start
     numeric = np.empty((len(table.numeric), size))
+    dropped = np.zeros((len(table.exact), size), np.int64)
     nominal = np.empty((len(table.nominal), size), np.int32)
     block = np.empty((size, sum(column["width"] for column in table.vectors)), np.float32)
     others: dict[str, list[np.ndarray]] = {}
     labels, filled = [], 0
-    as_text = [f"f{k}" for k, column in enumerate(table.features) if column["kind"] == "nominal"]
+    features, carried = list(zip(recipe.features, table.features)), list(zip(recipe.carried, table.carried))
+    as_text = [key for key, column in features if column["kind"] == "nominal"]
+    as_text += [key for key, column in carried if column["type"] == "text" and key.startswith("f")]
+    as_given = [key for key, column in features if column.get("precision") == "exact"]
+    as_given += [key for key, column in carried if column["type"] == "integer"]
     for piece, first, count in spans:
         batch = read_with_text(task.store, piece, as_text, reading).slice(first, count)
-        rows, filled = slice(filled, filled + len(batch)), filled + len(batch)
-        numbers, categories, coordinates = iter(numeric), zip(nominal, levels), iter(table.vector_spans)
-        for column, array in zip(table.features, batch.columns):
+        given = {
+            key: array.slice(first, count) for key, array in read_as_given(task.store, piece, batch, as_given).items()
+        }
+        arrays = dict(zip(batch.schema.names, batch.columns))
+        rows, filled = slice(filled, filled + count), filled + count
+        numbers, digits, categories = iter(numeric), iter(dropped), zip(nominal, levels)
+        coordinates = iter(table.vector_spans)
+        for key, column in features:
             if column["kind"] == "nominal":
-                target, vocabulary = next(categories)
-                target[rows] = _positions(array, vocabulary) + 1
+                codes, vocabulary = next(categories)
+                codes[rows] = vocabulary.encode(arrays[key])
             elif column["kind"] == "vector":
-                is_text = not pa.types.is_nested(array.type)
-                vectors.fill(block[rows, next(coordinates)], values.unmarked(array) if is_text else array)
-            elif pa.types.is_floating(array.type) or pa.types.is_null(array.type):
-                next(numbers)[rows] = values.typed_numbers(array)
+                is_text = not pa.types.is_nested(arrays[key].type)
+                vectors.fill(
+                    block[rows, next(coordinates)], values.printed_vectors(arrays[key]) if is_text else arrays[key]
+                )
             else:
-                parsed = values.parse(array, column["kind"], reading, column.get("order"))
-                next(numbers)[rows] = values.without_markers(parsed, reading)
-        for number, column in enumerate(table.carried):
-            others.setdefault(column["array"], []).append(_carried_values(batch[f"c{number}"], column["type"]))
+                next(numbers)[rows] = parsed = _numbers(arrays[key], column, reading, recipe.old_rounding)
+                if column.get("precision") == "exact":
+                    next(digits)[rows] = _dropped_digits(given.get(key, arrays[key]), column, parsed)
+        for key, column in carried:
+            others.setdefault(column["array"], []).append(_carried_values(arrays[key], given.get(key), column["type"]))
         if table.group is not None:
-            others.setdefault("table/group", []).append(groups.completed(batch[GROUP], span.start + rows.start))
+            others.setdefault("table/group", []).append(groups.completed(arrays[GROUP], span.start + rows.start))
         if spans == label_spans:
-            labels.append(_label_positions(batch, spellings))
-    labels = labels or [_label_positions(batch, spellings) for batch in read_spans(task.store, label_spans)]
+            labels.append(_label_codes(batch, classes))
+    labels = labels or [_label_codes(batch, classes) for batch in read_spans(task.store, label_spans)]
 
-    arrays = {"table/numeric": numeric.T, "table/nominal": nominal.T, "table/vectors": block}
-    arrays["table/label"] = arrays[load_target(task.store).array] = codes[np.concatenate(labels)]
-    task.store.write_chunk(span.start, arrays | {path: np.concatenate(parts) for path, parts in others.items()})
-    missing = [
-        *zip(table.numeric, np.isnan(numeric).sum(axis=1)),
-        *zip(table.nominal, (nominal == MISSING_LEVEL).sum(axis=1)),
-        *zip(table.vectors, (np.isnan(block[:, own]).any(axis=1).sum() for own in table.vector_spans)),
-    ]
-    return {column["name"]: int(count) for column, count in missing if count}
-
-
-def read_with_text(store: Store, piece: str, keys: Sequence[str], reading: Reading) -> pa.RecordBatch:
-    """A piece in which these columns are text, even where all their values in this piece are numbers."""
-    batch = read_piece(store, piece)
-    if not (parsed := [key for key in keys if pa.types.is_floating(batch[key].type)]):
-        return batch
-    spelled = read_piece(store, piece + SPELLED)
-    texts = {key: values.as_text(spelled[key], reading, untyped=True) for key in parsed}
-    return pa.record_batch(dict(zip(batch.schema.names, batch.columns)) | texts)
+    stored = Rows(np.r_[span], numeric.T, nominal.T, block, np.concatenate(labels))
+    chunks = {"table/numeric": stored.numeric, "table/nominal": stored.nominal, "table/vectors": block}
+    chunks |= {DROPPED_DIGITS: dropped.T, load_target(task.store).array: stored.label, "table/label": stored.label}
+    task.store.write_chunk(span.start, chunks | {path: np.concatenate(parts) for path, parts in others.items()})
+    return Gaps(_missing_values(table, stored), int(empty_rows(stored).sum()))
 
 
 @lru_cache(maxsize=1)
-def _vocabularies(store: Store) -> tuple[list[pa.Array], pa.Array, np.ndarray]:
-    labels = store.work.read_json(SPELLINGS)
-    levels = [pa.array(own, pa.large_string()) for own in load_levels(store)]
-    return levels, pa.array(list(labels), pa.large_string()), np.array([*labels.values(), NO_LABEL], np.int32)
+def _load_recipe(store: Store) -> tuple[Recipe, list[_Vocabulary], _Vocabulary]:
+    recipe, vocabularies = Recipe(**store.work.read_json(_RECIPE)), []
+    for levels, renamed in zip(load_levels(store), recipe.renamed):
+        codes = {level: code for code, level in enumerate(levels, 1)}
+        codes |= {spelling: codes[level] for spelling, level in renamed.items()}
+        vocabularies.append(_Vocabulary.of(codes, MISSING_LEVEL))
+    return recipe, vocabularies, _Vocabulary.of(recipe.label_codes, NO_LABEL)
 
 
-def _label_positions(batch: pa.RecordBatch, spellings: pa.Array) -> np.ndarray:
-    return _positions(batch[LABEL], spellings) if len(spellings) else np.full(len(batch), -1)
+def _label_codes(batch: pa.RecordBatch, classes: _Vocabulary) -> np.ndarray:
+    return classes.encode(batch[LABEL]) if len(classes.spellings) else np.full(len(batch), NO_LABEL, np.int32)
 
 
-def _positions(text: pa.Array, vocabulary: pa.Array) -> np.ndarray:
-    """−1 where missing."""
-    if pa.types.is_dictionary(text.type):
-        return np.append(_positions(text.dictionary, vocabulary), -1)[text.indices.fill_null(-1).to_numpy()]
-    return pc.index_in(text.cast(pa.large_string()), vocabulary).fill_null(-1).to_numpy()
+def _is_parsed(array: pa.Array) -> bool:
+    return pa.types.is_floating(array.type) or pa.types.is_null(array.type)
 
 
-def _carried_values(column: pa.Array, kind: str) -> np.ndarray:
+def _numbers(array: pa.Array, column: dict[str, Any], reading: Reading, old_rounding: bool) -> np.ndarray:
+    """A numeric column as it is stored: finite, or a NaN that is tagged with the word that stood there."""
+    if _is_parsed(array):
+        numbers = values.typed_numbers(array)
+    else:
+        array = values.cells(array)
+        numbers = values.parse(array, column["kind"], reading, column.get("order"), old_rounding)
+        numbers = values.without_markers(numbers, reading)
+    finite = np.isfinite(numbers)
+    if finite.all():
+        return numbers
+    codes = np.zeros(len(numbers), np.int32)
+    if words := {word: code for code, word in enumerate(column.get("words", ()), 1)}:
+        if not _is_parsed(array):
+            codes = _Vocabulary.of(words, 0).encode(array)
+        for word in INFINITIES:
+            codes[numbers == float(word)] = words.get(word, 0)
+    return np.where(finite, numbers, tagged_nans(codes))
+
+
+def _dropped_digits(given: pa.Array, column: dict[str, Any], numbers: np.ndarray) -> np.ndarray:
+    if values.kind_of(given, column["name"]) in ("text", "category"):
+        given = values.cells(given)
+        if column["kind"] == "date":
+            given = dates.parse(given, column.get("order"))
+    return exact.dropped_digits(given, numbers)
+
+
+def _carried_values(array: pa.Array, given: pa.Array | None, kind: str) -> np.ndarray:
     if kind == "text":
-        return column.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False)
+        return array.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False)
     if kind == "float":
-        return values.typed_numbers(column)
-    return column.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
+        return values.typed_numbers(array)
+    if pa.types.is_floating(array.type):
+        whole = exact.integers(array if given is None else given, array.to_numpy())
+        assert whole is not None
+        return whole
+    return array.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
+
+
+def _missing_values(table: Table, rows: Rows) -> dict[str, int]:
+    missing = [
+        *zip(table.numeric, np.isnan(rows.numeric).sum(axis=0)),
+        *zip(table.nominal, (rows.nominal == MISSING_LEVEL).sum(axis=0)),
+        *zip(table.vectors, (np.isnan(rows.vectors[:, span]).any(axis=1).sum() for span in table.vector_spans)),
+    ]
+    return {column["name"]: int(count) for column, count in missing if count}

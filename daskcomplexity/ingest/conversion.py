@@ -1,7 +1,8 @@
-"""From a part's batches to pieces in the working area, with the evidence on what each column is."""
+"""From a part's batches to pieces in the working area, with a profile of each column."""
 
 import io
-from typing import Any, NamedTuple
+import json
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +11,20 @@ import pyarrow.compute as pc
 from ..engine.step import Task
 from ..errors import InputError
 from ..settings import Reading
-from . import groups, values, vectors
-from .evidence import Evidence, Sighting, add_evidence, sighting
-from .kinds import not_classes
+from . import exact, groups, profiles, values, vectors
+from .evidence import Sighting, sighting
+from .labels import not_classes
+from .profiles import Integers, Profile
+from .readers.mixed import mixed_columns
 from .readers.source import Part
 
 LABEL, GROUP = "label", "group"
-SPELLED = "-spelled"
-"""Numbers from a text file are parsed once. Their text waits under this suffix, in case the column proves nominal."""
+AS_GIVEN = "-given"
+"""Numbers are parsed once. A column that may be needed as it was given waits in a second piece, with this suffix.
+
+That is text which may prove nominal, and numbers with more digits than float64 holds. The first piece's metadata lists
+these columns.
+"""
 
 
 class Wanted(NamedTuple):
@@ -30,6 +37,8 @@ class Wanted(NamedTuple):
     untyped: bool
     reading: Reading
     group: str | None = None
+    old_rounding: bool = False
+    """The rows are scored against a store of an old format, and must be rounded as its rows were."""
 
     @property
     def columns(self) -> list[str]:
@@ -37,77 +46,153 @@ class Wanted(NamedTuple):
         return [name for name in names if name is not None]
 
 
-def write_part(task: Task, wanted: Wanted, part: Part) -> dict[str, Any]:
+class WrittenPart(NamedTuple):
+    piece_rows: list[int]
+    profiles: dict[str, Profile]
+
+
+def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
+    jobs = [(f"f{k}", _feature, name) for k, name in enumerate(wanted.features)]
+    jobs += [(f"c{k}", _carried, name) for k, name in enumerate(wanted.carried)]
+    jobs += [] if wanted.label is None else [(LABEL, _label, wanted.label)]
+    jobs += [] if wanted.group is None else [(GROUP, _group, wanted.group)]
     sizes: list[int] = []
-    evidence: dict[str, Evidence] = {}
+    totals = {key: Profile() for key, _, _ in jobs}
     for batch in part(wanted.columns):
         if not len(batch):
             continue
-        arrays, piece, spellings = dict(zip(batch.column_names, batch.columns)), {}, {}
-        jobs = [(f"f{k}", _feature, name) for k, name in enumerate(wanted.features)]
-        jobs += [(f"c{k}", _carried, name) for k, name in enumerate(wanted.carried)]
-        jobs += [] if wanted.label is None else [(LABEL, _label, wanted.label)]
-        jobs += [] if wanted.group is None else [(GROUP, _group, wanted.group)]
+        arrays, piece, as_given = dict(zip(batch.column_names, batch.columns)), {}, {}
+        mixed = mixed_columns(batch.schema)
         for key, convert, name in jobs:
             column = arrays[name].chunk(0) if arrays[name].num_chunks == 1 else arrays[name].combine_chunks()
-            piece[key], seen = convert(column, name, wanted)
-            add_evidence(evidence.setdefault(key, {}), seen, sum(sizes))
-            if wanted.untyped and pa.types.is_floating(piece[key].type):
-                spellings[key] = column
-        _write(task, f"{task.name}-{len(sizes)}", piece)
-        if spellings:
-            _write(task, f"{task.name}-{len(sizes)}{SPELLED}", spellings)
+            profile = Profile(len(batch), traits=[profiles.MIXED] if name in mixed else [], most_distinct=len(batch))
+            piece[key] = convert(column, name, wanted, profile)
+            totals[key].add(profile)
+            if pa.types.is_floating(piece[key].type) and (wanted.untyped or profiles.DROPS_DIGITS in profile.traits):
+                as_given[key] = column
+        _write(task, f"{task.name}-{len(sizes)}", piece, {AS_GIVEN: json.dumps(list(as_given))})
+        if as_given:
+            _write(task, f"{task.name}-{len(sizes)}{AS_GIVEN}", as_given, {})
         sizes.append(len(batch))
     pa.default_memory_pool().release_unused()
-    return {"rows": sizes, "evidence": evidence}
+    return WrittenPart(sizes, totals)
 
 
-def _write(task: Task, name: str, columns: dict[str, pa.Array]) -> None:
+def _write(task: Task, name: str, columns: dict[str, pa.Array], metadata: dict[str, str]) -> None:
     # Unlike Arrow's own buffer, this one gives its bytes away without a copy.
-    record, sink = pa.record_batch(columns), io.BytesIO()
+    record, sink = pa.record_batch(columns, metadata=metadata), io.BytesIO()
     with pa.ipc.new_stream(sink, record.schema) as writer:
         writer.write_batch(record)
     task.store.work.write(name, [sink.getvalue()])
 
 
-def _feature(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
+def _feature(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.Array:
+    """The column as it is kept in a piece. Like the functions for other roles below, it fills in `profile`."""
     kind = values.kind_of(column, name)
     if kind == "empty":
-        return pa.nulls(len(column)), {}
-    if kind == "vector":
+        converted = pa.nulls(len(column))
+    elif kind == "vector":
         if name in wanted.nominal:
             raise InputError(f'Column "{name}" holds lists, which cannot be categories. Give one value in each row.')
         lists = vectors.as_lists(column)
-        return lists, {"typed vector": Sighting(len(column)), **vectors.evidence(lists)}
-    if name in wanted.nominal or kind == "category":
-        return values.as_text(column, wanted.reading, wanted.untyped), {"category": Sighting(len(column))}
-    if kind == "text":
-        return _text_feature(column, wanted)
-    numbers = values.without_markers(values.typed_numbers(column), wanted.reading)
-    if np.isnan(numbers[0]) and np.isnan(numbers).all():
-        return pa.nulls(len(column)), {}
-    seen = {f"typed {kind}": Sighting(len(column))}
+        profile.seen = {"typed vector": Sighting(len(column)), **vectors.evidence(column, lists)}
+        return lists
+    elif name in wanted.nominal or kind == "category":
+        converted = values.as_text(column, wanted.reading, wanted.untyped)
+        profile.seen = {"category": Sighting(len(column))}
+    elif kind == "text":
+        converted = _text_feature(column, wanted, profile)
+    else:
+        converted = _typed_feature(column, kind, wanted, profile)
+    _note_variety(converted, profile)
+    return converted
+
+
+def _typed_feature(column: pa.Array, kind: str, wanted: Wanted, profile: Profile) -> pa.Array:
+    numbers = values.without_markers(values.typed_numbers(column, wanted.old_rounding), wanted.reading)
+    present = len(numbers) - int(np.isnan(numbers).sum())
+    if not present:
+        return pa.nulls(len(column))
+    profile.seen = {f"typed {kind}": Sighting(present)}
     if (infinite := np.isinf(numbers)).any():
-        seen["infinite"] = sighting(infinite, numbers)
-    return pa.array(numbers), seen
+        profile.seen["infinite"] = sighting(infinite, numbers)
+    if pa.types.is_float32(column.type):
+        profile.traits.append(profiles.FLOAT32)
+    _note_digits(column, numbers, profile)
+    if kind == "number" and not pa.types.is_temporal(column.type):
+        _note_integers(column, numbers, profile)
+    return pa.array(numbers)
 
 
-def _text_feature(column: pa.Array, wanted: Wanted) -> tuple[pa.Array, Evidence]:
-    numbers = values.only_numbers(column, wanted.reading) if wanted.untyped else None
+def _text_feature(column: pa.Array, wanted: Wanted, profile: Profile) -> pa.Array:
+    reading = wanted.reading
+    numbers = values.only_numbers(column, reading) if wanted.untyped else None
     if numbers is not None:
-        numbers = values.without_markers(numbers, wanted.reading)
+        numbers = values.without_markers(numbers, reading)
         present = ~np.isnan(numbers)
         if not present.any():
-            return values.as_text(column, wanted.reading, True), {}
-        return pa.array(numbers), {"number": sighting(present, column)}
-    text = values.as_text(column, wanted.reading, wanted.untyped)
-    seen, numbers = values.evidence(text, wanted.reading)
-    if wanted.untyped and set(seen) == {"number"}:
-        return pa.array(values.without_markers(numbers, wanted.reading)), seen
-    return text, seen
+            return values.as_text(column, reading, True)
+        profile.seen, cells = {"number": sighting(present, column)}, column
+    else:
+        text = values.as_text(column, reading, wanted.untyped)
+        cells = values.cells(text)
+        profile.seen, numbers = values.evidence(cells, reading)
+        numbers = values.without_markers(numbers, reading)
+        if not wanted.untyped or set(profile.seen) != {"number"}:
+            _note_text(cells, numbers, wanted, profile)
+            return text
+    _note_digits(cells, numbers, profile)
+    _note_integers(cells, numbers, profile)
+    if profile.integers and _has_leading_zero(cells):
+        profile.traits.append(profiles.LEADING_ZERO)
+    return pa.array(numbers)
 
 
-def _label(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
+def _note_text(cells: pa.Array, numbers: np.ndarray, wanted: Wanted, profile: Profile) -> None:
+    """How the numbers and dates among a column's text are written."""
+    if set(profile.seen) - {"word", "other"} and pc.match_substring_regex(cells, r":\d\d\.\d{6}0*[1-9]").true_count:
+        profile.traits.append(profiles.DROPS_DIGITS)
+    if "number" not in profile.seen:
+        return
+    _note_digits(cells, numbers, profile)
+    if wanted.untyped:
+        return
+    finite = np.isfinite(numbers)
+    written = cells.filter(finite)
+    holds = {
+        profiles.FRACTION: pc.match_substring_regex(written, "[.,]|[eE][-+]").true_count,
+        profiles.LEADING_ZERO: _has_leading_zero(written),
+        profiles.OVER_FIFTY: (np.abs(numbers[finite]) > 50).any(),
+    }
+    profile.traits += [trait for trait, found in holds.items() if found]
+    profile.traits += [f"{profiles.LENGTH}{length}" for length in pc.unique(pc.binary_length(written)).to_pylist()]
+
+
+def _has_leading_zero(text: pa.Array) -> bool:
+    return bool(pc.match_substring_regex(text.filter(pc.starts_with(text, "0")), r"^0\d").true_count)
+
+
+def _note_digits(given: pa.Array, numbers: np.ndarray, profile: Profile) -> None:
+    if exact.dropped_digits(given, numbers).any():
+        profile.traits.append(profiles.DROPS_DIGITS)
+
+
+def _note_integers(given: pa.Array, numbers: np.ndarray, profile: Profile) -> None:
+    if (whole := exact.integers(given, numbers)) is not None:
+        profile.integers = Integers.of(whole)
+
+
+def _note_variety(converted: pa.Array, profile: Profile) -> None:
+    if pa.types.is_floating(converted.type):
+        numbers = converted.to_numpy()
+        is_constant = numbers[0] == numbers[-1] and (numbers == numbers[0]).all()
+    else:
+        profile.most_distinct = 1 if pa.types.is_null(converted.type) else len(pc.unique(converted))
+        is_constant = profile.most_distinct == 1
+    profile.constant = str(converted[0].as_py())[:100] if is_constant else None
+
+
+def _label(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.Array:
     if pa.types.is_nested(column.type):
         raise InputError(
             "The label holds a list or a record in each row. Give one class for each row. If a row can have several, "
@@ -120,15 +205,15 @@ def _label(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evide
             raise not_classes(name, f"holds {numbers[fractions][0]}, which is not a whole number")
     if pa.types.is_dictionary(column.type) and pa.types.is_floating(column.type.value_type):
         kind = "number" if (values.typed_numbers(column.dictionary) % 1 == 0).all() else "text"
-    seen = {} if kind == "empty" else {kind: Sighting(len(column))}
-    return values.as_text(column, wanted.reading, wanted.untyped), seen
+    profile.seen = {} if kind == "empty" else {kind: Sighting(len(column))}
+    return values.as_text(column, wanted.reading, wanted.untyped)
 
 
-def _group(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
-    return groups.hashes(column, wanted.reading, wanted.untyped), {}
+def _group(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.Array:
+    return groups.hashes(column, wanted.reading, wanted.untyped)
 
 
-def _carried(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evidence]:
+def _carried(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.Array:
     """An id keeps its type where every value survives the round trip, and is text otherwise: 007 stays 007."""
     column, kind = values.plain(column), "text"
     if wanted.untyped:
@@ -137,9 +222,13 @@ def _carried(column: pa.Array, name: str, wanted: Wanted) -> tuple[pa.Array, Evi
         kind = f"timestamp {column.type.unit} {column.type.tz or ''}".strip()
     elif pa.types.is_floating(column.type):
         kind = "float"
+        _note_integers(column, values.typed_numbers(column), profile)
     elif (wanted.untyped or pa.types.is_integer(column.type)) and not column.null_count:
         try:
-            kind = "integer" if column.cast(pa.int64()).cast(column.type).equals(column) else kind
+            whole = column.cast(pa.int64())
+            profile.integers = Integers.of(whole.to_numpy())
+            kind = "integer" if whole.cast(column.type).equals(column) else "text"
         except pa.ArrowInvalid:
             kind = "text"
-    return values.printable(column), {kind: Sighting(len(column))}
+    profile.seen = {kind: Sighting(len(column))}
+    return values.printable(column)

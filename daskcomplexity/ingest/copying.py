@@ -6,99 +6,101 @@ treated like one that changes early.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-import pyarrow.compute as pc
-
-from .. import limits
-from ..engine.executor import Executor, groups
+from ..engine.executor import Executor
 from ..engine.run import Run
-from ..engine.step import Task
 from ..errors import InputError, Notice, counted
-from ..settings import Reading
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table
-from ..storage.target import Target
-from . import dates, kinds, vectors
-from .chunks import SPELLINGS, read_with_text, write_chunk
+from ..storage.target import load_target
+from . import keys, kinds, profiles
+from .chunks import Gaps, Recipe, write_chunk
 from .conversion import LABEL
+from .counts import count_spellings
+from .features import Feature, add_words, describe_feature, feature_notes
+from .labels import Labels, decide_labels, label_values
+from .levels import Levels, join_spellings
 from .pieces import Pieces, inputs, write_pieces
 from .readers.source import require_few_columns, require_few_rows
 from .selection import Selection, require_same_length
 
-_MOST_WARNINGS = 5
+T = TypeVar("T")
+_MOST_WARNINGS, _MOST_NOTES = 5, 12
 
 
-def ingest(
-    executor: Executor, run: Run, selection: Selection, chunking: str, take_store: Callable[[], None]
-) -> dict[str, int]:
-    """Returns the number of missing values in each column that has any. The store is taken once the input is sound."""
-    missing = executor.once(run.store, "ingest", lambda: _ingest(executor, run, selection, chunking, take_store))
+class _Input(NamedTuple):
+    """The pieces, and what it takes to go over them again."""
+
+    executor: Executor
+    store: Store
+    step: str
+    selection: Selection
+    pieces: Pieces
+    label_pieces: Pieces
+
+    @property
+    def keep_spellings(self) -> bool:
+        reference = self.selection.reference
+        return self.selection.reading.keep_spellings or (reference is not None and load_table(reference).keep_spellings)
+
+
+def ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -> Gaps:
+    gaps = executor.once(run.store, "ingest", lambda: _ingest(executor, run, selection, chunking), Gaps)
     if load_table(run.store).chunks[1:]:
         executor.discard(run.store, *(f"ingest.source.{chunking}.{axis}" for axis in "xy"))
-    return missing
+    return gaps
 
 
-def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str, take_store: Callable[[], None]) -> Any:
-    store, step = replace(run.store, taken=False), f"ingest.source.{chunking}"
-    written = [write_pieces(executor, store, f"{step}.{axis}", *one) for axis, one in zip("xy", inputs(selection))]
+def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -> Gaps:
+    store, step = run.store, f"ingest.source.{chunking}"
+    written = [write_pieces(executor, store, f"{step}.{axis}", *pair) for axis, pair in zip("xy", inputs(selection))]
     pieces, label_pieces = written[0], written[-1]
     require_same_length(pieces.rows, label_pieces.rows)
     if not pieces.rows:
         raise InputError("The data has no rows. Give a table with at least two.")
     require_few_rows(pieces.rows)
+    source, read = selection.source, _Input(executor, store, step, selection, pieces, label_pieces)
 
-    reading = selection.reading
-    features, warnings = _decide_features(run, selection, pieces)
-    nominal = {f"f{k}": column for k, column in enumerate(features) if column["kind"] == "nominal"}
-    names = {key: column["name"] for key, column in nominal.items()}
-    found = _count_levels(executor, store, f"{step}.levels", pieces, names, reading) if nominal else {}
-    levels = _extended(
-        load_levels(run.reference) if run.scoring else [[]] * len(nominal), [found[key] for key in nominal]
-    )
-    for column, own in zip(nominal.values(), levels):
-        column["levels"] = len(own)
-        warnings += kinds.lookalikes(own, f'"{column["name"]}" values')
-    if len(warnings) > _MOST_WARNINGS + 1:
-        warnings[_MOST_WARNINGS:] = [
-            Notice("more_columns", f"{len(warnings) - _MOST_WARNINGS:,} more columns are like these.")
-        ]
-    labels: dict[str, int] = {}
-    if selection.label is not None:
-        labels = _count_levels(executor, store, f"{step}.labels", label_pieces, {LABEL: selection.label_name}, reading)[
-            LABEL
-        ]
-    classes, class_rows, codes = _decide_classes(run, selection, label_pieces, labels)
-    warnings = [*kinds.lookalikes(classes, "labels"), *warnings, *selection.source.warnings]
-    width = sum(column.get("width", 1) for column in features)
+    features = _describe_features(selection, pieces)
+    carried = {f"c{k}": _given_carried(k, column, pieces) for k, column in enumerate(selection.carried)}
+    notes = []
+    for key, sort in _find_keys(read, features).items():
+        carried[key] = _found_key(len(carried), key, features.pop(key))
+        notes.append(f'Column "{carried[key]["name"]}" is carried and is no feature: {sort}. --features can name it.')
+    width = sum(feature.column.get("width", 1) for feature in features.values())
     require_few_columns(width)
-    if selection.source.sparse:
-        warnings.append(made_dense(pieces.rows, width))
+    labels = _decide_labels(read)
+    levels, column_notes, warnings = _decide_levels_and_words(read, features, labels)
 
+    warnings = [*(feature.warning for feature in features.values() if feature.warning), *warnings]
+    warnings = _at_most(warnings, _MOST_WARNINGS, lambda text: Notice("more_columns", text)) + source.warnings
+    if source.sparse:
+        warnings.append(made_dense(pieces.rows, width))
     table = Table(
         rows=pieces.rows,
         chunk_rows=run.layout.chunk_rows(width, run.settings.scores_per_row),
-        label=selection.label_name if selection.label is not None else load_table(run.reference).label,
-        classes=classes,
-        class_rows=class_rows,
-        features=features,
-        carried=[_carried_column(k, column, pieces) for k, column in enumerate(selection.carried)],
+        label=labels.target.name,
+        classes=labels.target.classes,
+        class_rows=labels.target.class_rows,
+        features=[feature.column for feature in features.values()],
+        carried=list(carried.values()),
         left_out=selection.left_out,
-        notes=selection.source.notes,
+        notes=[*source.notes, *notes, *labels.notes, *_at_most(column_notes, _MOST_NOTES, str)],
         warnings=[warning.text for warning in warnings],
         warning_codes=[warning.code for warning in warnings],
         group=selection.group,
+        keep_spellings=read.keep_spellings,
     )
-    take_store()
-    store = run.store
-    table.save(store, levels)
-    Target(table.label, classes, class_rows).save(store, table.rows, table.chunk_rows)
-    store.work.write_json(SPELLINGS, dict(zip(labels, codes.tolist())))
+    table.save(store, [column.names for column in levels])
+    labels.target.save(store, table.rows, table.chunk_rows)
+    renamed = [column.renamed for column in levels]
+    Recipe(list(features), list(carried), renamed, labels.codes, selection.old_rounding).save(store)
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
-    return sum(map(Counter, executor.step(store, "ingest.chunks", write_chunk, jobs)), Counter())
+    gaps = executor.step(store, "ingest.chunks", write_chunk, jobs)
+    missing: Counter[str] = sum((Counter(chunk.missing) for chunk in gaps), Counter())
+    return Gaps(dict(missing), sum(chunk.empty_rows for chunk in gaps))
 
 
 def made_dense(rows: int, columns: int) -> Notice:
@@ -110,87 +112,93 @@ def made_dense(rows: int, columns: int) -> Notice:
     )
 
 
-def _decide_features(run: Run, selection: Selection, pieces: Pieces) -> tuple[list[dict[str, Any]], list[Notice]]:
-    source = selection.source
-    declared = dict.fromkeys(source.numeric, "number") | dict.fromkeys(selection.nominal, "nominal")
-    kinds.refuse_second_header(list(pieces.evidence.values()))
-    features, warnings = [], []
-    for k, name in enumerate(selection.features):
-        stored: dict[str, Any] = (
-            load_table(run.reference).features[k] if run.scoring else {"name": name, "kind": declared.get(name)}
+def _at_most(messages: Sequence[T], most: int, message: Callable[[str], T]) -> list[T]:
+    if len(messages) <= most + 1:
+        return list(messages)
+    return [*messages[:most], message(f"{len(messages) - most:,} more columns are like these.")]
+
+
+def _describe_features(selection: Selection, pieces: Pieces) -> dict[str, Feature]:
+    """By their names in a piece."""
+    kinds.refuse_second_header([profile.seen for profile in pieces.profiles.values()])
+    stored = load_table(selection.reference).features if selection.reference else [{}] * len(selection.features)
+    return {
+        f"f{k}": describe_feature(selection, name, pieces.profiles[f"f{k}"], stored[k])
+        for k, name in enumerate(selection.features)
+    }
+
+
+def _find_keys(read: _Input, features: dict[str, Feature]) -> dict[str, str]:
+    """The features that are better carried, each with the reason. Those that the user has named stay."""
+    selection, names = read.selection, read.selection.source.names
+    if selection.reference or selection.reading.features or not selection.source.named:
+        return {}
+    columns = {
+        key: feature.column for key, feature in features.items() if feature.column["name"] not in selection.nominal
+    }
+    blank_header = "x0" if names[0] == "x0" and "x1" not in names and selection.source.untyped else None
+    step = f"{read.step}.keys"
+    found = keys.find_keys(read.executor, read.store, step, read.pieces, columns, blank_header, selection.reading)
+    others_vary = any(feature.profile.constant is None for key, feature in features.items() if key not in found)
+    return found if others_vary else {}
+
+
+def _given_carried(number: int, column: dict[str, Any], pieces: Pieces) -> dict[str, Any]:
+    profile = pieces.profiles[f"c{number}"]
+    array = "table/id" if column["role"] == "id" else f"table/{column['role']}_{number}"
+    kind = next(iter(profile.seen)) if len(profile.seen) == 1 else "text"
+    described: dict[str, Any] = {"array": array, "name": column["name"], "role": column["role"], "type": kind}
+    # Any slice of a frame has an index that counts, which says nothing about the order of its rows.
+    if column["role"] != "index" and profile.integers and profile.integers.counts_rows:
+        described["counter"] = True
+    return described
+
+
+def _found_key(number: int, key: str, feature: Feature) -> dict[str, Any]:
+    """`position` is its place among the features that were offered, by which new rows without names are matched."""
+    integers = feature.profile.integers if feature.column["kind"] == "number" else None
+    kind = "integer" if integers and profiles.LEADING_ZERO not in feature.profile.traits else "text"
+    described = {"array": f"table/key_{number}", "name": feature.column["name"], "role": "key", "type": kind}
+    return described | {"position": int(key[1:])} | ({"counter": True} if integers and integers.counts_rows else {})
+
+
+def _decide_labels(read: _Input) -> Labels:
+    selection, reading = read.selection, read.selection.reading
+    stored = load_target(selection.reference) if selection.reference else None
+    if selection.label is None:
+        assert stored is not None
+        return decide_labels(stored.name, {}, [], stored, read.keep_spellings)
+    name, pieces = selection.label_name, read.label_pieces
+    rows = count_spellings(read.executor, read.store, f"{read.step}.labels", pieces, {LABEL: name}, reading)[LABEL]
+    untyped = (selection.labels or selection.source).untyped
+    values = label_values(name, list(rows), set(pieces.profiles[LABEL].seen), untyped, reading.decimal)
+    return decide_labels(name, rows, values, stored, read.keep_spellings)
+
+
+def _decide_levels_and_words(
+    read: _Input, features: dict[str, Feature], labels: Labels
+) -> tuple[list[Levels], list[str], list[Notice]]:
+    """Complete the features' descriptions. Returns the nominal columns' levels, with notes and warnings."""
+    executor, store, step, selection, pieces, label_pieces = read
+    nominal = [key for key, feature in features.items() if feature.column["kind"] == "nominal"]
+    worded = [key for key, feature in features.items() if feature.has_words]
+    names = {key: features[key].column["name"] for key in nominal + worded}
+    counts = count_spellings(executor, store, f"{step}.levels", pieces, names, selection.reading, worded)
+
+    levels, warnings = {key: Levels(names[key], counts[key]) for key in nominal}, []
+    if selection.reference:
+        for column, stored in zip(levels.values(), load_levels(selection.reference)):
+            column.match_stored(stored.tolist(), read.keep_spellings)
+    elif not read.keep_spellings:
+        warnings = join_spellings(
+            executor, store, f"{step}.spellings", levels, pieces, label_pieces, labels.codes, selection.reading
         )
-        seen, order = dates.settle(pieces.evidence[f"f{k}"], stored.get("order"))
-        from_text = source.untyped or (source.dates_as_text and set(seen) == {"date"})
-        kind, warning = kinds.feature_kind(name, seen, from_text, stored["kind"], selection.reading)
-        features.append({"name": stored["name"], "kind": kind})
-        if kind == "date" and order:
-            features[-1]["order"] = order
-        if kind == "vector":
-            features[-1]["width"] = vectors.width_of(name, seen, stored.get("width"))
-        warnings += [warning] if warning else []
-    return features, warnings
-
-
-def _extended(known: Sequence[Any], found: list[dict[str, int]]) -> list[list[str]]:
-    """New levels follow the stored ones, so that a code means the same in scored rows as in the stored rows."""
-    return [[*old, *sorted(set(new).difference(old))] for old, new in zip(known, found)]
-
-
-def _decide_classes(
-    run: Run, selection: Selection, pieces: Pieces, spellings: dict[str, int]
-) -> tuple[list[Any], list[int], np.ndarray]:
-    name, untyped = selection.label_name, (selection.labels or selection.source).untyped
-    labels = kinds.label_values(
-        name, list(spellings), set(pieces.evidence.get(LABEL, ())), untyped, selection.reading.decimal
-    )
-    stored = load_table(run.reference).classes if run.scoring else []
-    labels = kinds.as_stored(labels, stored)
-    classes = [*stored, *sorted(set(labels).difference(stored), key=lambda label: (isinstance(label, str), label))]
-    if not run.scoring:
-        kinds.check_classes(name, classes, sum(spellings.values()))
-    position = {label: code for code, label in enumerate(classes)}
-    codes = np.array([position[label] for label in labels], np.int32)
-    return classes, np.bincount(codes, list(spellings.values()), len(classes)).astype(int).tolist(), codes
-
-
-def _carried_column(number: int, column: dict[str, Any], pieces: Pieces) -> dict[str, Any]:
-    types = list(pieces.evidence[f"c{number}"])
-    array = "table/id" if column["role"] == "id" else f"table/index_{number}"
-    return {"array": array, "name": column["name"], "role": column["role"], "type": "text" if types[1:] else types[0]}
-
-
-def _count_levels(
-    executor: Executor, store: Store, step: str, pieces: Pieces, names: dict[str, str], reading: Reading
-) -> dict[str, Any]:
-    hints = {key: kinds.level_hint(pieces.evidence[key]) for key in names}
-    jobs = [([pieces.names[piece] for piece in group], names, hints, reading) for group in groups(len(pieces.names))]
-    executor.step(store, step, _levels_in, jobs)
-    totals: dict[str, Counter[str]] = {key: Counter() for key in names}
-    for number in range(len(jobs)):
-        for key, counts in store.work.read_json(f"{step}/{number}").items():
-            totals[key].update(counts)
-        _check_levels(totals, names, hints)
-    return totals
-
-
-def _levels_in(task: Task, pieces: list[str], names: dict[str, str], hints: dict[str, str], reading: Reading) -> None:
-    totals: dict[str, Counter[str]] = {key: Counter() for key in names}
-    for piece in pieces:
-        batch = read_with_text(task.store, piece, list(names), reading)
-        for key in names:
-            if batch[key].null_count < len(batch):
-                counts = pc.value_counts(batch[key].drop_null())
-                totals[key].update(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())))
-        _check_levels(totals, names, hints)
-    task.store.work.write_json(task.name, totals)
-
-
-def _check_levels(totals: dict[str, Counter[str]], names: dict[str, str], hints: dict[str, str]) -> None:
-    if LABEL in totals and len(totals[LABEL]) > limits.CLASSES:
-        raise kinds.not_classes(names[LABEL], f"has more distinct values than the limit of {limits.CLASSES:,} classes")
-    if sum(map(len, totals.values())) > limits.LEVELS:
-        key = max(totals, key=lambda key: len(totals[key]))
-        raise InputError(
-            f'The nominal columns have over {counted(limits.LEVELS, "level")}, most of them in "{names[key]}". '
-            + hints[key]
-        )
+    notes = []
+    for key, feature in features.items():
+        if key in levels:
+            feature.column["levels"] = len(levels[key].names)
+            notes += levels[key].notes
+        else:
+            add_words(feature, counts.get(key, Counter()))
+            notes += feature_notes(feature, counts.get(key, Counter()), selection.source.untyped)
+    return list(levels.values()), notes, warnings

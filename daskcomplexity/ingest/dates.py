@@ -30,7 +30,7 @@ ORDERS = {
 """The two readings of 01/02/2024. A column has one of them if some of its dates allow only that one."""
 _EITHER = "either order"
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {own: number for number, name in enumerate(_NAMES.split(), 1) for own in (name, name[:3], name[:4])}
+_MONTHS = {spelling: number for number, name in enumerate(_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])}
 _MAY_BE_DATE = r"^[\pL\d][-/\pL\d., ]{0,28}\d{4}|^\d{4}[-/.]"
 _LAST_MICROSECOND = np.datetime64("9999-12-31T23:59:59.999999")
 

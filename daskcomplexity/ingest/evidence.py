@@ -1,6 +1,5 @@
 """What the values of a column were seen to be. Evidence from parts of a table adds up to that of the whole."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,8 @@ class Sighting(NamedTuple):
 
 Evidence = dict[str, Sighting]
 """By sort of value, such as "number", "word", "typed date" or "vector 384"."""
+ASIDES = ("infinite", "huge")
+"""Sorts whose values are also counted under another."""
 
 
 def sighting(flags: np.ndarray, values: Any = None) -> Sighting:
@@ -23,8 +24,8 @@ def sighting(flags: np.ndarray, values: Any = None) -> Sighting:
     return Sighting(int(flags.sum()), first, "" if values is None else str(values[first])[:40])
 
 
-def add_evidence(total: Evidence, part: Mapping[str, Sequence[Any]], first_row: int) -> None:
-    """Add the evidence of later rows, which start at `first_row`. It may have come through JSON."""
+def add_evidence(total: Evidence, part: Evidence, first_row: int) -> None:
+    """Add the evidence of later rows, which start at `first_row`."""
     for sort, (times, row, value) in part.items():
         earlier = total.get(sort, Sighting(0, first_row + row, value))
         total[sort] = earlier._replace(times=earlier.times + times)

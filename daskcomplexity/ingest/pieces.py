@@ -1,5 +1,6 @@
 """The source's rows as Arrow pieces in the working area, before it is known what each column is."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,24 +9,28 @@ import numpy as np
 import pyarrow as pa
 
 from ..engine.executor import Executor
+from ..settings import Reading
 from ..storage.store import Store
-from .conversion import Wanted, write_part
-from .evidence import Evidence, add_evidence
+from . import values
+from .conversion import AS_GIVEN, Wanted, write_part
+from .profiles import Profile
 from .readers.source import Source
 from .selection import Selection
+
+Spans = Sequence[tuple[str, int, int]]
+"""A range of rows, as (piece, first row in it, rows) for each piece that it touches."""
 
 
 class Pieces(NamedTuple):
     names: list[str]
     starts: np.ndarray
-    evidence: dict[str, Evidence]
+    profiles: dict[str, Profile]
 
     @property
     def rows(self) -> int:
         return int(self.starts[-1])
 
-    def covering(self, span: slice) -> list[tuple[str, int, int]]:
-        """(piece, first row in it, rows) for a run of rows."""
+    def covering(self, span: slice) -> Spans:
         first, last = np.searchsorted(self.starts, [span.start, span.stop - 1], side="right") - 1
         edges = np.clip(self.starts[first : last + 2], span.start, span.stop).tolist()
         return [
@@ -38,7 +43,7 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
     if source.marks_missing and reading.na_values is None:
         reading = replace(reading, na_values=())
     carried = [column["column"] for column in selection.carried]
-    own = Wanted(
+    wanted = Wanted(
         selection.features,
         selection.nominal,
         carried,
@@ -46,29 +51,45 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
         source.untyped,
         reading,
         selection.group,
+        selection.old_rounding,
     )
-    return [
-        (source, own),
-        *([(labels, Wanted([], set(), [], selection.label, labels.untyped, reading))] if labels else []),
-    ]
+    if labels is None:
+        return [(source, wanted)]
+    return [(source, wanted), (labels, Wanted([], set(), [], selection.label, labels.untyped, reading))]
 
 
 def write_pieces(executor: Executor, store: Store, step: str, source: Source, wanted: Wanted) -> Pieces:
     names, sizes = [], [0]
-    evidence: dict[str, Evidence] = {}
-    first_row = 0
-    for number, outcome in enumerate(executor.step(store, step, write_part, [(wanted, part) for part in source.parts])):
-        for column, seen in outcome["evidence"].items():
-            add_evidence(evidence.setdefault(column, {}), seen, first_row)
-        names += [f"{step}/{number}-{piece}" for piece in range(len(outcome["rows"]))]
-        sizes += outcome["rows"]
-        first_row += sum(outcome["rows"])
-    return Pieces(names, np.cumsum(sizes), evidence)
+    profiles: dict[str, Profile] = {}
+    for number, written in enumerate(executor.step(store, step, write_part, [(wanted, part) for part in source.parts])):
+        for key, profile in written.profiles.items():
+            profiles.setdefault(key, Profile()).add(profile)
+        names += [f"{step}/{number}-{piece}" for piece in range(len(written.piece_rows))]
+        sizes += written.piece_rows
+    return Pieces(names, np.cumsum(sizes), profiles)
 
 
 def read_piece(store: Store, name: str) -> pa.RecordBatch:
     return pa.ipc.open_stream(store.work.read(name)).read_next_batch()
 
 
-def read_spans(store: Store, spans: Sequence[tuple[str, int, int]]) -> Iterator[pa.RecordBatch]:
+def read_spans(store: Store, spans: Spans) -> Iterator[pa.RecordBatch]:
     return (read_piece(store, name).slice(start, rows) for name, start, rows in spans)
+
+
+def read_as_given(store: Store, name: str, piece: pa.RecordBatch, keys: Sequence[str]) -> dict[str, pa.Array]:
+    """Those of the columns that were also kept as they were given."""
+    kept = set(keys).intersection(json.loads(piece.schema.metadata[AS_GIVEN.encode()]))
+    if not kept:
+        return {}
+    given = read_piece(store, name + AS_GIVEN)
+    return {key: given[key] for key in kept}
+
+
+def read_with_text(store: Store, name: str, keys: Sequence[str], reading: Reading) -> pa.RecordBatch:
+    """A piece in which these columns are text, even where all their values in this piece are numbers."""
+    piece = read_piece(store, name)
+    if not (given := read_as_given(store, name, piece, keys)):
+        return piece
+    texts = {key: values.as_text(column, reading, untyped=True) for key, column in given.items()}
+    return pa.record_batch(dict(zip(piece.schema.names, piece.columns)) | texts, metadata=piece.schema.metadata)

@@ -8,7 +8,10 @@ import dask
 
 from ..errors import InputError, quoted, suggestion
 from ..settings import Column, Reading
-from ..storage.table import Table
+from ..storage import old_rounding as old_formats
+from ..storage.store import Store
+from ..storage.table import load_table
+from ..storage.target import load_target
 from .readers import open_source
 from .readers.source import Source, require_few_columns
 
@@ -29,6 +32,12 @@ class Selection:
     carried: list[dict[str, Any]]
     left_out: list[str]
     group: str | None = None
+    reference: Store | None = None
+    """The run that these rows are scored against. They take its kinds of column, its levels and its classes."""
+
+    @property
+    def old_rounding(self) -> bool:
+        return self.reference is not None and old_formats.rounds_by_type(self.reference.header())
 
     @property
     def rows(self) -> int:
@@ -56,16 +65,17 @@ def select(data: Any, y: Any, reading: Reading) -> Selection:
     return _select(source, y, reading)
 
 
-def select_like(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
+def select_like(data: Any, y: Any, reading: Reading, reference: Store) -> Selection:
     """New rows for `score`, with the stored table's features in its order: by name, or else by position.
 
-    The stored label, id and group serve where the new rows have those columns and `reading` names none.
+    The stored label, id, keys and group serve where the new rows have those columns and `reading` names none.
     """
+    table, label = load_table(reference), load_target(reference).name
     source, wanted = _open_features(data, y, reading), [column["name"] for column in table.features]
     if source.widened is not None:
         source = source.widened(wanted)
-    if table.label in source.names and table.label not in wanted:
-        source.label = table.label
+    if label in source.names and label not in wanted:
+        source.label = label
     stored_id = next((column["name"] for column in table.carried if column["role"] == "id"), None)
     if reading.id is None and stored_id in source.names:
         reading = replace(reading, id=stored_id)
@@ -73,7 +83,9 @@ def select_like(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
         reading = replace(reading, group=table.group)
     selection = _select(source, y, reading)
     if selection.label is None:
-        source.notes.append(f'There is no column "{table.label}", so the rows have no labels.')
+        source.notes.append(f'There is no column "{label}", so the rows have no labels.')
+    selection.reference = reference
+    _carry_stored_keys(selection, [column for column in table.carried if column["role"] == "key"], len(wanted))
     offered = selection.features
     if missing := sorted(set(wanted) - set(offered)):
         if source.named or len(offered) != len(wanted):
@@ -87,6 +99,15 @@ def select_like(data: Any, y: Any, reading: Reading, table: Table) -> Selection:
         name for name, column in zip(selection.features, table.features) if column["kind"] == "nominal"
     }
     return selection
+
+
+def _carry_stored_keys(selection: Selection, keys: list[dict[str, Any]], stored_features: int) -> None:
+    offered = selection.features
+    by_position = not selection.source.named and len(offered) == stored_features + len(keys)
+    columns = {offered[key["position"]] if by_position else key["name"]: key for key in keys}
+    carried = [name for name in offered if name in columns]
+    selection.carried += [{"column": name, "name": columns[name]["name"], "role": "key"} for name in carried]
+    selection.features = [name for name in offered if name not in columns]
 
 
 def _open_features(data: Any, y: Any, reading: Reading) -> Source:

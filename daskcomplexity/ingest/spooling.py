@@ -35,22 +35,22 @@ def for_each_part(
     """
     jobs = [[(axis, k) for k in range(len(source.parts))] for axis, (source, _) in enumerate(sources)]
     paired = len(set(map(len, jobs))) == 1 and all(is_lazy(source) for source, _ in sources)
-    tasks = list(zip(*jobs)) if paired else [(job,) for own in jobs for job in own]
+    tasks = list(zip(*jobs)) if paired else [(job,) for of_source in jobs for job in of_source]
     calls = []
     for task in tasks:
         named = [(f"{axis}/{k}", sources[axis][1]) for axis, k in task]
         calls.append((_apply, function, named, *(sources[axis][0].parts[k] for axis, k in task)))
     found = {job: value for task, values in zip(tasks, executor.run(step, calls)) for job, value in zip(task, values)}
-    return [[found[job] for job in own] for own in jobs]
+    return [[found[job] for job in of_source] for of_source in jobs]
 
 
 def _apply(function: Callable[[str, Wanted, Part], T], named: list[tuple[str, Wanted]], *parts: Part) -> list[T]:
-    return [function(*own, part) for own, part in zip(named, parts)]
+    return [function(name, wanted, part) for (name, wanted), part in zip(named, parts)]
 
 
 def spool(executor: Executor, area: WorkArea, selection: Selection) -> Selection:
     """The same selection, with each Dask source replaced by a copy of its rows in `area`."""
-    lazy = {axis: own for axis, own in zip(("source", "labels"), inputs(selection)) if is_lazy(own[0])}
+    lazy = {axis: pair for axis, pair in zip(("source", "labels"), inputs(selection)) if is_lazy(pair[0])}
     written = for_each_part(executor, "ingest.compute", list(lazy.values()), partial(_write, area))
     copies: dict[str, Any] = {}
     for (axis, (source, _)), parts in zip(lazy.items(), written):

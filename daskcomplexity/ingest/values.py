@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..settings import Reading
+from ..storage import old_rounding as old_formats
 from . import dates, vectors
 from .evidence import Evidence, sighting
 
@@ -17,50 +18,68 @@ NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infi
 PATTERNS = {
     "boolean": r"(?i:true|false)",
     "other_decimal": r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?",
+    "dotted": r"\d{1,4}\.\d{1,2}\.\d{1,4}",
     "local_date": r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|"
     r"\d{1,2}[- ]\pL{3,9}[- ]\d{2,4}|\pL{3,9} \d{1,2},? \d{4})(?:[ T].*)?",
+    "amount": r"[-+−(]?(?:\p{Sc}\s*[-+−]?\d[\d.,]*|\d[\d.,]*\s?(?:%|\p{Sc})|\d{1,3}(?:,\d{3})+(?:\.\d+)?)\)?",
     "formatted": r"[-+−(']?\p{Sc}?\s*[-+−]?\d[\d.,'’\s\p{Zs}]*(?:[eE][-+−]?\d+)?(?:%|\p{Sc}|\)|-)?",
 }
 # No-break spaces and full-width numbers. NFKC would do this too, but would read 10² as 102.
 _PLAIN_FORMS = str.maketrans("\u00a0\u202f０１２３４５６７８９．－＋", "  0123456789.-+")
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_DIGIT = r"\pN"
 
 
 def kind_of(column: pa.Array, name: str) -> str:
     """number, boolean, date, text, category, vector, or empty where there is no value to tell by."""
-    types, own = pa.types, column.type
+    types, kind = pa.types, column.type
     if column.null_count == len(column):
         return "empty"
-    if types.is_floating(own) or types.is_integer(own) or types.is_decimal(own) or types.is_duration(own):
+    if types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind) or types.is_duration(kind):
         return "number"
-    if types.is_string(own) or types.is_large_string(own) or types.is_string_view(own):
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return "text"
-    if types.is_boolean(own):
+    if types.is_boolean(kind):
         return "boolean"
-    if types.is_temporal(own):
-        return "number" if types.is_time(own) else "date"
-    if types.is_dictionary(own):
+    if types.is_temporal(kind):
+        return "number" if types.is_time(kind) else "date"
+    if types.is_dictionary(kind):
         return "category"
-    if vectors.holds_vectors(own):
+    if vectors.holds_vectors(kind):
         return "vector"
     raise InputError(
-        f'Column "{name}" holds {own}, not numbers, text or lists of numbers. Flatten it, or leave it out with --drop.'
+        f'Column "{name}" holds {kind}, not numbers, text or lists of numbers. Flatten it, or leave it out with --drop.'
     )
 
 
-def typed_numbers(column: pa.Array) -> np.ndarray:
-    """float64, with NaN where missing. Dates, times and durations are in seconds."""
+def typed_numbers(column: pa.Array, old_rounding: bool = False) -> np.ndarray:
+    """float64, with NaN where missing. Dates, times and durations are in seconds.
+
+    A value gives the same float whatever its type, unless `old_rounding` asks for that of earlier store formats.
+    """
+    if old_rounding and (numbers := old_formats.rounded_by_type(column)) is not None:
+        return numbers
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_temporal(column.type):
-        whole = column.view(pa.int64() if column.type.bit_width == 64 else pa.int32())
-        ticks, per_second = typed_numbers(whole), _PER_SECOND[column.type.unit]
-        if column.type.unit == "us" and (far := np.abs(ticks) > 2**53).any():
-            # Beyond the year 2255 the count itself is rounded, so seconds and their fraction are taken apart.
-            seconds, rest = np.divmod(whole.fill_null(0).to_numpy(), 10**6)
-            return np.where(far, seconds + rest / per_second, ticks / per_second)
-        return ticks / per_second
+        return _seconds(column)
+    if pa.types.is_decimal(column.type):
+        # Arrow's own cast may miss the nearest float.
+        column = column.cast(pa.string())
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _seconds(column: pa.Array) -> np.ndarray:
+    ticks = column.view(pa.int64() if column.type.bit_width == 64 else pa.int32()).fill_null(0).to_numpy()
+    per_second, nanoseconds = _PER_SECOND[column.type.unit], np.zeros(1, np.int64)
+    if column.type.unit == "ns":
+        (ticks, nanoseconds), per_second = np.divmod(ticks, 1000), _PER_SECOND["us"]
+    seconds = ticks / per_second + nanoseconds / 1e9
+    if (far := np.abs(ticks) > 2**53).any():
+        # Beyond the year 2255 the count itself would be rounded, so seconds and their fraction are taken apart.
+        whole, fraction = np.divmod(ticks, per_second)
+        seconds = np.where(far, whole + fraction / per_second, seconds)
+    return np.where(column.is_null().to_numpy(zero_copy_only=False), np.nan, seconds)
 
 
 def as_text(column: pa.Array, reading: Reading, untyped: bool) -> pa.Array:
@@ -91,9 +110,22 @@ def plain(text: pa.Array) -> pa.Array:
     return text.dictionary_decode() if pa.types.is_dictionary(text.type) else text
 
 
-def unmarked(text: pa.Array) -> pa.Array:
-    """Text with the usual marks of a missing value as null."""
-    return _without(plain(text).cast(pa.large_string()), MARKERS)
+def cells(text: pa.Array) -> pa.Array:
+    """Text that may hold numbers or dates, trimmed and with the usual marks of a missing value as null."""
+    return _without(pc.utf8_trim_whitespace(plain(text).cast(pa.large_string())), ("", *MARKERS))
+
+
+def words(text: pa.Array) -> pa.Array:
+    """The cells without a digit, other than infinities."""
+    found = cells(text)
+    found = found.filter(pc.invert(pc.match_substring_regex(found, _DIGIT)))
+    return found.filter(pc.invert(_matches(found, NUMBER)))
+
+
+def printed_vectors(text: pa.Array) -> pa.Array:
+    """The cells that are printed vectors, with all others as null."""
+    found = cells(text)
+    return pc.if_else(_matches(found, vectors.PRINTED), found, None)
 
 
 def printable(column: pa.Array) -> pa.Array:
@@ -112,13 +144,15 @@ def _spelled(value: bytes) -> str:
     return value.hex()
 
 
-def parse(text: pa.Array, kind: str, reading: Reading, date_order: str | None = None) -> np.ndarray:
+def parse(
+    text: pa.Array, kind: str, reading: Reading, date_order: str | None = None, old_rounding: bool = False
+) -> np.ndarray:
     """Text as float64. A value that is not of the kind becomes NaN, so check `evidence` first."""
     text = plain(text)
     if kind == "boolean":
         return typed_numbers(pc.equal(pc.utf8_lower(_without(text, MARKERS)), "true"))
     if kind == "date":
-        return typed_numbers(dates.parse(text, date_order))
+        return typed_numbers(dates.parse(text, date_order), old_rounding)
     if reading.decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "#"), ",", ".")
     with suppress(pa.ArrowInvalid):
@@ -151,8 +185,8 @@ def only_numbers(text: pa.Array, reading: Reading) -> np.ndarray | None:
 
 
 def evidence(text: pa.Array, reading: Reading) -> tuple[Evidence, np.ndarray]:
-    """What the values of a text column can be read as, and those that are numbers as float64."""
-    text, printed = unmarked(text), {}
+    """What the `cells` of a text column can be read as, and those that are numbers as float64."""
+    printed = {}
     numbers = parse(text, "number", reading)
     other = text.is_valid().to_numpy(zero_copy_only=False) & np.isnan(numbers)
     found = {"number": ~np.isnan(numbers), "infinite": np.isinf(without_markers(numbers, reading))}
@@ -162,6 +196,7 @@ def evidence(text: pa.Array, reading: Reading) -> tuple[Evidence, np.ndarray]:
         sorts = dates.sorts(spellings)
         for sort, pattern in {**PATTERNS, "vector": vectors.PRINTED}.items():
             sorts[sort] = _matches(spellings, pattern).to_numpy(zero_copy_only=False)
+        sorts["other"] = pc.match_substring_regex(spellings, _DIGIT).to_numpy(zero_copy_only=False)
         for sort, matching in sorts.items():
             found[sort] = other & matching[codes]
             other = other & ~found[sort]

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError, counted
-from .evidence import Evidence, example, sighting
+from .evidence import ASIDES, Evidence, example, sighting
 
 # A list as Python, NumPy or JSON prints it. Two numbers in brackets are more often an interval.
 _ITEM = r"(?:[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|inf|nan)|\.\.\.)"
@@ -21,8 +21,8 @@ def holds_vectors(kind: pa.DataType) -> bool:
     return any(test(kind.value_type) for test in tests)
 
 
-def as_lists(column: pa.Array) -> pa.Array:
-    """Lists of float32, from lists of any numbers, or from text that matches PRINTED."""
+def as_lists(column: pa.Array, of: pa.DataType | None = None) -> pa.Array:
+    """Lists of float32 or another type, from lists of any numbers, or from text that matches PRINTED."""
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if pa.types.is_dictionary(column.type):
@@ -31,28 +31,32 @@ def as_lists(column: pa.Array) -> pa.Array:
         text = pc.replace_substring(pc.utf8_trim(column.cast(pa.large_string()), "[] \t\r\n"), ",", " ")
         column = pc.ascii_split_whitespace(text)
     offsets = np.r_[0, np.cumsum(_lengths(column))]
-    numbers = pc.list_flatten(column).cast(pa.float32(), safe=False)
+    numbers = pc.list_flatten(column).cast(of or pa.float32(), safe=False)
     return pa.LargeListArray.from_arrays(offsets, numbers, mask=column.is_null())
 
 
-def evidence(lists: pa.Array) -> Evidence:
-    """The first two lengths among the result of `as_lists`, and the rows that hold an infinite number."""
+def evidence(given: pa.Array, lists: pa.Array) -> Evidence:
+    """The first two lengths among `lists`, which is `as_lists(given)`, and the rows with an infinite or huge number."""
     lengths, unseen = _lengths(lists), lists.is_valid().to_numpy(zero_copy_only=False)
     seen: Evidence = {}
     while unseen.any() and len(seen) < 2:
         width = lengths[unseen.argmax()]
         seen[f"vector {width}"] = sighting(unseen & (lengths == width))
         unseen = unseen & (lengths != width)
-    infinite = np.isinf(lists.flatten().to_numpy(zero_copy_only=False))
-    if infinite.any():
-        seen["infinite"] = sighting(np.bincount(pc.list_parent_indices(lists), infinite) > 0)
+    beyond = np.isinf(lists.flatten().to_numpy(zero_copy_only=False))
+    if beyond.any():
+        infinite = np.isinf(as_lists(given, pa.float64()).flatten().to_numpy(zero_copy_only=False))
+        for sort, flags in (("infinite", infinite), ("huge", beyond & ~infinite)):
+            if flags.any():
+                seen[sort] = sighting(np.bincount(pc.list_parent_indices(lists), flags) > 0)
     return seen
 
 
 def printed_evidence(text: pa.Array, printed: np.ndarray) -> Evidence:
     """The same for the values of a text column that are flagged as matching PRINTED."""
     cut = printed & pc.match_substring(text, "...").fill_null(False).to_numpy(zero_copy_only=False)
-    seen = evidence(as_lists(pc.if_else(printed & ~cut, text, None)))
+    whole = pc.if_else(printed & ~cut, text, None)
+    seen = evidence(whole, as_lists(whole))
     return seen | ({"vector cut": sighting(cut, text)} if cut.any() else {})
 
 
@@ -62,9 +66,10 @@ def sightings(seen: Evidence) -> Evidence:
 
 def width_of(name: str, seen: Evidence, stored: int | None) -> int:
     """The one length of a column's vectors. Under `score` it must be the `stored` one."""
-    if others := {
-        sort: found for sort, found in seen.items() if sort not in (*sightings(seen), "typed vector", "infinite")
-    }:
+    fitting = {*sightings(seen), "typed vector", *ASIDES}
+    if sightings(seen) and "typed vector" not in seen:
+        fitting.add("word")
+    if others := {sort: found for sort, found in seen.items() if sort not in fitting}:
         row = min(found.row for found in others.values())
         raise InputError(f'Column "{name}" must hold vectors, but row {row:,} holds none. Give it a list of numbers.')
     if "vector cut" in seen:
@@ -88,22 +93,26 @@ def width_of(name: str, seen: Evidence, stored: int | None) -> int:
         )
     if not width:
         raise InputError(f'Column "{name}" holds only empty lists. Leave it out with --drop {name}.')
-    if "infinite" in seen:
+    if "huge" in seen:
         raise InputError(
-            f'Column "{name}" has {counted(seen["infinite"].times, "vector")} with a number that is infinite or too '
-            f"large for float32 (first at row {seen['infinite'].row:,}). Replace them, or leave the column out with "
+            f'Column "{name}" has {counted(seen["huge"].times, "vector")} with a number that is too '
+            f"large for float32 (first at row {seen['huge'].row:,}). Replace them, or leave the column out with "
             f"--drop {name}."
         )
     return width
 
 
 def fill(target: np.ndarray, column: pa.Array) -> None:
-    """Copy a column whose vectors all have one length into `target` (rows, length), with NaN where missing."""
+    """Copy a column whose vectors all have one length into `target` (rows, length), with NaN where missing.
+
+    An infinite coordinate is a missing one.
+    """
     if column.null_count:
         target[:] = np.nan
     if column.null_count < len(column):
         rows = column.is_valid().to_numpy(zero_copy_only=False) if column.null_count else slice(None)
         target[rows] = as_lists(column).flatten().to_numpy(zero_copy_only=False).reshape(-1, target.shape[1])
+        target[np.isinf(target)] = np.nan
 
 
 def _lengths(lists: pa.Array) -> np.ndarray:

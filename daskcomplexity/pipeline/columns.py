@@ -10,6 +10,7 @@ from ..engine.step import Task
 from ..errors import Notice, quoted
 from ..spaces.survey import load_sample, load_survey, sample_rate
 from ..storage.table import MISSING_LEVEL, Rows, Table, load_levels, load_table
+from ..storage.target import load_target
 from .quantities import quantity_notices
 
 _ROWS = 4000
@@ -22,20 +23,20 @@ def check_columns(executor: Executor, run: Run) -> list[Notice]:
 
 
 def _check(task: Task, run: Run) -> list[Notice]:
-    table, found = load_table(task.store), load_survey(run)
+    table, target, found = load_table(task.store), load_target(task.store), load_survey(run)
     sample = load_sample(run, sample_rate(table, 1, _ROWS))
     if len(sample.row) < _FEWEST_ROWS:
         return []
     present = [*found.moments.present[: len(table.numeric)]]
     present += [found.moments.present[len(table.numeric) + span.start] for span in table.vector_spans]
-    present += [table.labelled - rows[MISSING_LEVEL] for rows in found.level_rows]
+    present += [target.labelled - rows[MISSING_LEVEL] for rows in found.level_rows]
     shares = {
-        own["name"]: rows / table.labelled for own, rows in zip(table.numeric + table.vectors + table.nominal, present)
+        own["name"]: rows / target.labelled for own, rows in zip(table.numeric + table.vectors + table.nominal, present)
     }
     return [
         *_unsuited_columns(run, table, sample),
         *_mostly_missing(shares),
-        *quantity_notices(table, sample),
+        *quantity_notices(target, sample),
     ]
 
 

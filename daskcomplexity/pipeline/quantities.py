@@ -5,22 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..errors import Notice
-from ..storage.table import Rows, Table
+from ..storage.table import Rows
+from ..storage.target import Target
 
 _FEWEST_CLASSES = 13
 _MOST_COLUMNS = 200
 
 
-def quantity_notices(table: Table, sample: Rows) -> Iterator[Notice]:
-    classes = table.classes
+def quantity_notices(target: Target, sample: Rows) -> Iterator[Notice]:
+    classes = target.classes
     if len(classes) < _FEWEST_CLASSES or any(type(label) is not int for label in classes):
         return
     # Codes count from 0 or 1, or are scattered. A quantity fills a range that may start anywhere.
     fills_a_range = classes[0] not in (0, 1) and classes[-1] - classes[0] < 1.2 * len(classes)
-    if fills_a_range or _sizes_form_a_hill(np.array(table.class_rows)) or _follows_a_column(sample):
+    if fills_a_range or _sizes_form_a_hill(np.array(target.class_rows)) or _follows_a_column(sample):
         yield Notice(
             "label_is_quantity",
-            f'The label "{table.label}" looks like a quantity, with {len(classes):,} values from {classes[0]} to '
+            f'The label "{target.name}" looks like a quantity, with {len(classes):,} values from {classes[0]} to '
             f"{classes[-1]}. Each is taken as a class, so a near miss counts as wholly wrong. If it is one, bin it "
             "into a few classes.",
         )

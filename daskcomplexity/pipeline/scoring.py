@@ -35,7 +35,7 @@ def score(
     settings = replace(stored.settings, projection=projection)
     _check_projection(stored, Run(stored.store, stored.store, settings, Layout()))
     inherited = {name: stored.header["reading"][name] for name in ("decimal", "encoding", "na_values")}
-    selection = select_like(data, y, Reading(**{**inherited, **options}), stored.table)
+    selection = select_like(data, y, Reading(**{**inherited, **options}), stored.store)
     return run_table(executor, settings, selection, Output(output, overwrite), stored, scoring_stages)
 
 

@@ -8,8 +8,10 @@ from ..engine.executor import Executor
 from ..engine.progress import log
 from ..engine.run import Run
 from ..errors import counted
+from ..ingest.chunks import Gaps
 from ..ingest.copying import ingest
 from ..ingest.selection import Selection
+from ..ingest.summary import how_it_was_read
 from ..measures import DRIFT, measures_named
 from ..measures.base import Findings, Measure, Summary
 from ..search.weighing import fit_distance, inherit_distance
@@ -23,7 +25,7 @@ from .summary import summary_of_analysis, summary_of_scores
 
 
 def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
-    table, missing = _read(executor, run, selection, chunking)
+    table, gaps = _read(executor, run, selection, chunking)
     found, measures = executor.shared(survey, run), measures_named(run.settings.measures)
     odd = executor.shared(odd_columns, run)
     fit_distance(executor, run)
@@ -31,7 +33,7 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
     branches += [partial(_measure, executor, run, measure, measure.compute) for measure in measures]
     column_notices, *findings = executor.side_by_side(*branches)
     notices = [*table.notices, *column_notices, *scaling_notices(table, run.settings, odd)]
-    reading = Findings(_how_it_was_read(table, missing, found.constant), notices)
+    reading = Findings(how_it_was_read(run.store, gaps, found.constant), notices)
     robust_scales, notes = scaling_in_words(table, run.settings, odd)
     reading.summary.update(robust_scales=robust_scales, notes=[*reading.summary["notes"], *notes])
     with executor.stage("summary"):
@@ -40,33 +42,33 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
 
 def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
     """The same for new rows, which take the spaces, the learner and the regions of `run.reference`."""
-    table, missing = _read(executor, run, selection, chunking)
+    table, gaps = _read(executor, run, selection, chunking)
     inherit_distance(run)
     measures = measures_named([DRIFT, *run.settings.measures])
     findings = executor.side_by_side(
         *(partial(_measure, executor, run, measure, measure.score) for measure in measures)
     )
-    reading = Findings(_how_it_was_read(table, missing, []), table.notices)
+    reading = Findings(how_it_was_read(run.store, gaps, []), table.notices)
     reading.summary["robust_scales"] = StoredRun(run.reference).summary["reading"].get("robust_scales", {})
     with executor.stage("summary"):
         return summary_of_scores(executor, run, reading, dict(zip(measures, findings)))
 
 
-def _read(executor: Executor, run: Run, selection: Selection, chunking: str) -> tuple[Table, dict[str, int]]:
-    """The stored table, and the number of missing values in each column that has any."""
+def _read(executor: Executor, run: Run, selection: Selection, chunking: str) -> tuple[Table, Gaps]:
+    """The stored table, and what is missing in it."""
 
-    def copy_input() -> dict[str, int]:
-        missing = ingest(executor, run, selection, chunking, lambda: None)
+    def copy_input() -> Gaps:
+        gaps = ingest(executor, run, selection, chunking)
         # With these, no export ever replaces the input.
         files = [file for source in (selection.source, selection.labels) if source for file in source.files]
         run.store.write_attributes(StoredRun.SOURCE, {"files": files})
-        return missing
+        return gaps
 
     with executor.stage("ingest"):
-        missing = TABLE.made_once(run.store, copy_input)
+        gaps = TABLE.made_once(run.store, copy_input)
     table = load_table(run.store)
     log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
-    return table, missing
+    return table, gaps
 
 
 def _measure(
@@ -85,22 +87,3 @@ def declare_arrays(run: Run, measure: Measure[Any]) -> None:
         axis = None if array.second_axis is None else (array.second_axis[0], array.second_axis[1](run.settings))
         declared[array.name] = table.array_of(array.dtype, axis)
     run.store.create_all(declared)
-
-
-def _how_it_was_read(table: Table, missing: dict[str, int], constant: list[str]) -> dict[str, Any]:
-    nominal = [column["name"] for column in table.nominal]
-    in_nominal = sum(missing.get(name, 0) for name in nominal)
-    reading = {
-        "label": table.label,
-        "numeric": [column["name"] for column in table.numeric],
-        "nominal": nominal,
-        "left_out": table.left_out,
-        "constant": constant,
-        "missing": missing,
-        "missing_numbers": sum(missing.values()) - in_nominal,
-        "missing_levels": in_nominal,
-        "notes": table.notes,
-    }
-    if table.vectors:
-        reading["vectors"] = {column["name"]: column["width"] for column in table.vectors}
-    return reading | ({"group": table.group} if table.group else {})

@@ -9,6 +9,8 @@ import numpy as np
 
 from .table import MISSING_LEVEL, Rows
 
+MOST_WORDS = 100
+"""In a column. Rarer words are plain missing values."""
 _NAN_BITS = np.float64(np.nan).view(np.uint64)
 _CODE_BITS = np.uint64(0xFFFF)
 

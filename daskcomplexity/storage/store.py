@@ -71,8 +71,6 @@ class Store:
     url: str
     run: str
     visit: str = ""
-    taken: bool = True
-    """False while a run only reads its input into the working area, and the store may still hold another run."""
     moving: bool = False
     """Whether the run had replaced another, and was still being copied to the top, when the store was opened."""
 

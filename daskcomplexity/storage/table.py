@@ -15,6 +15,8 @@ from .target import NO_LABEL as NO_LABEL
 from .target import read_labels
 
 MISSING_LEVEL = 0
+DROPPED_DIGITS = "table/dropped_digits"
+"""(rows, exact columns) int64 that tells apart values which round to the same float64."""
 
 
 class Rows(NamedTuple):
@@ -52,8 +54,9 @@ def join_rows(parts: list[Rows]) -> Rows:
 class Table:
     """`features` lists {name, kind} in input order, with `levels` for the nominal kind and `width` for the vector kind.
 
-    `carried` lists {array, name, type, role} for the id column and the levels of a pandas index. `group` names the
-    column whose hashes are in table/group.
+    A numeric one may list the `words` that stand for missing numbers in it, and give its `precision` where that is not
+    float64's. `carried` lists {array, name, type, role} for the id column, the levels of a pandas index, and the keys
+    that were found among the features. `group` names the column whose hashes are in table/group.
     """
 
     rows: int
@@ -68,6 +71,7 @@ class Table:
     warnings: list[str]
     warning_codes: list[str] = field(default_factory=list)
     group: str | None = None
+    keep_spellings: bool = False
 
     @property
     def notices(self) -> list[Notice]:
@@ -81,6 +85,11 @@ class Table:
     def worded(self) -> list[int]:
         """The positions among `numeric` of the columns in which words stand for missing numbers."""
         return [position for position, column in enumerate(self.numeric) if column.get("words")]
+
+    @cached_property
+    def exact(self) -> list[int]:
+        """The positions among `numeric` of the columns with more digits than float64 holds."""
+        return [position for position, column in enumerate(self.numeric) if column.get("precision") == "exact"]
 
     @property
     def counter(self) -> str | None:
@@ -137,6 +146,8 @@ class Table:
         }
         if self.vectors:
             arrays["table/vectors"] = self.array_of("f4", ("coordinate", self.vector_spans[-1].stop))
+        if self.exact:
+            arrays[DROPPED_DIGITS] = self.array_of("i8", ("exact_column", len(self.exact)))
         if self.group is not None:
             arrays["table/group"] = self.array_of("i8")
         for column in self.carried:
@@ -190,5 +201,5 @@ def feature_frame(store: Store, numeric: np.ndarray, nominal: np.ndarray) -> pd.
     columns = {column["name"]: values for column, values in zip(table.numeric, numeric.T)}
     for column, levels, codes in zip(table.nominal, load_levels(store), nominal.T):
         columns[column["name"]] = np.append(levels, np.array([None]))[codes - 1]
-    ordered = {own["name"]: columns[own["name"]] for own in table.features if own["name"] in columns}
+    ordered = {column["name"]: columns[column["name"]] for column in table.features if column["name"] in columns}
     return pd.DataFrame(ordered, pd.RangeIndex(len(numeric)))

@@ -14,7 +14,10 @@ from daskcomplexity.storage.table import feature_frame, join_rows, load_table, r
 
 
 def stored(data, y=None, **options):
-    """The features and then the label. `attrs` has the warnings, their codes, the notes, the vectors and the groups."""
+    """The features, with any keys in their places, and the label.
+
+    `attrs` has the warnings, their codes, the notes, the vectors and the groups.
+    """
     return _ingested(data, y, options, None)[0]
 
 
@@ -25,19 +28,24 @@ def stored_like(old, new, old_options, **options):
 
 def _ingested(data, y, options, reference):
     def only_ingest(executor, run, selection, chunking):
-        ingest(executor, run, selection, chunking, lambda: None)
+        ingest(executor, run, selection, chunking)
         return {}
 
     settings, reading = split_options(options)
     old = reference and reference.stored
-    selection = select_like(data, y, reading, old.table) if old else select(data, y, reading)
+    selection = select_like(data, y, reading, old.store) if old else select(data, y, reading)
     result = run_table(executor_for(None), settings, selection, Output(None, False), old, only_ingest)
     store = result.stored.store
     table = load_table(store)
     rows = join_rows([read_rows(store, chunk) for chunk in table.chunks])
     frame = feature_frame(store, rows.numeric, rows.nominal)
-    frame[table.label] = pd.Series(np.array([*table.classes, None], object)[rows.label], dtype=object)
+    for key in table.carried:
+        if "position" in key:
+            frame.insert(key["position"], key["name"], store.read(key["array"]).tolist())
+    target = result.stored.target
+    frame[target.name] = pd.Series(np.array([*target.classes, None], object)[rows.label], dtype=object)
     frame.attrs = {"warnings": table.warnings, "codes": table.warning_codes, "notes": table.notes, "table": table}
+    frame.attrs |= {"target": target, "features": [column["name"] for column in table.features]}
     frame.attrs["vectors"] = rows.vectors.tolist()
     frame.attrs["groups"] = table.group and store.read("table/group").tolist()
     return frame, result

@@ -15,7 +15,7 @@ from daskcomplexity import InputError
 from daskcomplexity.ingest.readers import source
 
 BLOCK = np.arange(160, dtype=np.float32).reshape(40, 4) / 8
-FRAME = pd.DataFrame({"a": np.arange(40.0), "v": list(BLOCK), "y": np.arange(40) % 2})
+FRAME = pd.DataFrame({"a": np.arange(40.0) + 0.5, "v": list(BLOCK), "y": np.arange(40) % 2})
 LISTS = FRAME.assign(v=BLOCK.tolist())
 
 
@@ -76,7 +76,6 @@ def test_vectors_alone_side_by_side_and_missing():
         (35, [1.0, 2.0], "2 numbers at row 35, but 4 at row 0"),
         (16, [], "0 numbers at row 16"),
         (17, 3.5, "0 numbers at row 17"),
-        (21, [0, np.inf, 0, 0], "infinite .*row 21"),
         (22, [0, 1e300, 0, 0], "float32 .*row 22"),
     ],
 )
@@ -123,8 +122,8 @@ def test_new_rows_need_no_label_and_no_group():
     bare = stored_like(frame, frame[["v", "a"]], options)
     blank = stored_like(frame, frame.assign(y=np.nan), options)
     for table in (bare, blank):
-        assert cells(table) == [[k, None] for k in range(40)]
-        assert (table.attrs["table"].classes, table.attrs["table"].class_rows) == ([0, 1], [0, 0])
+        assert cells(table) == [[k + 0.5, None] for k in range(40)]
+        assert (table.attrs["target"].classes, table.attrs["target"].class_rows) == ([0, 1], [0, 0])
     assert bare.attrs["groups"] is None
     assert blank.attrs["groups"] == stored(frame, **options).attrs["groups"]
 

@@ -130,7 +130,7 @@ def test_zstandard(tmp_path):
 
 
 def test_numbers_keep_their_spelling_when_a_later_part_makes_them_categories(file, small_parts):
-    text, rows = with_notes(["007", "1.0", "1", " 2 ", ""] * 12 + ["many"])
+    text, rows = with_notes(["007", "1.50", "1.5", " 2 ", ""] * 12 + ["many"] * 4)
     assert stored(file(text), label="y")["note"].fillna("").tolist() == [row[1].strip() for row in rows]
 
 

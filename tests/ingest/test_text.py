@@ -224,7 +224,9 @@ def test_a_late_change_of_type_is_seen(read, monkeypatch):
     monkeypatch.setattr(source, "_BATCH_ROWS", 1000)
     rows = [[k, k % 7, k % 2] for k in range(5000)]
     table = read(written([*rows, [0.5, "many", 1]], ["a", "b", "y"]))
-    assert cells(table)[-2:] == [[4999, "1", 1], [0.5, "many", 1]]
+    assert cells(table)[-2:] == [[4999, 1, 1], [0.5, None, 1]]
+    table = read(written([*rows, *[[0.5, "many", 1]] * 300], ["a", "b", "y"]))
+    assert cells(table)[4999:5001] == [[4999, "1", 1], [0.5, "many", 1]]
     assert '"many" at row 5,000' in table.attrs["warnings"][0]
 
 

@@ -17,6 +17,7 @@ from ...errors import InputError
 from ...settings import Reading
 from .access import File, open_binary
 from .arrow_types import plain_column
+from .mixed import is_mixed, with_marks
 from .source import Source, batch_rows, row_spans, unnamed
 
 LISTS = list, tuple, np.ndarray
@@ -32,9 +33,14 @@ def column_names(shape: tuple[Any, ...], dtype: np.dtype) -> list[str]:
 
 def to_table(array: np.ndarray, columns: Sequence[str]) -> pa.Table:
     if array.dtype.names:
-        return pa.table({name: to_arrow(array[name], name) for name in columns})
+        return table_of({name: array[name] for name in columns})
     by_column = array.reshape(len(array), -1).T.copy(order="C")
-    return pa.table({name: to_arrow(by_column[int(name[1:])], name) for name in columns})
+    return table_of({name: by_column[int(name[1:])] for name in columns})
+
+
+def table_of(columns: dict[str, Any]) -> pa.Table:
+    arrays = {name: to_arrow(values, name) for name, values in columns.items()}
+    return with_marks(pa.table(arrays), [name for name, values in columns.items() if is_mixed(values, arrays[name])])
 
 
 def to_arrow(values: Any, name: str) -> pa.Array:

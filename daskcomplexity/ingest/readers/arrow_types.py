@@ -18,6 +18,7 @@ from ...errors import InputError
 from ..values import printable
 from ..vectors import holds_vectors
 from .access import File, open_binary
+from .mixed import mixed_columns, with_marks
 
 RANGE_INDEX = "__index_level_0__"
 """The column for a pandas index that was saved as a range, with no values."""
@@ -25,7 +26,7 @@ _SPARK_FIELDS = {"type", "size", "indices", "values"}
 
 
 def decoded(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Some columns of a table with this schema, as their writer meant them. The result has no metadata."""
+    """Some columns of a table with this schema, as their writer meant them. The writer's metadata is dropped."""
     class_names = _class_names(schema)
     described = (schema.pandas_metadata or {}).get("columns", [])
     categorical = {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
@@ -38,7 +39,7 @@ def decoded(table: pa.Table, schema: pa.Schema) -> pa.Table:
             # Parquet keeps a categorical of text as a dictionary, but one of numbers as plain numbers.
             column = pc.dictionary_encode(column)
         columns.append(column)
-    return pa.table(columns, table.column_names)
+    return with_marks(pa.table(columns, table.column_names), mixed_columns(schema))
 
 
 def plain_column(column: Any, field: pa.Field) -> Any:

@@ -18,6 +18,7 @@ from . import arrow_types
 from .access import File, open_binary
 from .arrays import to_arrow
 from .lines import BadLine, can_cut, count_lines, estimate_rows, head, lines_before, open_text, read_block
+from .mixed import is_mixed, mixed_columns, with_marks
 from .source import Source, batch_rows
 from .spread import Span, spread
 
@@ -43,7 +44,7 @@ def read(files: list[File], reading: Reading) -> Source:
         raise fault.explained(files[0].url) from None
     if not keys:
         raise InputError(f"{files[0].url} has no rows. Give a table with a label and at least one feature.")
-    source = Source(list(keys), [], dates_as_text=True, widths=widths, estimated_rows=estimate_rows(files, lines))
+    source = Source(list(keys), [], widths=widths, estimated_rows=estimate_rows(files, lines))
     known = {*keys, *dict(files[0].keys)}
     reader = partial(_batches, known, widths, reading)
     return spread(source, files, reader, partial(can_cut, encoding=reading.encoding))
@@ -75,7 +76,8 @@ def _batches(
 def _with_columns(table: pa.Table, columns: Sequence[str]) -> pa.Table:
     present, absent = set(table.column_names), pa.nulls(len(table))
     table = arrow_types.decoded(table.select([name for name in columns if name in present]), table.schema)
-    return pa.table({name: table[name] if name in present else absent for name in columns})
+    arrays = {name: table[name] if name in present else absent for name in columns}
+    return with_marks(pa.table(arrays), mixed_columns(table.schema))
 
 
 def _next_line(file: File, offset: int) -> int:
@@ -117,7 +119,9 @@ def _parse(block: str, lines_above: int) -> pa.Table:
     # Python's parser is slower, but takes mixed types and long integers, and names the line of a fault.
     rows = [_object(line, number) for number, line in enumerate(block.split("\n"), lines_above + 1) if line.strip()]
     names = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: _column([row.get(name) for row in rows], name) for name in names})
+    cells = {name: [row.get(name) for row in rows] for name in names}
+    arrays = {name: _column(values, name) for name, values in cells.items()}
+    return with_marks(pa.table(arrays), [name for name in names if is_mixed(cells[name], arrays[name])])
 
 
 def _may_be_rounded(column: pa.ChunkedArray) -> bool:

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from ...errors import InputError
 from . import arrays, arrow_types, zarrs
+from .mixed import is_mixed, with_marks
 from .source import Part, Source, batch_rows, require_few_rows, row_spans, unnamed
 
 
@@ -73,7 +74,7 @@ def _is_from(package: str, value: Any) -> bool:
 
 def _from_columns(columns: Mapping[Any, Any]) -> Source:
     """A 2-D array among the columns is a vector column."""
-    converted, unreadable = [], {}
+    converted, unreadable, mixed = [], {}, []
     for name, values in columns.items():
         if isinstance(values, list | tuple | range):
             values = np.fromiter(values, object, len(values))
@@ -86,12 +87,15 @@ def _from_columns(columns: Mapping[Any, Any]) -> Source:
         elif not isinstance(values, pa.Array | pa.ChunkedArray):
             if not np.ndim(values):
                 raise InputError(f'The dict holds {type(values).__name__} for "{name}". Give a list or an array.')
-            values = arrays.to_arrow(values if hasattr(values, "isna") else np.asanyarray(values), str(name))
+            given = values if hasattr(values, "isna") else np.asanyarray(values)
+            values = arrays.to_arrow(given, str(name))
+            if is_mixed(given, values):
+                mixed.append(str(name))
         converted.append(values)
     lengths = {str(name): len(values) for name, values in zip(columns, converted)}
     if len(set(lengths.values())) != 1:
         raise InputError(f"A dict needs columns of one length, a value for each row. Its columns have {lengths}.")
-    return _from_arrow(pa.table(converted, list(map(str, columns))), unreadable)
+    return _from_arrow(with_marks(pa.table(converted, list(map(str, columns))), mixed), unreadable)
 
 
 def _from_arrow(table: pa.Table, unreadable: dict[str, str]) -> Source:
@@ -190,7 +194,7 @@ def _frame_batches(frame: pd.DataFrame, names: list[str], columns: Sequence[str]
         rows = frame.iloc[start : start + size]
         values = [column for _, column in rows.items()]
         values += [rows.index.get_level_values(level) for level in range(rows.index.nlevels)]
-        yield pa.table({name: arrays.to_arrow(values[positions[name]], name) for name in columns})
+        yield arrays.table_of({name: values[positions[name]] for name in columns})
 
 
 def _arrow_batches(

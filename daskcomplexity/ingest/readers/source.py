@@ -27,8 +27,6 @@ class Source:
     estimated_rows: int | None = None
     untyped: bool = False
     """Every value is text, and the values decide what a column is."""
-    dates_as_text: bool = False
-    """The format has types, but none for dates."""
     marks_missing: bool = False
     """The format has a special mark for a missing value, so NA is a value like any other."""
     nominal: frozenset[str] = frozenset()

@@ -92,7 +92,7 @@ def _evened(batches: Iterator[pa.Table], most_rows: int) -> Iterator[pa.Table]:
     waiting: list[pa.Table] = []
     rows = size = 0
     for batch in filter(len, batches):
-        if waiting and (rows + len(batch) > most_rows or batch.schema != waiting[0].schema):
+        if waiting and (rows + len(batch) > most_rows or not batch.schema.equals(waiting[0].schema, True)):
             yield pa.concat_tables(waiting)
             waiting, rows, size = [], 0, 0
         while len(batch) > 2 * most_rows:

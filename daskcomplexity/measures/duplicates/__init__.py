@@ -8,27 +8,28 @@ from ...storage.table import Table, load_table
 from ...storage.target import Target, load_target
 from ..base import Findings, Measure
 from .findings import DuplicateFindings, LabelRows, LargeGroup
-from .grouping import GROUP, Group, Tally, find_groups
+from .grouping import GROUP, Group, Tally, find_groups, find_groups_and_leaks
 
 MATERIAL_SHARE = 0.01
 
 
 def _compute(executor: Executor, run: Run) -> Findings[DuplicateFindings]:
-    found = _find(executor, run)[0]
+    with executor.stage("duplicates"):
+        found = _findings(run, *find_groups(executor, run))
     return Findings(found, _notices(load_table(run.store), found))
 
 
 def _score(executor: Executor, run: Run) -> Findings[DuplicateFindings]:
-    found, tally = _find(executor, run)
+    with executor.stage("duplicates"):
+        tally, largest = find_groups_and_leaks(executor, run)
+    found = _findings(run, tally, largest)
     found["rows_in_reference"], found["reference_conflicts"] = tally.rows_in_reference, tally.reference_conflicts
     return Findings(found, _notices(load_table(run.store), found))
 
 
-def _find(executor: Executor, run: Run) -> tuple[DuplicateFindings, Tally]:
-    with executor.stage("duplicates"):
-        tally, largest = find_groups(executor, run)
+def _findings(run: Run, tally: Tally, largest: list[Group]) -> DuplicateFindings:
     target = load_target(run.store)
-    found = DuplicateFindings(
+    return DuplicateFindings(
         groups=tally.groups,
         rows=tally.rows,
         conflicting_groups=tally.conflicting_groups,
@@ -36,8 +37,8 @@ def _find(executor: Executor, run: Run) -> tuple[DuplicateFindings, Tally]:
         unavoidable_errors=tally.unavoidable_errors,
         unavoidable_error_share=tally.unavoidable_errors / target.labelled if target.labelled else None,
         largest=[_describe(target, group) for group in largest],
+        empty_rows=tally.empty_rows,
     )
-    return found, tally
 
 
 def _describe(target: Target, group: Group) -> LargeGroup:

@@ -1,20 +1,54 @@
 """A digest of each row's features, which stands for the row wherever copies are sought."""
 
 from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
 
+from ...storage import old_rounding as old_formats
 from ...storage.layout import slabs
-from ...storage.table import Rows
+from ...storage.missing import tagged_nans, word_codes
+from ...storage.store import Store
+from ...storage.table import DROPPED_DIGITS, Rows, load_table
 
 
-def digests(rows: Rows) -> np.ndarray:
-    """(rows, 2) uint64. −0.0 equals 0.0, and all NaNs are equal.
+class Precision(NamedTuple):
+    """How closely numbers are compared. Columns are given by their positions among the numeric ones."""
+
+    exact: list[int]
+    """Compared with the digits that float64 drops."""
+    float32: list[int]
+    """Rounded to float32 first."""
+    rounded_by_type: bool = False
+    """One side is a store of an old format."""
+
+    @classmethod
+    def within(cls, store: Store) -> "Precision":
+        return cls(load_table(store).exact, [])
+
+    @classmethod
+    def between(cls, store: Store, reference: Store) -> "Precision":
+        """That of the coarser side in each column, so that a row is known again in a type that holds fewer digits."""
+        is_old, exact, float32 = old_formats.rounds_by_type(reference.header()), [], []
+        for position, pair in enumerate(zip(load_table(store).numeric, load_table(reference).numeric)):
+            precisions = [column.get("precision") for column in pair]
+            # A date without nanoseconds is exact too. A number without long digits may have lost them as a float.
+            exact_sides = 1 if pair[0]["kind"] == "date" and not is_old else 2
+            if precisions.count("exact") >= exact_sides:
+                exact.append(position)
+            if precisions.count("float32") == 1:
+                float32.append(position)
+        return cls(exact, float32, is_old)
+
+
+def digests(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
+    """(rows, 2) uint64 for a chunk's rows. −0.0 equals 0.0, and missing numbers are equal if the same word stood there.
 
     Among two billion rows, two that differ share a 64-bit hash in one table of ten. With BLAKE2's 128 bits, it is one
     in 10**20.
     """
-    blocks = [values for values in (rows.numeric, rows.nominal, rows.vectors) if values.shape[1]]
+    blocks = [_numbers(store, rows, precision), rows.nominal, rows.vectors, _dropped_digits(store, rows, precision)]
+    blocks = [values for values in blocks if values.shape[1]]
     parts = []
     for slab in slabs(len(rows.row), sum(values.shape[1] for values in blocks)):
         content = np.hstack([_canonical(values[slab]).view(np.uint8) for values in blocks])
@@ -23,11 +57,32 @@ def digests(rows: Rows) -> np.ndarray:
     return np.frombuffer(b"".join(parts), np.uint64).reshape(-1, 2)
 
 
+def _numbers(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
+    """(rows, numeric columns) int64: the bits of each number as it is compared."""
+    table, numbers = load_table(store), rows.numeric + 0.0
+    if precision.rounded_by_type:
+        numbers = old_formats.without_rounding_by_type(numbers, table.numeric)
+    with np.errstate(over="ignore"):
+        numbers[:, precision.float32] = numbers[:, precision.float32].astype(np.float32)
+    numbers[np.isnan(numbers)] = np.nan
+    worded = rows.numeric[:, table.worded]
+    numbers[:, table.worded] = np.where(np.isnan(worded), tagged_nans(word_codes(worded)), numbers[:, table.worded])
+    return numbers.view(np.int64)
+
+
+def _dropped_digits(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
+    exact, digits = load_table(store).exact, np.zeros((len(rows.row), len(precision.exact)), np.int64)
+    if held := [position for position in precision.exact if position in exact]:
+        stored = store.read(DROPPED_DIGITS, slice(rows.row[0], rows.row[-1] + 1))
+        digits[:, np.isin(precision.exact, held)] = stored[:, np.isin(exact, held)]
+    return digits
+
+
 def _canonical(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         values = values + values.dtype.type(0)
         values[np.isnan(values)] = np.nan
-    return values
+    return np.ascontiguousarray(values)
 
 
 def runs_of(digest: np.ndarray, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

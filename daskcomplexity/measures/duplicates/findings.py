@@ -15,7 +15,7 @@ class LargeGroup(TypedDict):
 
 
 class DuplicateFindings(TypedDict):
-    """Groups are of the run's own rows, under `score` too."""
+    """Under `score`, groups are still made of the new rows alone."""
 
     groups: int
     rows: int
@@ -24,5 +24,6 @@ class DuplicateFindings(TypedDict):
     unavoidable_errors: int
     unavoidable_error_share: float | None
     largest: list[LargeGroup]
+    empty_rows: int
     rows_in_reference: NotRequired[int]
     reference_conflicts: NotRequired[int]
