@@ -36,7 +36,7 @@ test-lowest:
 	$(PYTHON) -m venv .tools/lowest
 	$(PYTHON) tests/deploy/lowest.py >.tools/lowest/constraints.txt
 	.tools/lowest/bin/pip install --quiet --upgrade pip
-	.tools/lowest/bin/pip install --quiet --no-compile --constraint .tools/lowest/constraints.txt --editable '.[s3,http,delta,hpc]'
+	.tools/lowest/bin/pip install --quiet --no-compile --constraint .tools/lowest/constraints.txt --editable '.[s3,http,delta,xarray,hpc]'
 	NUMBA_CACHE_DIR=.tools/lowest/compiled .tools/lowest/bin/daskcomplexity demo --workers 1 --overwrite --output .tools/lowest/run.zarr \
 		--measures $$(.tools/lowest/bin/python -c 'from daskcomplexity.settings import MEASURES; print(*MEASURES)') \
 		--report .tools/lowest/report.html --export .tools/lowest/rows.parquet

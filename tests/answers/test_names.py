@@ -35,6 +35,7 @@ def test_the_users_text_is_no_formula_in_a_plot(result, name):
 def test_isolated_rows_are_named_so(result, tmp_path):
     rows = result.to_dataframe().compute()
     assert rows.isolated.any() and (rows.region >= 0).all()
+    assert (rows.region_name == "isolated").tolist() == rows.isolated.tolist()
     result.export(tmp_path / "isolated.csv", region="isolated")
     assert pd.read_csv(tmp_path / "isolated.csv")["row"].tolist() == rows.row[rows.isolated].tolist()
     assert result.plot("region_map").legends[0].get_texts()[-1].get_text() == "isolated"

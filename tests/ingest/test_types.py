@@ -210,6 +210,13 @@ def test_polars_text_as_an_id_and_a_group(tmp_path, dtype):
         assert stored(data, label="y", id="site", group="site").attrs["groups"] == expected
 
 
+def test_a_type_that_we_do_not_take_in_a_pandas_frame():
+    frame = FRAME.assign(runs=pd.arrays.ArrowExtensionArray(ODD_COLUMNS["run ends"]))
+    assert cells(stored(frame, label="y", drop="runs")) == cells(FRAME)
+    with pytest.raises(InputError, match='"runs" holds run_end_encoded'):
+        stored(frame, label="y")
+
+
 def test_polars_types_that_arrow_lacks(tmp_path):
     frame = pl.from_pandas(FRAME).with_columns(pl.Series("wide", range(12), pl.Int128))
     assert cells(stored(frame, label="y", drop="wide")) == cells(FRAME)

@@ -55,7 +55,7 @@ def _opened(file: File) -> Iterator[tuple[Any, Any]]:
             stream.seek(0)
             try:
                 reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream, options=_OPTIONS)
-            except pa.ArrowNotImplementedError as error:
+            except (pa.ArrowNotImplementedError, TypeError) as error:  # pandas raises the second for its types.
                 raise arrow_types.unopenable(file, "read_ipc_schema", error) from None
             yield reader, stream
     except (pa.ArrowInvalid, OSError) as error:

@@ -93,7 +93,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> Source:
                 mixed.append(str(name))
         converted.append(values)
     lengths = {str(name): len(values) for name, values in zip(columns, converted)}
-    if len(set(lengths.values())) != 1:
+    if len(set(lengths.values())) > 1:
         raise InputError(f"A dict needs columns of one length, a value for each row. Its columns have {lengths}.")
     return _from_arrow(with_marks(pa.table(converted, list(map(str, columns))), mixed), unreadable)
 
@@ -127,7 +127,8 @@ def _frame_widths(frame: pd.DataFrame) -> dict[str, int]:
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype):
             column = frame.iloc[:, position]
-            first = next(iter(column.iloc[np.flatnonzero(column.notna())[:1]]), None)
+            present = np.flatnonzero(column.notna())
+            first = column.iloc[present[0]] if present.size else None
             if isinstance(first, arrays.LISTS):
                 widths[str(frame.columns[position])] = max(len(first), 1)
             elif isinstance(first, dict) and isinstance(first.get("values"), arrays.LISTS):  # A Spark ML vector.

@@ -61,10 +61,9 @@ def table_variables(dataset: Any) -> tuple[dict[str, Any], list[str], list[str]]
     """The variables that have a value for each row, the names of the coordinates among them, and notes on the rest."""
     rows = row_dimension(dataset)
     data = {str(name): dataset.variables[name] for name in sorted(dataset.data_vars, key=str)}
-    coordinates = {
-        str(name): dataset.variables[name] for name in dataset.coords if dataset.variables[name].dims == (rows,)
-    }
+    along_rows = [str(name) for name in dataset.coords if dataset.variables[name].dims == (rows,)]
+    coordinates = sorted(along_rows, key=lambda name: (name != rows, name))
     columns = {name: variable.transpose(rows, ...) for name, variable in data.items() if rows in variable.dims}
     others = [name for name in data if name not in columns]
     notes = [f'Left out, since they do not run along "{rows}": {quoted(others)}.'] if others else []
-    return dict(sorted(coordinates.items())) | columns, sorted(coordinates), notes
+    return {name: dataset.variables[name] for name in coordinates} | columns, coordinates, notes

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import dask
 import numpy as np
 import pyarrow as pa
 import zarr
@@ -101,6 +102,11 @@ def _for_span(arrays: dict[str, Any], span: slice) -> dict[str, tuple[Any, slice
     }
 
 
+def _loaded(rows: Any) -> np.ndarray:
+    """xarray may hold a Dask array. This runs in a task, which must not wait for other tasks."""
+    return np.asarray(rows.compute(scheduler="synchronous") if dask.is_dask_collection(rows) else rows)
+
+
 def _batches(
     url: str, arrays: dict[str, tuple[Any, slice]], places: dict[str, tuple[str, str]], columns: Sequence[str]
 ) -> Iterator[pa.Table]:
@@ -108,7 +114,7 @@ def _batches(
     for name in columns:
         names_by_array.setdefault(places[name][0], []).append(name)
     with server_faults(url):
-        loaded = {key: np.asarray(array[rows]) for key, (array, rows) in arrays.items() if key in names_by_array}
+        loaded = {key: _loaded(array[rows]) for key, (array, rows) in arrays.items() if key in names_by_array}
     size = batch_rows(len(places))
     for start in range(0, len(next(iter(loaded.values()))), size):
         batch: dict[str, pa.ChunkedArray] = {}
