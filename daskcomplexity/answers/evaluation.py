@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..engine.executor import Executor
 from ..errors import InputError, quoted
-from ..storage.table import NO_LABEL
+from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
 from .predictions import Batch, over_predictions
 from .rows import top
@@ -40,18 +40,18 @@ class _Tally(NamedTuple):
 
 def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicing | None = None) -> dict[str, Any]:
     """docs/reference/evaluate.md describes the keys. `slicing` saves finding the slices again."""
-    table, regions, has_learner = stored.table, stored.summary["regions"], "model" in stored.settings.measures
+    target, regions, has_learner = stored.target, stored.summary["regions"], "model" in stored.settings.measures
     if not has_learner:
         stored.require("mrca", "regions")
-    if not table.labelled:
+    if not target.labelled:
         raise InputError("No row has a label, so predictions cannot be judged. Score the rows with their labels.")
     slices = (slicing or find_slices(executor, stored)).slices if has_learner else []
     tallies = over_predictions(executor, stored, y_pred, partial(_tally, stored, [part.conditions for part in slices]))
     stored.check_unchanged()
-    by_class, places = _by_class(tallies, len(table.classes)), max(len(regions), 1)
+    by_class, places = _by_class(tallies, len(target.classes)), max(len(regions), 1)
     theirs, ours = by_class[:, :places].sum(axis=1), by_class[:, places]
-    if not theirs[1, : len(table.classes)].any():
-        raise InputError(f"No prediction is one of the labels {quoted(table.classes)}. Give classes, not their codes.")
+    if not theirs[1, : len(target.classes)].any():
+        raise InputError(f"No prediction is one of the labels {quoted(target.classes)}. Give classes, not their codes.")
 
     outcomes = np.sum([tally.outcomes for tally in tallies], axis=0)
     whole, compared = outcomes[:places].sum(axis=0), partial(against_others, has_learner=has_learner)
@@ -60,14 +60,14 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
         for k, region in enumerate(regions)
     ]
     easiest, surest = (_rows(tallies, name) for name in ("easiest", "surest"))
-    largest = table.classes[int(np.argmax(table.class_rows))]
+    largest = target.classes[int(np.argmax(target.class_rows))]
     return {
         "verdict": standing(whole, theirs, ours if has_learner else None, largest)._asdict(),
         "overall": compared(whole) | _metrics(*theirs) | _balanced(theirs),
         "baseline": {
             "label": largest,
-            "accuracy": max(table.class_rows) / table.labelled,
-            "balanced_accuracy": 1 / int(np.count_nonzero(table.class_rows)),
+            "accuracy": max(target.class_rows) / target.labelled,
+            "balanced_accuracy": 1 / int(np.count_nonzero(target.class_rows)),
         },
         "learner": _metrics(*ours) | _balanced(ours) if has_learner else None,
         "slices": [
@@ -82,8 +82,8 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
 
 
 def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -> _Tally:
-    table, places = stored.table, max(len(stored.summary["regions"]), 1)
-    classes, largest = len(table.classes), np.argmax(table.class_rows)
+    target, places = stored.target, max(len(stored.summary["regions"]), 1)
+    classes, largest = len(target.classes), np.argmax(target.class_rows)
     by_class, unknown_classes = np.zeros((3, places + 1, classes), np.int64), Counter[tuple[int, Any]]()
     outcomes = np.zeros((places + max(len(rules), 1)) * 8, np.int64)
     easy_errors, easiest, surest = 0, np.empty((2, 0)), np.empty((2, 0))
@@ -128,7 +128,7 @@ def _stored_scores(stored: StoredRun, rules: Sequence[Rule], chunk: int) -> list
 
     return [
         rows,
-        stored.read("table/label", span),
+        stored.labels(span),
         *(read("mrca", "region", 0), read("mrca", "hardness", np.nan)),
         *(read("model", "suggested", NO_LABEL), read("model", "confidence", np.nan)),
         slice_of(rules, stored.rows(chunk)) if rules else np.zeros(len(rows), np.int64),

@@ -18,8 +18,8 @@ from ..ingest.labels import as_stored, label_values
 from ..ingest.readers import open_source
 from ..ingest.readers.source import Part, Source
 from ..settings import Reading
-from ..storage.table import NO_LABEL, Table
-from ..storage.target import Target
+from ..storage.table import Table
+from ..storage.target import NO_LABEL, Target
 from ..storage.view import StoredRun
 
 T = TypeVar("T")

@@ -12,7 +12,8 @@ from ..engine.executor import Executor, groups
 from ..errors import InputError
 from ..ingest import dates
 from ..measures import DRIFT, measures_named
-from ..storage.table import NO_LABEL, Table, feature_frame
+from ..storage.table import Table, feature_frame
+from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
 from .names import free_name, input_names
 
@@ -43,12 +44,16 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     rows = np.arange(span.start, span.stop)[which]
     shown_as = input_names(table)
     columns: dict[str, Any] = {"row": rows, **{shown_as[ids.name]: ids.array for ids in carried("id", "key").values()}}
-    columns["label"] = labels_of(table, read("table/label"))
+    columns["label"] = labels_of(table, stored.labels(span)[which])
     inputs = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
     derived: dict[str, Any] = {}
     names = [*stored.settings.measures, *[DRIFT] * (DRIFT in stored.summary)]
     for name, measure in zip(names, measures_named(names)):
-        scores = {array.name: read(array.name) for array in measure.arrays if array.column}
+        scores = {
+            array.name: read(array.name)
+            for array in measure.arrays
+            if array.column and array.name in stored.header["members"]
+        }
         derived |= measure.derive_columns(stored, scores) if measure.derive_columns else {}
         scores |= {array.name: labels_of(table, scores[array.name]) for array in measure.arrays if array.labels}
         taken = {*columns, *inputs}
@@ -99,7 +104,7 @@ def highest(executor: Executor, stored: StoredRun, scores: Scores, count: int, p
     """
     stored.check_unchanged()
     # Fewer, longer tasks where each returns many rows, so that the client's memory follows the answer's size.
-    size = max(count, 1) * (len(stored.table.classes) if per_class else 1)
+    size = max(count, 1) * (len(stored.target.classes) if per_class else 1)
     chunks = groups(len(stored.table.chunks), max(2, _MOST_CANDIDATES // size))
     parts = executor.run("highest", [(_highest_in, stored, scores, count, per_class, group) for group in chunks])
     return top(np.concatenate(parts, axis=1), count)[0].astype(np.int64)
@@ -121,7 +126,7 @@ def _highest_in(stored: StoredRun, scores: Scores, count: int, per_class: bool, 
     best = np.empty((2 + per_class, 0))
     for span in map(stored.table.span, chunks):
         lines = [np.arange(span.start, span.stop), scores(span)]
-        best = top(np.hstack([best, lines + ([stored.read("table/label", span)] if per_class else [])]), count)
+        best = top(np.hstack([best, lines + ([stored.labels(span)] if per_class else [])]), count)
     return best
 
 

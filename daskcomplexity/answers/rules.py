@@ -43,7 +43,7 @@ def find_rules(executor: Executor, stored: StoredRun, sample: Sample | None = No
     """Best first. The frame's `attrs` say what counts as `hard`, and give a `note` where there is no rule."""
     if "variation" not in stored.settings.measures:
         stored.require("mrca", "hard region to describe")
-    if not stored.table.labelled:
+    if not stored.target.labelled:
         raise InputError("No row has a label, so none is known to be hard. slices() needs no labels.")
     sample = sample or draw_sample(executor, stored, paper_scores(stored))
     hard, meaning = _hard_rows(stored, sample)

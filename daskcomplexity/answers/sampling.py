@@ -9,7 +9,8 @@ from ..engine.executor import Executor, groups
 from ..measures.mrca.profiles import stored_profiles
 from ..storage import ranks
 from ..storage.layout import CHUNK_BYTES
-from ..storage.table import NO_LABEL, Rows, join_rows
+from ..storage.table import Rows, join_rows
+from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
 
 SAMPLE_ROWS = 20_000
@@ -41,13 +42,13 @@ def shown_classes(stored: StoredRun) -> tuple[np.ndarray, list[str]]:
 
     Where there are too many, the last position stands for all the others.
     """
-    table = stored.table
-    largest = np.argsort(-np.array(table.class_rows), kind="stable")[: np.count_nonzero(table.class_rows)]
+    target = stored.target
+    largest = np.argsort(-np.array(target.class_rows), kind="stable")[: np.count_nonzero(target.class_rows)]
     shown = largest[: CLASSES_SHOWN + (len(largest) == CLASSES_SHOWN + 1)]
-    position = np.full(len(table.classes), CLASSES_SHOWN)
+    position = np.full(len(target.classes), CLASSES_SHOWN)
     position[shown] = np.arange(len(shown))
     others = [f"({len(largest) - len(shown):,} other classes)"] if len(largest) > len(shown) else []
-    return position, [str(table.classes[code]) for code in shown] + others
+    return position, [str(target.classes[code]) for code in shown] + others
 
 
 def column_importance(stored: StoredRun) -> dict[str, float]:
@@ -66,9 +67,10 @@ def paper_scores(stored: StoredRun) -> list[str]:
 
 def draw_sample(executor: Executor, stored: StoredRun, arrays: Sequence[str], labelled: bool = True) -> Sample:
     """A sample of the labelled rows, or of all, with their values in the named arrays."""
+    target = stored.target
     table = stored.table
     width = table.width + sum(min(column["levels"], 64) + 1 for column in table.nominal)
-    rate = min(SAMPLE_ROWS, CHUNK_BYTES // (8 * width)) / max(table.labelled if labelled else table.rows, 1)
+    rate = min(SAMPLE_ROWS, CHUNK_BYTES // (8 * width)) / max(target.labelled if labelled else table.rows, 1)
     jobs = [(_sample_of, stored, arrays, rate, labelled, group) for group in groups(len(table.chunks))]
     parts = [part for found in executor.run("sample", jobs) for part in found]
     rows = join_rows([part.rows for part in parts])
@@ -89,7 +91,7 @@ def _sample_of(stored: StoredRun, arrays: Sequence[str], rate: float, labelled: 
 
 
 def totals(executor: Executor, stored: StoredRun) -> Totals:
-    shape = len(stored.summary["regions"]), len(stored.table.classes)
+    shape = len(stored.summary["regions"]), len(stored.target.classes)
     jobs = [(_totals_of, stored, shape, group) for group in chunk_groups(stored, shape[0] * shape[1])]
     mix, hardness, sums, squares = (np.sum(parts, axis=0) for parts in zip(*executor.run("totals", jobs)))
     rows = np.maximum(mix.sum(axis=1, keepdims=True), 1)
@@ -100,8 +102,10 @@ def _totals_of(stored: StoredRun, shape: tuple[int, int], chunks: range) -> list
     found: list[Any] = [0, 0, 0, 0]
     position, names = shown_classes(stored)
     for span in map(stored.table.span, chunks):
-        keep = stored.read("table/label", span) != NO_LABEL
-        label, region, hardness = (stored.read(name, span)[keep] for name in ("table/label", "region", "hardness"))
+        keep = stored.labels(span) != NO_LABEL
+        label, region, hardness = (
+            stored.read(name, span)[keep] for name in (stored.target.array, "region", "hardness")
+        )
         profiles = stored_profiles(stored, span)[keep]
         members = region == np.arange(shape[0])[:, None]
         found[0] += np.bincount(region * shape[1] + label, minlength=np.prod(shape)).reshape(shape)

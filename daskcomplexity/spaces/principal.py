@@ -13,6 +13,7 @@ from ..engine.run import Run
 from ..errors import InputError, Notice, quoted
 from ..storage.layout import CHUNK_BYTES
 from ..storage.table import Rows, Table, load_table, read_rows
+from ..storage.target import load_target
 from .components import whitening
 from .encoding import MOST_LEVELS, Encoding, probe_encoding
 from .space import NO_COMPONENTS, LinearSpace
@@ -20,9 +21,10 @@ from .survey import Survey, vector_coordinates
 
 
 def encoding_for(run: Run, found: Survey) -> Encoding:
+    target = load_target(run.store)
     table = load_table(run.store)
     vectors = vector_coordinates(table)
-    encoding = probe_encoding(found.moments, found.level_rows, vectors, table.labelled, run.settings.standardize)
+    encoding = probe_encoding(found.moments, found.level_rows, vectors, target.labelled, run.settings.standardize)
     if encoding.width > limits.ENCODED_COLUMNS:
         raise InputError(
             f"One-hot encoding gives {encoding.width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,}. "
@@ -41,6 +43,7 @@ def pooling_notices(table: Table, found: Survey) -> list[Notice]:
 
 
 def fit_principal(executor: Executor, run: Run, name: str, encoding: Encoding) -> LinearSpace:
+    target = load_target(run.store)
     table, passes = load_table(run.store), count()
     if run.settings.n_components is None:
         return LinearSpace(name, encoding, *NO_COMPONENTS)
@@ -50,7 +53,7 @@ def fit_principal(executor: Executor, run: Run, name: str, encoding: Encoding) -
         bulky = product_bytes * table.chunk_rows > CHUNK_BYTES * _part_rows(encoding)
         reduction = Reduction(partial(_products, run, encoding, block), added, bulky=bulky)
         sums = reduce_now(executor, run.store, f"spaces.products{next(passes)}", len(table.chunks), reduction)
-        return sums["product"] / (table.labelled - 1)
+        return sums["product"] / (target.labelled - 1)
 
     components = whitening(covariance_times, encoding.width, run.settings.n_components)
     return LinearSpace(name, encoding, components, np.zeros(components.shape[1]))

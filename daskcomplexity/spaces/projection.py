@@ -16,6 +16,7 @@ from ..storage.layout import CHUNK_BYTES
 from ..storage.lifecycle import digest
 from ..storage.store import Store
 from ..storage.table import Rows, feature_frame, join_rows, load_table, read_rows
+from ..storage.target import load_target
 from .components import whitening
 from .encoding import Encoding
 from .principal import parts_to_encode
@@ -39,6 +40,7 @@ class ProjectedSpace(LinearSpace):
 
 
 def fit_projection(executor: Executor, run: Run, name: str, encoding: Encoding) -> LinearSpace:
+    target = load_target(run.store)
     table = load_table(run.store)
     sample = load_sample(run, sample_rate(table, encoding.width, 4 * encoding.width + 200))
     outputs = _project(run, run.store, encoding, sample)
@@ -49,12 +51,12 @@ def fit_projection(executor: Executor, run: Run, name: str, encoding: Encoding) 
     step = f"spaces.projection-{digest(outputs.tolist())[:8]}"
     reduction = Reduction(partial(_sums, run, encoding, matrix, shift), added)
     sums = reduce_now(executor, run.store, step, len(table.chunks), reduction)
-    mean = sums["sum"] / table.labelled
-    covariance = (sums["product"] - table.labelled * np.outer(mean, mean)) / (table.labelled - 1)
+    mean = sums["sum"] / target.labelled
+    covariance = (sums["product"] - target.labelled * np.outer(mean, mean)) / (target.labelled - 1)
     if not covariance.trace() > 0:
         raise InputError("The projection gives every row the same values. Fit it on these columns, or leave it out.")
     components = whitening(lambda _: covariance, len(covariance), len(covariance))
-    if linear and (sums["misfit"] <= _MISFIT**2 * table.labelled * covariance.diagonal()).all():
+    if linear and (sums["misfit"] <= _MISFIT**2 * target.labelled * covariance.diagonal()).all():
         return LinearSpace(name, encoding, matrix[:-1] @ components, (shift + mean - matrix[-1]) @ components)
     space = ProjectedSpace(name, encoding, components, (shift + mean) @ components)
     run.store.put(f"spaces/{name}/check", space.coordinates(run, run.store, _checked_rows(run.store)))

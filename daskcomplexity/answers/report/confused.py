@@ -17,36 +17,36 @@ _FEWEST_ROWS, _MATERIAL_SHARE = 10, 0.05
 def section(facts: Facts) -> Section | None:
     if not facts.model or not facts.labelled:
         return None
-    question, table, pairs = "Which classes are confused?", facts.stored.table, facts.stored.read("confusion")
+    question, target, pairs = "Which classes are confused?", facts.stored.target, facts.stored.read("confusion")
     if not facts.model["beats_chance"]:
         return Section("confused", question, "No pair stands out, since the quick model tells no class from another.")
     if not len(pairs):
         return Section("confused", question, "None: the quick model is right on every row.")
     label, other, rows = pairs[0].tolist()
     answer = (
-        f"The commonest mistake is to take {named(table.classes[label])} for {named(table.classes[other])}. "
-        f"That happens to {rows:,} of its {table.class_rows[label]:,} rows ({share(rows / table.class_rows[label])})."
+        f"The commonest mistake is to take {named(target.classes[label])} for {named(target.classes[other])}. "
+        f"That happens to {rows:,} of its {target.class_rows[label]:,} rows ({share(rows / target.class_rows[label])})."
     )
     return Section("confused", question, answer, list(_shown(facts, pairs)), list(_advice(facts, pairs)))
 
 
 def _shown(facts: Facts, pairs: np.ndarray) -> Iterator[Block]:
-    table = facts.stored.table
+    target = facts.stored.target
     rows = [
         [
-            *(Cell(short(str(table.classes[code]), 60)) for code in (label, other)),
+            *(Cell(short(str(target.classes[code]), 60)) for code in (label, other)),
             count_cell(count),
-            share_cell(count / table.class_rows[label], CLASS_COLOURS[5]),
+            share_cell(count / target.class_rows[label], CLASS_COLOURS[5]),
         ]
         for label, other, count in pairs[:_PAIRS_LISTED].tolist()
     ]
     yield Listing(
         ["Label", "Taken for", "Rows", "Share of the label's rows"], rows, any(row[0].is_long for row in rows)
     )
-    classes, sizes = len(table.classes), np.array(table.class_rows)
+    classes, sizes = len(target.classes), np.array(target.class_rows)
     if classes == 2:
         if sizes.min() < sizes.max() / 2 and pairs[0, 0] == sizes.argmin():
-            rare = named(table.classes[int(sizes.argmin())])
+            rare = named(target.classes[int(sizes.argmin())])
             text = f"A model leans to the larger class. A lower threshold would find more of {rare}"
             yield Text(f"{text}, at the price of more false alarms.", small=True)
     else:
@@ -57,21 +57,23 @@ def _shown(facts: Facts, pairs: np.ndarray) -> Iterator[Block]:
     if classes > _CLASSES_NAMED and len(pairs) < MOST_PAIRS:
         missed = np.bincount(pairs[:, 0], pairs[:, 2], classes) / np.maximum(sizes, 1) * (sizes >= _FEWEST_ROWS)
         worst = [code for code in np.argsort(-missed, kind="stable")[:_CLASSES_NAMED] if missed[code]]
-        if names := [f"{named(table.classes[code])} ({share(missed[code])} missed)" for code in worst]:
+        if names := [f"{named(target.classes[code])} ({share(missed[code])} missed)" for code in worst]:
             yield Text(f"{listed(names)}.", "Missed most often:")
 
 
 def _advice(facts: Facts, pairs: np.ndarray) -> Iterator[Advice]:
     """For the pair with most mistakes both ways, if it has far more than pairs of its size have by chance."""
-    table, taken = facts.stored.table, {(label, other): rows for label, other, rows in pairs.tolist()}
+    target, taken = facts.stored.target, {(label, other): rows for label, other, rows in pairs.tolist()}
     label, other = max(taken, key=lambda pair: taken[pair] + taken[pair[::-1]] if pair[::-1] in taken else 0)
     there, back = taken[label, other], taken.get((other, label), 0)
-    first, second = table.class_rows[label], table.class_rows[other]
+    first, second = target.class_rows[label], target.class_rows[other]
     if len(facts.summary["classes"]) < 3 or not back or not facts.has_signal:
         return
-    by_chance = pairs[:, 2].sum() * 2 * first * second / (table.labelled**2 - sum(rows**2 for rows in table.class_rows))
+    by_chance = (
+        pairs[:, 2].sum() * 2 * first * second / (target.labelled**2 - sum(rows**2 for rows in target.class_rows))
+    )
     if there + back >= max(_FEWEST_ROWS, _MATERIAL_SHARE * (first + second), 2 * by_chance):
-        action = f"Review what sets {named(table.classes[label])} apart from {named(table.classes[other])}."
+        action = f"Review what sets {named(target.classes[label])} apart from {named(target.classes[other])}."
         mistaken = (there + back) / (first + second)
         reason = (
             f"The quick model takes {there + back:,} of their {first + second:,} rows ({share(mistaken)}) for the "

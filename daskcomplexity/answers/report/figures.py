@@ -38,7 +38,7 @@ class Plots:
         measures = stored.settings.measures
         if "model" in measures:
             self.painters["slices"] = lambda axes: model_figures.slices(axes, self.slicing)
-        if not stored.table.labelled:
+        if not stored.target.labelled:
             return
         self.painters["class_map"] = self._class_map
         if "model" in measures:

@@ -27,13 +27,13 @@ def slices(axes: Any, slicing: Slicing) -> None:
 
 def confusion(axes: Any, stored: StoredRun) -> None:
     """A matrix of the classes in the worst pairs alone, so that it reads the same at any number of classes."""
-    table, pairs = stored.table, stored.read("confusion")
+    target, pairs = stored.target, stored.read("confusion")
     shown = matrix_classes(stored, pairs)
-    position = np.full(len(table.classes), -1)
+    position = np.full(len(target.classes), -1)
     position[shown] = np.arange(len(shown))
     label, other, rows = pairs[(position[pairs[:, :2]] >= 0).all(axis=1)].T
     shares = np.zeros((len(shown), len(shown)))
-    shares[position[label], position[other]] = rows / table.rows_of(label)
+    shares[position[label], position[other]] = rows / target.rows_of(label)
     darkest = max(shares.max(), 0.1)
     axes.figure.set_size_inches(4.8, 3.1)
     axes.set_facecolor("#E3E3E3")
@@ -43,7 +43,7 @@ def confusion(axes: Any, stored: StoredRun) -> None:
             colour, text = "white" if own > 0.6 * darkest else "black", f"{100 * own:.0f}" if own >= 0.005 else "<1"
             axes.text(column, line, text, ha="center", va="center", size=8, color=colour)
     letters = [chr(ord("A") + k) for k in range(len(shown))]
-    names = [f"{short(str(table.classes[code]), 30, middle=True)}  {letter}" for code, letter in zip(shown, letters)]
+    names = [f"{short(str(target.classes[code]), 30, middle=True)}  {letter}" for code, letter in zip(shown, letters)]
     axes.set_xticks(range(len(shown)), letters, size=8)
     axes.set_yticks(range(len(shown)), names, size=8)
     axes.set_xlabel("Taken for (% of the label's rows)", size=9)
@@ -54,8 +54,8 @@ def confusion(axes: Any, stored: StoredRun) -> None:
 
 def matrix_classes(stored: StoredRun, pairs: np.ndarray) -> list[int]:
     """All classes where they are few. Otherwise those of the worst pairs, each beside one that it is taken for."""
-    if len(stored.table.classes) <= MATRIX_CLASSES:
-        return list(range(len(stored.table.classes)))
+    if len(stored.target.classes) <= MATRIX_CLASSES:
+        return list(range(len(stored.target.classes)))
     shown: list[int] = []
     for label, other, _ in pairs[:1000].tolist():
         new = [code for code in (label, other) if code not in shown]

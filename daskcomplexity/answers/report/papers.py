@@ -96,7 +96,7 @@ def _isolated_in(region: dict[str, Any]) -> str:
 
 def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray) -> str:
     """It speaks of the region's rank and make-up. A verdict on its MRI ÷ chance could contradict its name."""
-    last, table = len(facts.summary["regions"]) - 1, facts.stored.table
+    last, target = len(facts.summary["regions"]) - 1, facts.stored.target
     if not region["rows"]:
         return "No row is here."
     if not last:
@@ -107,9 +107,9 @@ def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray)
         caption = f"Rows like those of the stored run's {region['name']} region."
     largest = int(class_rows.argmax())
     class_share = class_rows[largest] / region["rows"]
-    if class_share >= 0.9 and table.class_rows[largest] / table.labelled < 0.35:
+    if class_share >= 0.9 and target.class_rows[largest] / target.labelled < 0.35:
         how_many = "All" if class_share == 1 else "Nearly all"
-        return f"{caption} {how_many} are of the small class {named(table.classes[largest])}."
+        return f"{caption} {how_many} are of the small class {named(target.classes[largest])}."
     return (
         f"{caption} On noise, that shows only luck and class size."
         if facts.word == "noise" and region["region"] in ranks
@@ -118,7 +118,7 @@ def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray)
 
 
 def _shuffled(facts: Facts) -> str:
-    shares = np.array(facts.stored.table.class_rows) / facts.labelled
+    shares = np.array(facts.stored.target.class_rows) / facts.labelled
     return "" if facts.stored.scored else f" Shuffled labels would give about {1 - shares @ shares:.3f}."
 
 

@@ -151,11 +151,12 @@ class Levels(Column):
 
 def candidate_columns(stored: StoredRun, rows: Rows, importance: Mapping[str, float], most: int) -> Iterator[Column]:
     """The `most` columns that matter most, binned by the given rows. A vector makes no readable rule."""
+    target = stored.target
     table, gaps = stored.table, stored.summary["reading"]["missing"]
     names = [column["name"] for column in (*table.numeric, *table.nominal)]
     chosen = set(sorted(names, key=lambda name: -importance.get(name, 0))[:most])
     # `missing` counts labelled rows alone.
-    unsure = table.labelled < table.rows
+    unsure = target.labelled < table.rows
     for position, (column, values) in enumerate(zip(table.numeric, rows.numeric.T)):
         if (name := column["name"]) not in chosen:
             continue

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...engine.executor import Executor
-from ...storage.table import NO_LABEL
+from ...storage.target import NO_LABEL
 from ...storage.view import StoredRun
 from ..sampling import chunk_groups
 from .tree import Rule, Rules, fit_rules, in_words, slice_of
@@ -58,10 +58,11 @@ class _Totals(NamedTuple):
 def find_slices(executor: Executor, stored: StoredRun) -> Slicing:
     stored.require("model", "slices")
     stored.check_unchanged()
+    target = stored.target
     table, fitted = stored.table, fit_rules(executor, stored)
-    jobs = [(_totals_of, stored, fitted, group) for group in chunk_groups(stored, 10 * len(table.classes))]
+    jobs = [(_totals_of, stored, fitted, group) for group in chunk_groups(stored, 10 * len(target.classes))]
     totals = _Totals(*(np.sum(parts, axis=0) for parts in zip(*executor.run("slices", jobs))))
-    labelled, largest = totals.class_rows.sum(axis=1), int(np.argmax(table.class_rows))
+    labelled, largest = totals.class_rows.sum(axis=1), int(np.argmax(target.class_rows))
 
     def share(count: int, k: int) -> float | None:
         return float(count / labelled[k]) if labelled[k] else None
@@ -69,7 +70,7 @@ def find_slices(executor: Executor, stored: StoredRun) -> Slicing:
     slices = []
     for k, (rule, class_rows) in enumerate(zip(fitted.rules, totals.class_rows)):
         order = np.argsort(-class_rows, kind="stable")[: min(_CLASSES_IN_MIX, np.count_nonzero(class_rows))]
-        mix = {table.classes[code]: float(class_rows[code] / labelled[k]) for code in order}
+        mix = {target.classes[code]: float(class_rows[code] / labelled[k]) for code in order}
         rows, ambiguity = int(totals.rows[k]), float(totals.ambiguity[k] / totals.held_out[k])
         accuracies = share(totals.right[k], k), share(class_rows[largest], k)
         slices.append(Slice(in_words(rule), rows, rows / table.rows, ambiguity, mix, *accuracies, class_rows, rule))
@@ -93,13 +94,13 @@ def _why_none(stored: StoredRun) -> str:
 
 
 def _totals_of(stored: StoredRun, fitted: Rules, chunks: range) -> _Totals:
-    count, classes = max(len(fitted.rules), 1) + 1, len(stored.table.classes)
+    count, classes = max(len(fitted.rules), 1) + 1, len(stored.target.classes)
     rows, right, held_out_rows = np.zeros((3, count), np.int64)
     totals = _Totals(rows, right, held_out_rows, np.zeros(count), np.zeros((count, classes), np.int64))
     for chunk in chunks:
         span = stored.table.span(chunk)
         label, suggested, confidence, ambiguity = (
-            stored.read(name, span) for name in ("table/label", "suggested", "confidence", "ambiguity")
+            stored.read(name, span) for name in (stored.target.array, "suggested", "confidence", "ambiguity")
         )
         within = slice_of(fitted.rules, stored.rows(chunk)) if fitted.rules else np.zeros(len(label), np.int64)
         held_out = ~np.isin(np.arange(span.start, span.stop), fitted.fitted_rows) & ~np.isnan(ambiguity)
