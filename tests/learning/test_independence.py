@@ -110,10 +110,12 @@ dc.analyze({str(source)!r}, label="y", measures="model", space="pca", output="ki
     return folder
 
 
+@pytest.mark.slow
 def test_score_in_a_new_process_gives_the_same_numbers(plain, killed):
     assert_same(plain, dc.open_result(killed / "scored.zarr"))
 
 
+@pytest.mark.slow
 def test_a_kill_changes_nothing(source, plain, killed, monkeypatch):
     finished, fitted, fit = len(list(killed.glob(FITTED))), [], fitting._fit
     assert 0 < finished < 20
