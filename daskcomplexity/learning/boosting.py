@@ -1,151 +1,172 @@
-"""Gradient-boosted trees. Each round grows one tree, whose leaves hold a step for every class."""
+"""Gradient-boosted trees, grown by LightGBM and kept as plain arrays."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import jit
-from .histograms import PENALTY, bin_edges, grow
-from .trees import Trees, blank_tree, first_nodes, join_trees
-from .votes import ALL_LISTED, STRAY, Training, Votes, from_scores, prior_scores
+from ..engine.libraries import load_lightgbm
+from .trees import LUCKY_GAIN, Trees, from_linked_nodes
+from .votes import ALL_LISTED, Training, Votes, from_logits, label_likelihoods, prior_logits, probabilities
 
 MOST_OUTPUTS = ALL_LISTED
-_MOST_ROUNDS, _FEWEST_ROUNDS, _PATIENCE = 300, 15, 12
-_LEAST_PROGRESS = 2e-4
+_MOST_ROUNDS, _FEWEST_ROUNDS, _PATIENCE = 300, 10, 7
+# The fall in the validation loss of a row, below which a round has made no progress.
+_LEAST_PROGRESS = 3e-4
 _MOST_CELLS = 12_000_000
-_ROW_SHARE, _DRAWS = 0.6, 11
-_RATE = 0.1
-_LONGEST_STEP = 4.0
+_PARAMETERS = {
+    "objective": "none",
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "is_enable_sparse": False,
+    "enable_bundle": False,
+    "verbosity": -1,
+    # Views put missing values below all others.
+    "use_missing": False,
+    # LightGBM refuses a table in which it has filtered out every column.
+    "feature_pre_filter": False,
+    "bin_construct_sample_cnt": 8_000,
+    "min_data_in_leaf": 5,
+    "min_data_in_bin": 1,
+    "min_gain_to_split": 0.5,
+    "lambda_l2": 3.0,
+    "max_delta_step": 4.0,
+}
 
 
 class Boosted(NamedTuple):
     shares: np.ndarray
     gains: np.ndarray
+    intercepts: np.ndarray
+    """(outputs,) float32: the logits before the first tree."""
     trees: Trees
-    steps: np.ndarray
-    """(nodes, outputs) float32: what a leaf adds to the logits. The first tree's include the classes' shares."""
+    outputs: np.ndarray
+    """(trees,): the first output that each tree adds to."""
+    leaf_values: np.ndarray
+    """(nodes, outputs of one tree) float32: what a leaf adds to the logits."""
+
+    def logits(self, values: np.ndarray) -> np.ndarray:
+        """(outputs, rows) float32."""
+        logits = np.repeat(self.intercepts[:, None], len(values), axis=1)
+        width = self.leaf_values.shape[1]
+        for output, leaves in zip(self.outputs.tolist(), self.trees.leaves(values)):
+            logits[output : output + width] += self.leaf_values.take(leaves, axis=0).T
+        return logits
 
     def vote(self, values: np.ndarray) -> Votes:
-        scores = np.zeros((len(values), self.steps.shape[1]), np.float32)
-        _add_steps(self.trees.leaves_by_column(np.ascontiguousarray(values.T)), self.steps, scores)
-        return from_scores(scores, len(self.shares))
+        return from_logits(self.logits(values), len(self.shares))
+
+
+class Effort(NamedTuple):
+    leaves: int
+    learning_rate: float
+    most_rounds: int
+    columns_per_tree: int
 
 
 def fit_boosted(training: Training) -> Boosted:
     width = training.values.shape[1]
     classes = min(int(training.labels.max()) + 1, MOST_OUTPUTS)
-    tried = width if width <= 6 else min(max(6, round(0.6 * width)), 32)
-    most = _MOST_CELLS // (classes * (tried + 8) // 2)
-    kept, shares = training.evened(most)
-    values, labels = training.values[kept], np.minimum(training.labels[kept], classes - 1)
-    prior = np.append(shares[: classes - 1], shares[classes - 1 :].sum())
-    held = training.parts[kept] == 0
-    held &= not held.all()
-    start = prior_scores(prior)
-    scores, slopes = np.tile(start, (len(labels), 1)), np.zeros((len(labels), len(start) + 1), np.float32)
-    curvatures = np.zeros_like(scores)
+    columns_per_tree = width if width <= 6 else min(max(6, round(0.5 * width)), 32 if classes == 2 else 16)
+    kept, shares = training.oversampled(_MOST_CELLS // (classes * (columns_per_tree + 8) // 2))
+    labels = np.minimum(training.labels[kept], classes - 1)
+    prior = np.append(shares[: classes - 1], shares[classes - 1 :].sum()).astype(np.float32)
 
-    bins = int(np.clip(len(labels) // 32, 24, 255 if tried * len(start) <= 32 else 48))
-    by_column = np.ascontiguousarray(values.T)
-    edges = np.array([bin_edges(column, bins) for column in by_column])
-    binned, used = _bin(values, edges), np.isfinite(edges).sum(axis=1) + 1
-    leaves = int(np.clip(np.sqrt(len(labels)) / 4, 4, 40))
-    sums = np.empty((leaves, tried, bins, len(start) + 1), np.float32)
-    random = np.random.default_rng(training.seed)
-    fitted, checked = np.flatnonzero(~held).astype(np.uint32), np.flatnonzero(held).astype(np.uint32)
-    draws = [fitted[random.random(len(fitted)) < _ROW_SHARE] for _ in range(_DRAWS)]
-    rate = _RATE * (1.5 if len(labels) > 30_000 else 1)
-
-    trees, steps, gains, least, best = [], [], np.zeros(width), np.inf, 0
-    for number in range(_MOST_ROUNDS):
-        rows, tree = draws[number % _DRAWS], blank_tree(2 * leaves - 1)
-        columns = np.sort(random.permutation(width)[:tried]).astype(np.uint32)
-        _differentiate(scores, labels, rows, prior, slopes, curvatures)
-        nodes = grow(binned, edges, slopes, rows.copy(), columns, used[columns], sums, *tree[1:], gains)
-        trees.append(first_nodes(tree, nodes))
-        reached = trees[-1].leaves_by_column(by_column)
-        steps.append(_newton_steps(reached[0], rows, slopes, curvatures, nodes, rate))
-        _add_steps(reached, steps[-1], scores)
-        loss = _differentiate(scores, labels, checked, prior, slopes, curvatures)
-        if loss < least - _LEAST_PROGRESS * len(checked) or number < _FEWEST_ROUNDS:
-            least, best = loss, number
-        elif number >= best + _PATIENCE:
-            break
-    steps[0] += start
-    return Boosted(shares, gains, join_trees(trees[: best + 1]), np.concatenate(steps[: best + 1]))
+    # Each round grows a tree for every class, so with more classes the trees are smaller and the rounds fewer.
+    trees_per_round = 1 if classes == 2 else classes
+    leaves = int(np.clip(np.sqrt(len(labels) / trees_per_round) / 4, 4, 40))
+    rate = 0.3 if classes > 2 else 0.22 if len(labels) > 15_000 else 0.14
+    rounds = min(_MOST_ROUNDS, max(600 // trees_per_round, 30))
+    effort = Effort(leaves, rate, rounds, columns_per_tree)
+    intercepts = prior_logits(prior)
+    start = np.repeat(intercepts[:, None], len(labels), axis=1)
+    model = boost(training.values[kept], labels, start, training.parts[kept] == 0, prior, effort, training.seed)
+    return model._replace(shares=shares, intercepts=intercepts)
 
 
-@jit
-def _bin(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    binned = np.empty(values.shape, np.uint8)
-    for row in range(values.shape[0]):
-        for column in range(values.shape[1]):
-            below = 0
-            for edge in range(edges.shape[1]):
-                below += edges[column, edge] < values[row, column]
-            binned[row, column] = below
-    return binned
-
-
-@jit
-def _differentiate(
-    scores: np.ndarray,
+def boost(
+    values: np.ndarray,
     labels: np.ndarray,
-    rows: np.ndarray,
+    start: np.ndarray,
+    validation: np.ndarray,
     prior: np.ndarray,
-    slopes: np.ndarray,
-    curvatures: np.ndarray,
-) -> float:
-    """Set the rows' slopes and curvatures, each scaled by the chance that the label is no stray. Returns the loss."""
-    outputs = scores.shape[1]
-    first = len(prior) - outputs
-    p, loss, product = np.zeros(len(prior)), 0.0, 1.0
-    for row in rows:
-        total = p[0] = 1.0 * first
-        for output in range(outputs):
-            p[first + output] = np.exp(min(max(scores[row, output], np.float32(-60)), np.float32(60)))
-            total += p[first + output]
-        label, unit = labels[row], 1 / total
-        earned = (1 - STRAY) * p[label] * unit
-        likelihood = earned + STRAY * prior[label]
-        trust, summed = earned / likelihood, 0.0
-        for output in range(outputs):
-            own = p[first + output] * unit
-            slopes[row, output] = trust * ((label == first + output) - own)
-            curvatures[row, output] = trust * own * (1 - own)
-            summed += curvatures[row, output]
-        slopes[row, outputs] = summed + 1e-6
-        # One logarithm serves many rows.
-        product *= likelihood
-        if product < 1e-200:
-            loss, product = loss - np.log(product), 1.0
-    return loss - np.log(product)
+    effort: Effort,
+    seed: int,
+) -> Boosted:
+    """Trees that improve on the (outputs, rows) logits in `start`. The `validation` rows only decide when to stop."""
+    lightgbm = load_lightgbm()
+    validation = validation & ~validation.all()
+    fitted, outputs = ~validation, len(start)
+    parameters = _PARAMETERS | {
+        "num_class": outputs,
+        "num_leaves": effort.leaves,
+        "learning_rate": effort.learning_rate,
+        "feature_fraction": effort.columns_per_tree / values.shape[1],
+        "max_bin": int(np.clip(len(labels) // 32, 24, 255 if effort.columns_per_tree * outputs <= 12 else 63)),
+        "seed": seed % 2**31,
+    }
+    if (values[fitted] == values[fitted][0]).all():
+        return _as_arrays([], outputs, values.shape[1], prior)
+    fitted_labels, validation_labels = labels[fitted], labels[validation]
+    data = lightgbm.Dataset(values[fitted], init_score=_by_row(start[:, fitted]), params=parameters)
+    booster = lightgbm.Booster(parameters, data)
+    if validation.any():
+        scores = _by_row(start[:, validation])
+        booster.add_valid(data.create_valid(values[validation], init_score=scores, params=parameters), "validation")
+
+    def gradients_and_hessians(logits: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        p = probabilities(logits.T.reshape(outputs, -1).astype(np.float32))
+        _, trust = label_likelihoods(p, fitted_labels, prior)
+        hessians = trust * p[-outputs:] * (1 - p[-outputs:]) + np.float32(1e-6)
+        gradients = trust * (p[-outputs:] - is_class)
+        return _by_row(gradients), _by_row(hessians)
+
+    def validation_loss(logits: np.ndarray, _: Any) -> tuple[str, float, bool]:
+        p = probabilities(logits.T.reshape(outputs, -1).astype(np.float32))
+        return "loss", float(-np.log(label_likelihoods(p, validation_labels, prior)[0]).mean()), False
+
+    is_class = (fitted_labels == np.arange(len(prior))[-outputs:, None]).astype(np.float32)
+    least_loss, best_rounds = np.inf, 0
+    for rounds in range(1, effort.most_rounds + 1):
+        booster.update(fobj=gradients_and_hessians)
+        loss = booster.eval_valid(validation_loss)[0][2] if validation.any() else 0.0
+        if loss < least_loss - _LEAST_PROGRESS or rounds <= _FEWEST_ROUNDS:
+            least_loss, best_rounds = loss, booster.current_iteration()
+        elif rounds >= best_rounds + _PATIENCE:
+            break
+    return _as_arrays(list(_read_trees(booster.model_to_string(best_rounds))), outputs, values.shape[1], prior)
 
 
-@jit
-def _newton_steps(
-    leaves: np.ndarray, rows: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray, nodes: int, rate: float
-) -> np.ndarray:
-    outputs = curvatures.shape[1]
-    sums, steps = np.zeros((nodes, outputs, 2)), np.empty((nodes, outputs), np.float32)
-    for row in rows:
-        for output in range(outputs):
-            sums[np.uint32(leaves[row]), output, 0] += slopes[row, output]
-            sums[np.uint32(leaves[row]), output, 1] += curvatures[row, output]
-    for node in range(nodes):
-        for output in range(outputs):
-            step = sums[node, output, 0] / (sums[node, output, 1] + PENALTY)
-            steps[node, output] = rate * min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
-    return steps
+def _by_row(by_output: np.ndarray) -> np.ndarray:
+    """LightGBM takes (rows, outputs), or (rows,) for a single output."""
+    return by_output[0] if len(by_output) == 1 else by_output.T
 
 
-@jit
-def _add_steps(leaves: np.ndarray, steps: np.ndarray, scores: np.ndarray) -> None:
-    for tree in range(len(leaves)):
-        if steps.shape[1] == 1:
-            for row in range(len(scores)):
-                scores[row, 0] += steps[np.uint32(leaves[tree, row]), 0]
-        else:
-            for row in range(len(scores)):
-                for output in range(steps.shape[1]):
-                    scores[row, output] += steps[np.uint32(leaves[tree, row]), output]
+def _read_trees(model: str) -> Iterator[dict[str, str]]:
+    """Each tree's fields, from LightGBM's model file. Its JSON dump takes as long to make as the trees do."""
+    for text in model.partition("end of trees")[0].split("\nTree=")[1:]:
+        yield dict(line.split("=") for line in text.splitlines() if "=" in line)
+
+
+def _as_arrays(trees: list[dict[str, str]], outputs: int, width: int, shares: np.ndarray) -> Boosted:
+    def joined(field: str, dtype: type) -> np.ndarray:
+        return np.array(" ".join(tree[field] for tree in trees).split(), dtype)
+
+    # Here the splits of all trees come first, and then all leaves. LightGBM names a tree's leaf k as child −k − 1.
+    leaves = joined("num_leaves", int)
+    splits = leaves - 1
+    first_split, first_leaf = np.cumsum(splits) - splits, splits.sum() + np.cumsum(leaves) - leaves
+    tree = np.repeat(np.arange(len(trees)), splits)
+    left, right = (
+        np.where(child >= 0, first_split[tree] + child, first_leaf[tree] - child - 1)
+        for child in (joined("left_child", int), joined("right_child", int))
+    )
+    column = joined("split_feature", int)
+    nodes = (np.append(field, np.full(leaves.sum(), -1)) for field in (left, right, column, joined("threshold", float)))
+    arrays, order = from_linked_nodes(np.where(splits > 0, first_split, first_leaf), *nodes)
+    leaf_values = np.append(np.zeros(splits.sum()), joined("leaf_value", float))[order, None].astype(np.float32)
+    # LightGBM's gain is twice the gain in log-likelihood.
+    gains = np.bincount(column, np.maximum(joined("split_gain", float) / 2 - LUCKY_GAIN, 0), width).astype(float)
+    tree_outputs = np.arange(len(trees), dtype=np.int32) % outputs
+    return Boosted(shares, gains, np.zeros(outputs, np.float32), arrays, tree_outputs, leaf_values)

@@ -55,7 +55,7 @@ def fit_learner(executor: Executor, run: Run) -> LearnerReport:
 
 
 def _run_steps(executor: Executor, run: Run) -> None:
-    store, kinds = run.store, kinds_for(load_table(run.store))
+    store, kinds = run.store, kinds_for(load_table(run.store), load_target(run.store))
     sample = draw_sample(executor, run)
     sizes = executor.step(store, _ENCODE, _encode, [(run, fold) for fold in range(FOLDS)], after=[sample])
     learnable = [fold for fold in range(FOLDS) if sizes[fold].training_rows]

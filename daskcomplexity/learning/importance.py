@@ -19,12 +19,12 @@ def importance(
             assert fold.encoding is not None
             credit = KINDS[kind].credit(fold.encoding.views, model.gains)
             credit *= weights[kind] / (credit.sum() or 1)
-            for (name, part), own in zip(sources(table, fold.encoding.columns), credit.tolist()):
-                columns[name] += own
+            for (name, part), share in zip(sources(table, fold.encoding.columns), credit.tolist()):
+                columns[name] += share
                 if part:
-                    dates[name][part] += own
+                    dates[name][part] += share
     whole = sum(columns.values()) or 1
     return (
         {name: columns[name] / whole for name in sorted(columns, key=columns.__getitem__, reverse=True)},
-        {name: {part: own / whole for part, own in parts.items()} for name, parts in dates.items()},
+        {name: {part: share / whole for part, share in parts.items()} for name, parts in dates.items()},
     )

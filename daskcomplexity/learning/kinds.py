@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..storage.table import Table
+from ..storage.target import Target
 from . import boosting, linear, neighbours
 from .columns import Plain
 from .forest import Forest, fit_forest
@@ -13,7 +14,7 @@ from .views import Views
 from .votes import Training
 
 Model = boosting.Boosted | Forest | linear.Linear | neighbours.Neighbours
-"""Each has `vote(values)`, the `shares` of the classes as it saw them, and the `gains` of its view's columns."""
+"""Each has `vote(values)`, the classes' `shares` in its training rows, and its `gains` from each column of its view."""
 
 _WIDE, _SHORT = 32, 8_000
 
@@ -33,13 +34,13 @@ KINDS = {
 }
 
 
-def kinds_for(table: Table) -> list[str]:
-    """Two kinds tell only the largest classes apart, and neighbours cost too much on a long, narrow table."""
-    largest = np.sort(table.class_rows)[::-1] / table.labelled
+def kinds_for(table: Table, target: Target) -> list[str]:
+    """The boosted and linear learners pool the rarer of many classes. Neighbours add little to a long, narrow table."""
+    largest = np.sort(target.shares)[::-1]
     suits = {
         "boosted": largest[: boosting.MOST_OUTPUTS].sum() > 0.7,
         "forest": True,
         "linear": largest[: linear.MOST_OUTPUTS].sum() > 0.7,
-        "neighbours": table.width >= _WIDE or table.labelled <= _SHORT,
+        "neighbours": table.width >= _WIDE or target.labelled <= _SHORT,
     }
     return [name for name in KINDS if suits[name]]

@@ -1,17 +1,21 @@
-"""Multinomial logistic regression, with its penalty chosen on held-back rows."""
+"""Multinomial logistic regression by scikit-learn, with its penalty chosen on validation rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.libraries import load_scikit_learn
 from .views import multiply
-from .votes import STRAY, Training, Votes, from_scores, prior_scores
+from .votes import Training, Votes, from_logits, label_likelihoods, probabilities
 
 MOST_OUTPUTS = 1024
 _MOST_ROWS, _FEWEST_ROWS, _MOST_PRODUCTS = 24_000, 4_000, 600_000_000
 _ROWS_PER_WEIGHT = 60
-_PENALTIES = (500, 100, 20, 3, 0.3)
-_TRIAL_ITERATIONS, _FINAL_ITERATIONS = 8, 15
+_PENALTIES, _LIGHT_PENALTY = (500, 100, 20, 3, 0.3), 1.5
+_FEWEST_VALIDATION_ROWS = 8
+_MOST_AXES, _MOST_AXIS_ROWS = 40, 2_000
+# The solver stops once the gradient is below this share of its own sampling noise.
+_TRIAL_TOLERANCE, _FINAL_TOLERANCE = 0.4, 0.15
 
 
 class Linear(NamedTuple):
@@ -22,74 +26,78 @@ class Linear(NamedTuple):
     intercepts: np.ndarray
 
     def vote(self, values: np.ndarray) -> Votes:
-        return from_scores(multiply(values, self.weights) + self.intercepts, len(self.shares))
-
-
-class _Problem(NamedTuple):
-    """`values` is (rows, columns + 1), centred, with ones for the intercept last. `prior` holds the classes' shares."""
-
-    values: np.ndarray
-    labels: np.ndarray
-    prior: np.ndarray
-
-    def loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The negative log-likelihood of (outputs, columns + 1) weights, and its slope for each output and row."""
-        p = np.zeros((len(self.prior), len(self.labels)), np.float32)
-        np.matmul(weights, self.values.T, out=p[-len(weights) :])
-        p += np.log(self.prior)[:, None]
-        np.exp(np.maximum(p - p.max(axis=0), -50, out=p), out=p)
-        p /= p.sum(axis=0)
-        own = self.labels, np.arange(len(self.labels))
-        earned = (1 - STRAY) * p[own]
-        likelihood = earned + STRAY * self.prior[self.labels]
-        p[own] -= 1
-        return -float(np.log(likelihood).sum(dtype=float)), p[-len(weights) :] * (earned / likelihood)
-
-    def solve(self, start: np.ndarray, penalty: float, iterations: int) -> np.ndarray:
-        from scipy.optimize import minimize
-
-        penalties = np.append(np.full(start.shape[1] - 1, penalty), 0.1).astype(np.float32)
-        # In these units the loss curves about equally for every weight, rare classes' too, so few iterations suffice.
-        squares = np.einsum("rc,rc->c", self.values, self.values)
-        unit = (0.3 * self.prior[-len(start) :, None] * squares + penalties) ** -0.5
-
-        def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            weights = scaled.reshape(start.shape).astype(np.float32) * unit
-            loss, slopes = self.loss(weights)
-            loss += float((penalties * weights**2).sum(dtype=float)) / 2
-            return loss, ((slopes @ self.values + penalties * weights) * unit).ravel().astype(float)
-
-        options = {"maxiter": iterations, "maxfun": 2 * iterations, "maxcor": 6, "ftol": 1e-5}
-        found = minimize(objective, (start / unit).ravel().astype(float), jac=True, method="L-BFGS-B", options=options)
-        return found.x.reshape(start.shape).astype(np.float32) * unit
+        return from_logits((multiply(values, self.weights) + self.intercepts).T, len(self.shares))
 
 
 def fit_linear(training: Training) -> Linear:
+    load_scikit_learn()
+    from sklearn.linear_model import LogisticRegression
+
     classes, width = min(int(training.labels.max()) + 1, MOST_OUTPUTS), training.values.shape[1]
     # Two classes need one output, the second against the first.
     outputs = 1 if classes == 2 else classes
     enough = np.clip(_ROWS_PER_WEIGHT * outputs * width, _MOST_ROWS // 2, _MOST_ROWS)
-    most = int(min(enough, max(_MOST_PRODUCTS // (classes * (width + 200)), _FEWEST_ROWS)))
-    kept, shares = training.evened(most)
-    values = np.ones((len(kept), width + 1), np.float32)
-    values[:, :-1] = training.values[kept]
-    mean = values[:, :-1].mean(axis=0)
-    values[:, :-1] -= mean
-    labels, held = np.minimum(training.labels[kept], classes - 1), training.parts[kept] == 0
+    kept, shares = training.oversampled(
+        int(min(enough, max(_MOST_PRODUCTS // (classes * (width + 200)), _FEWEST_ROWS)))
+    )
+    # The rarest classes share the last output. scikit-learn also warns where most rows have a class to themselves.
+    classes = min(classes, max(len(kept) // 3, 10))
+    # Every fit must see every class.
+    first_rows = np.unique(training.labels, return_index=True)[1][:classes]
+    kept = np.append(kept, np.setdiff1d(first_rows, kept))
+    labels, validation = np.minimum(training.labels[kept], classes - 1), training.parts[kept] == 0
     prior = np.append(shares[: classes - 1], shares[classes - 1 :].sum()).astype(np.float32)
+    validation &= ~np.isin(kept, first_rows)
+    mean = training.values[kept].mean(axis=0)
+    values = training.values[kept] - mean
+    variances = np.einsum("rc,rc->c", values, values) / len(values)
+    axes, shrinkage = _dominant_axes(values)
+    values -= (values @ axes.T * shrinkage) @ axes
 
-    fitted, checked = (_Problem(values[rows], labels[rows], prior) for rows in (~held, held))
-    best = weights = np.zeros((outputs, width + 1), np.float32)
-    least, chosen = np.inf, 1.5
-    # A few held-back rows cannot choose, and a small table gets a light penalty.
-    for penalty in _PENALTIES if held.sum() >= 8 else ():
-        weights = fitted.solve(weights, penalty, _TRIAL_ITERATIONS)
-        loss = checked.loss(weights)[0]
-        if loss > least + 1:
-            break
-        if loss < least:
-            least, chosen, best = loss, penalty, weights
-    weights = _Problem(values, labels, prior).solve(best, chosen, _FINAL_ITERATIONS)
-    slopes = np.ascontiguousarray(weights[:, :-1].T)
-    gains = slopes**2 @ prior[-outputs:] * np.einsum("rc,rc->c", values, values)[:-1]
-    return Linear(shares, gains.astype(float), slopes, weights[:, -1] + prior_scores(prior) - mean @ slopes)
+    model = LogisticRegression(warm_start=True, max_iter=1000)
+    best_penalty, least_loss = _LIGHT_PENALTY, np.inf
+    if validation.sum() >= _FEWEST_VALIDATION_ROWS and (~validation).sum() >= 2 * classes:
+        fitted, checked = (values[~validation], labels[~validation]), (values[validation], labels[validation])
+        for penalty in _PENALTIES:
+            _refit(model, *fitted, prior, penalty, _TRIAL_TOLERANCE)
+            loss = -np.log(_likelihoods(model, *checked, prior)[0]).sum(dtype=float)
+            if loss > least_loss + 1:
+                break
+            if loss < least_loss:
+                best_penalty, least_loss, best = penalty, loss, (model.coef_.copy(), model.intercept_.copy())
+        model.coef_, model.intercept_ = best
+    for _ in range(1 if hasattr(model, "coef_") else 2):
+        _refit(model, values, labels, prior, best_penalty, _FINAL_TOLERANCE)
+
+    weights = np.ascontiguousarray((model.coef_ - (model.coef_ @ axes.T * shrinkage) @ axes).T, np.float32)
+    gains = weights**2 @ prior[-weights.shape[1] :] * variances
+    return Linear(shares, gains.astype(float), weights, (model.intercept_ - mean @ weights).astype(np.float32))
+
+
+def _dominant_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (axes, columns) directions of most variance, and the share by which to shrink each to match the others.
+
+    Correlated columns slow the solver down severalfold. The penalty hardly acts along these axes, so shrinking them
+    leaves the solution almost as it was.
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    sample = centred[:: -(-len(centred) // _MOST_AXIS_ROWS)]
+    _, lengths, axes = randomized_svd(sample, min(_MOST_AXES, *sample.shape), n_iter=1, random_state=0)
+    deviations = np.maximum(lengths / len(sample) ** 0.5, 1)
+    return axes, 1 - deviations.min() / deviations
+
+
+def _likelihoods(
+    model: Any, values: np.ndarray, labels: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return label_likelihoods(probabilities(model.coef_ @ values.T + model.intercept_[:, None]), labels, prior)
+
+
+def _refit(
+    model: Any, values: np.ndarray, labels: np.ndarray, prior: np.ndarray, penalty: float, tolerance: float
+) -> None:
+    """One step of expectation-maximisation: each row counts by the chance, so far, that its label is not noise."""
+    trust = _likelihoods(model, values, labels, prior)[1] if hasattr(model, "coef_") else None
+    model.set_params(C=1 / penalty, tol=tolerance / np.sqrt(len(labels) * len(prior)))
+    model.fit(values, labels, sample_weight=None if trust is None else np.maximum(trust, 1e-3))

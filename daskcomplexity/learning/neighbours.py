@@ -1,4 +1,4 @@
-"""A vote of the nearest training rows."""
+"""k nearest neighbours: a vote of the nearest training rows, weighted by distance."""
 
 from typing import NamedTuple
 
@@ -24,51 +24,50 @@ class Neighbours(NamedTuple):
 
     def vote(self, values: np.ndarray) -> Votes:
         points, queries = self.points.astype(np.float32), _rounded(values, self.step)
-        halves = (points**2).sum(axis=1) / 2
-        shape = min(_NEAREST, len(points)), len(values)
-        nearest, weights = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        half_norms = (points**2).sum(axis=1) / 2
+        shape = len(values), min(_NEAREST, len(points))
+        # A distance here is half the squared one, less a term that is the same for all of a query's points.
+        nearest, distances = np.zeros(shape, np.int32), np.full(shape, np.inf, np.float32)
         for start in range(0, len(values), _BATCH):
-            _choose(queries[start : start + _BATCH] @ points.T, halves, start, nearest, weights)
+            batch = slice(start, start + _BATCH)
+            _keep_nearest(queries[batch] @ points.T, half_norms, nearest[batch], distances[batch])
+        beyond_nearest = (distances - distances[:, :1]).astype(float)
+        weights = np.exp(-_SHARPNESS * beyond_nearest / (beyond_nearest[:, -1:] + 1)).astype(np.float32)
         starts, whole = np.arange(len(points) + 1, dtype=np.int32), np.ones(len(points), np.float32)
-        return from_voters(nearest, weights, starts, self.labels, whole, len(self.shares))
+        return from_voters(nearest.T, weights.T, starts, self.labels, whole, len(self.shares))
 
 
 def fit_neighbours(training: Training) -> Neighbours:
     kept = training.thinned(_MOST_ROWS)
     values = training.values[kept]
-    step = np.float32(max(np.abs(values).max(), 1e-6) / _reach(values))
+    step = np.float32(max(np.abs(values).max(), 1e-6) / _largest_coordinate(values))
     points = _rounded(values, step).astype(np.int16)
     gains = relevance(values, training.labels[kept]) * values.var(axis=0)
     return Neighbours(training.shares(_MOST_ROWS), gains, np.array(step), points, training.labels[kept])
 
 
-def _reach(values: np.ndarray) -> int:
+def _largest_coordinate(values: np.ndarray) -> int:
     """The largest coordinate for which any sum of products is exact, so that no order of adding can change it."""
     return int(np.sqrt(2**22 / values.shape[1]))
 
 
 def _rounded(values: np.ndarray, step: np.ndarray | np.float32) -> np.ndarray:
-    return np.rint(values / step).clip(-_reach(values), _reach(values))
+    return np.rint(values / step).clip(-_largest_coordinate(values), _largest_coordinate(values))
 
 
 @jit
-def _choose(products: np.ndarray, halves: np.ndarray, first: int, nearest: np.ndarray, weights: np.ndarray) -> None:
-    """From (queries, points) dot products, set the nearest points and their weights for the queries from `first` on."""
-    last = len(nearest) - 1
-    gaps, points = np.empty(last + 1, np.float32), np.zeros(last + 1, np.int32)
-    for query in range(len(products)):
-        for place in range(last + 1):
-            gaps[place] = np.inf
-        farthest = gaps[last]
-        for point in range(len(halves)):
-            gap = halves[point] - products[query, point]
-            if gap < farthest:
+def _keep_nearest(products: np.ndarray, half_norms: np.ndarray, nearest: np.ndarray, distances: np.ndarray) -> None:
+    """Insert each query's nearest points into its sorted rows of `nearest` and `distances`."""
+    last = nearest.shape[1] - 1
+    for query in range(products.shape[0]):
+        farthest = distances[query, last]
+        for point in range(products.shape[1]):
+            distance = half_norms[point] - products[query, point]
+            if distance < farthest:
                 place = last
-                while place > 0 and gap < gaps[place - 1]:
-                    gaps[place], points[place] = gaps[place - 1], points[place - 1]
+                while place > 0 and distance < distances[query, place - 1]:
+                    distances[query, place] = distances[query, place - 1]
+                    nearest[query, place] = nearest[query, place - 1]
                     place -= 1
-                gaps[place], points[place] = gap, point
-                farthest = gaps[last]
-        for place in range(last + 1):
-            nearest[place, first + query] = points[place]
-            weights[place, first + query] = np.exp(-_SHARPNESS * (gaps[place] - gaps[0]) / (farthest - gaps[0] + 1))
+                distances[query, place], nearest[query, place] = distance, point
+                farthest = distances[query, last]

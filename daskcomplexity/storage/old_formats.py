@@ -3,6 +3,8 @@
 import hashlib
 from typing import Any
 
+import numpy as np
+
 from .files import filesystem
 from .keys import digest
 
@@ -14,6 +16,14 @@ _FORMAT_1_MEMBERS = (
 )
 _FORMAT_1_HASHED_BYTES = 256 * 2**20
 _FORMAT_1_STAMPS = ("ETag", "etag", "mtime", "LastModified")
+
+_FORMAT_2_LEARNER_NAMES = {
+    "encoding.columns.levels.effects": "encoding.columns.levels.means",
+    "encoding.columns.levels.slots": "encoding.columns.levels.indicators",
+    "encoding.views.gaps": "encoding.views.incomplete",
+    "boosted.steps": "boosted.leaf_values",
+    "forest.parts": "forest.fractions",
+}
 
 # Format 1's warnings are sentences without codes.
 _PHRASES = {
@@ -49,6 +59,23 @@ def _warning_code(sentence: str) -> str:
 def format_2_folds(learner: dict[str, Any]) -> dict[str, Any]:
     """The fold plan for a learner's attributes. That format hashed any group that the rows had, and dealt none."""
     return {"seed": learner["seed"], "by_group": True, "split_copies": learner["report"]["used_copies"]}
+
+
+def updated_learner(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A stored learner's arrays, which are named by their fold and their path. Today's pass through unchanged."""
+    updated = {}
+    for name, array in arrays.items():
+        fold, _, path = name.partition(".")
+        updated[f"{fold}.{_FORMAT_2_LEARNER_NAMES[path]}" if path in _FORMAT_2_LEARNER_NAMES else name] = array
+        if path == "encoding.columns.levels.effects":
+            updated[f"{fold}.encoding.columns.worded"] = np.empty(0, np.int64)
+            updated[f"{fold}.encoding.columns.far_groups.columns"] = np.empty(0, np.int64)
+            updated[f"{fold}.encoding.columns.far_groups.centres"] = np.empty((0, 0))
+        if path == "boosted.steps":
+            # Each of format 2's trees adds to all outputs, and the first also holds the intercepts.
+            updated[f"{fold}.boosted.intercepts"] = np.zeros(array.shape[1], np.float32)
+            updated[f"{fold}.boosted.outputs"] = np.zeros_like(arrays[f"{fold}.boosted.trees.roots"])
+    return updated
 
 
 def was_only_input(header: dict[str, Any], url: str) -> bool:

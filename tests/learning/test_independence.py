@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import analyze, arrays, small_blocks, wait_for
+from helpers import PAPERS, analyze, arrays, small_blocks, wait_for
 
 import daskcomplexity as dc
 from daskcomplexity.learning import fitting
@@ -100,7 +100,7 @@ def killed(source, plain):
     script = f"""
 import daskcomplexity as dc
 dc.open_result({plain._stored.url!r}).score({str(source)!r}, label="y", output="scored.zarr")
-dc.analyze({str(source)!r}, label="y", measures="model", space="pca", output="killed.zarr")
+dc.analyze({str(source)!r}, label="y", output="killed.zarr", **{dict(PAPERS, measures="model")!r})
 """
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=folder, env={**os.environ, "DASK_NUM_WORKERS": "1"}

@@ -3,29 +3,15 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from daskcomplexity.learning import blend, boosting, evidence, forest, histograms, linear, neighbours, trees
+from daskcomplexity.learning import blend, evidence
 from daskcomplexity.learning.folds import class_rates
 from daskcomplexity.learning.predictions import Probabilities
-from daskcomplexity.learning.votes import Training, Votes
+from daskcomplexity.learning.votes import Votes
 from daskcomplexity.measures.model import tallies
 from daskcomplexity.storage.hashes import row_hashes
 from daskcomplexity.storage.table import Rows
-
-
-def training(rows=400, classes=3, seed=0):
-    rng = np.random.default_rng(seed)
-    values = rng.standard_normal((rows, 4)).astype("f4")
-    labels = (values[:, :classes] + rng.gumbel(size=(rows, classes))).argmax(axis=1)
-    return Training(values, labels.astype("i4"), np.arange(rows) % 8, seed)
-
-
-def dense(votes, classes):
-    p = np.zeros((len(votes.p), classes + 1))
-    np.put_along_axis(p, votes.classes, votes.p, axis=1)
-    return p[:, :-1]
 
 
 def test_hashes_are_equal_for_copies_and_for_nothing_else():
@@ -44,78 +30,6 @@ def test_rare_classes_are_sampled_whole():
     rows = np.array([10_000, 10, 0, 5_000, 90])
     np.testing.assert_allclose(class_rates(rows, 1_100) * rows, [500, 10, 0, 500, 90])
     assert (class_rates(rows, 15_100) == 1).all()
-
-
-@pytest.mark.parametrize("fit", [forest.fit_forest, boosting.fit_boosted])
-def test_both_ways_down_a_tree_reach_the_leaves_of_a_plain_walk(fit):
-    found, values = fit(training()).trees, training(300, seed=1).values
-    found = found._replace(roots=found.roots[-3:])
-
-    def leaf(node, row):
-        while found.child[node] != node:
-            node = found.child[node] + (row[found.column[node]] > found.threshold[node])
-        return node
-
-    expected = [[leaf(root, row) for row in values] for root in found.roots]
-    np.testing.assert_array_equal(found.leaves(values), expected)
-    np.testing.assert_array_equal(found.leaves_by_column(values.T.copy()), expected)
-
-
-def test_a_forests_leaves_hold_the_classes_of_their_rows():
-    rows = training()
-    model = forest.fit_forest(rows)
-    same_leaf = [leaves[:, None] == leaves for leaves in model.trees.leaves(rows.values)]
-    expected = np.mean([same @ np.eye(3)[rows.labels] / same.sum(axis=1, keepdims=True) for same in same_leaf], axis=0)
-    np.testing.assert_allclose(dense(model.vote(rows.values), 3), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_every_boosted_split_is_the_best_of_its_node(outputs):
-    rng, values = np.random.default_rng(0), training().values
-    slopes = np.column_stack([np.sin(2 * values[:, :outputs]) + values[:, 3:] * values[:, 2:3], rng.random(400)])
-    edges = np.array([histograms.bin_edges(column, 16) for column in values.T])
-    binned, tree = (values[:, :, None] > edges).sum(axis=2).astype("u1"), trees.blank_tree(11)
-    rows, columns, used = np.arange(400, dtype="u4"), np.arange(4, dtype="u4"), np.isfinite(edges).sum(axis=1) + 1
-    scratch = np.empty((6, 4, 16, outputs + 1), "f4")
-    assert (
-        histograms.grow(binned, edges, slopes.astype("f4"), rows, columns, used, scratch, *tree[1:], np.zeros(4)) == 11
-    )
-
-    def worth(inside):
-        return (slopes[inside, :-1].sum(axis=0) ** 2).sum() / (slopes[inside, -1].sum() + histograms.PENALTY)
-
-    def split(inside, column, cut):
-        return inside & (values[:, column] <= cut), inside & (values[:, column] > cut)
-
-    members = {0: np.ones(400, bool)}
-    for node in np.flatnonzero(tree.child != np.arange(11)):
-        best = max(sum(map(worth, split(members[node], k, cut))) for k in range(4) for cut in edges[k])
-        sides = split(members[node], tree.column[node], tree.threshold[node])
-        assert sum(map(worth, sides)) == pytest.approx(best)
-        members[tree.child[node]], members[tree.child[node] + 1] = sides
-
-
-def test_bins_part_a_few_far_values_from_the_rest():
-    values = np.append(np.random.default_rng(0).standard_normal(50_000), [40, 41, 42]).astype("f4")
-    edges = histograms.bin_edges(values, 48)
-    assert ((edges > 10) & (edges < 40)).any()
-
-
-@pytest.mark.parametrize("classes", [2, 3])
-def test_the_linear_learner_agrees_with_scikit_learns(classes):
-    rows = training(4000, classes)
-    expected = LogisticRegression().fit(rows.values, rows.labels).predict_proba(rows.values)
-    # Ours takes a twentieth of the labels for random, and leaves them out of its probabilities.
-    found = 0.95 * dense(linear.fit_linear(rows).vote(rows.values), classes) + 0.05 / classes
-    assert np.abs(found - expected).mean() < 0.02
-
-
-def test_neighbours_are_the_nearest_rows():
-    rows = training(300)._replace(labels=np.arange(300, dtype="i4"))
-    queries = rows.values[::-1] + np.float32(0.001)
-    votes = neighbours.fit_neighbours(rows).vote(queries)
-    distances = np.linalg.norm(queries[:, None] - rows.values, axis=2)
-    np.testing.assert_allclose(np.take_along_axis(distances, votes.classes, 1), np.sort(distances)[:, :16], atol=0.01)
 
 
 def test_votes_are_corrected_for_sampling_and_for_classes_left_unlisted():

@@ -1,0 +1,72 @@
+"""Target encoding: a nominal level becomes the mean of its rows' labels, shrunk towards that of all rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .folds import PARTS
+
+_FEW_LEVELS, _MOST_INDICATORS = 48, 1024
+_PRIOR_ROWS = 10
+
+
+class Levels(NamedTuple):
+    """The nominal levels that the training rows hold."""
+
+    keys: np.ndarray
+    """(levels,) sorted: the column's position × 2³² + the level's code."""
+    means: np.ndarray
+    """(levels + 1, class codes): each level's mean class code, less that of all rows. The last serves unseen levels."""
+    indicators: np.ndarray
+    """(levels + 1,): the level's one-hot column, or −1 in a column of many levels."""
+
+    def find(self, nominal: np.ndarray) -> np.ndarray:
+        """(rows, nominal columns) positions in `means` and `indicators`."""
+        wanted = _level_keys(nominal)
+        found = np.searchsorted(self.keys, wanted)
+        return np.where(np.append(self.keys, -1)[found] == wanted, found, len(self.keys))
+
+
+def class_codes(labels: np.ndarray, most: int) -> np.ndarray:
+    """(rows, at most `most`), centred: an indicator for each of a few classes, or a random point for each of many."""
+    classes = labels.max() + 1
+    if classes <= max(most, 2):
+        codes = np.eye(classes)[labels, int(classes == 2) :]
+    else:
+        codes = np.random.default_rng(0).standard_normal((classes, most))[labels]
+    return codes - codes.mean(axis=0)
+
+
+def fit_levels(nominal: np.ndarray, labels: np.ndarray, parts: np.ndarray) -> tuple[Levels, np.ndarray]:
+    """The levels, and the training rows' encodings as (rows, nominal columns, class codes).
+
+    In a column of many levels, a row's encoding comes from the other `parts`, so that its label does not show through.
+    """
+    width = nominal.shape[1]
+    codes = class_codes(labels, int(np.clip(64 // max(width, 1), 1, 6)))
+    encoded = np.empty((len(codes), width, codes.shape[1]), np.float32)
+    keys, level_means, indicators, indicator_count = [np.empty(0, np.int64)], [], [], 0
+    for column, column_keys in enumerate(_level_keys(nominal).T):
+        seen, level = np.unique(column_keys, return_inverse=True)
+        cell, cells = level * PARTS + parts, len(seen) * PARTS
+        counts = np.bincount(cell, minlength=cells).reshape(-1, PARTS, 1)
+        sums = np.column_stack([np.bincount(cell, code, cells) for code in codes.T]).reshape(len(seen), PARTS, -1)
+        means = sums.sum(axis=1) / (counts.sum(axis=1) + _PRIOR_ROWS)
+        if len(seen) <= min(_FEW_LEVELS, _MOST_INDICATORS - indicator_count, len(codes) / 2):
+            # Levels with equal means stay apart, as they may still matter together with another column.
+            means += 1e-3 * np.arange(len(seen))[:, None] / len(seen)
+            encoded[:, column] = means[level]
+            indicators.append(indicator_count + np.arange(len(seen)))
+            indicator_count += len(seen)
+        else:
+            other_sums, other_counts = (totals.sum(axis=1, keepdims=True) - totals for totals in (sums, counts))
+            encoded[:, column] = (other_sums / (other_counts + _PRIOR_ROWS))[level, parts]
+            indicators.append(np.full(len(seen), -1))
+        keys.append(seen)
+        level_means.append(means)
+    stacked = np.vstack([*level_means, np.zeros((1, codes.shape[1]))]).astype(np.float32)
+    return Levels(np.concatenate(keys), stacked, np.concatenate([*indicators, [-1]]).astype(np.int32)), encoded
+
+
+def _level_keys(nominal: np.ndarray) -> np.ndarray:
+    return nominal + (np.arange(nominal.shape[1], dtype=np.int64) << 32)
