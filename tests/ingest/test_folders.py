@@ -72,6 +72,11 @@ def test_a_name_that_exists_is_never_a_pattern(tmp_path, protocol, name, suffix)
         assert np.array(raw(url), float).tolist() == cells(FRAME[["a", "k"]])
 
 
+def test_a_local_zarr_path_is_no_chain_of_urls(tmp_path):
+    zarr.save_array(tmp_path / "a::b.zarr", np.eye(2))
+    assert raw(tmp_path / "a::b.zarr") == [[1, 0], [0, 1]]
+
+
 def test_a_glob_with_the_separator_of_windows(tmp_path, monkeypatch):
     partitioned(tmp_path, "parquet")
     monkeypatch.setattr(readers, "os", SimpleNamespace(sep="\\", PathLike=os.PathLike))

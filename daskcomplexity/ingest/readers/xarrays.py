@@ -26,7 +26,7 @@ def open_dataset(group: zarr.Group, where: str) -> Any:
     }
     try:
         return xarray.open_dataset(
-            group.store,
+            group.store,  # type: ignore[arg-type]
             engine="zarr",
             group=group.path or None,
             consolidated=group.metadata.consolidated_metadata is not None,

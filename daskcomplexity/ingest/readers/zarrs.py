@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -27,11 +28,16 @@ def read(files: list[File], reading: Reading) -> Source:
     fs, path = filesystem(url)
     with server_faults(url):
         try:
-            source = from_zarr(zarr.open(url, mode="r"), url)
+            source = from_zarr(zarr.open(_literal(url), mode="r"), url)
         except (FileNotFoundError, zarr.errors.BaseZarrError) as error:
             raise InputError(f"{url} is not a Zarr array or group ({error}). Check the path or --format.") from None
         source.files = [url + file[len(path) :] for file in sorted(fs.find(path))]
     return source
+
+
+def _literal(url: str) -> str | Path:
+    """Zarr would take a local path with "::" in it for a chain of URLs, unless it is a Path."""
+    return url if "://" in url else Path(url)
 
 
 def from_zarr(node: zarr.Array | zarr.Group, url: str = "") -> Source:
@@ -57,7 +63,11 @@ def _decoded(array: zarr.Array, url: str) -> Any:
     if xarrays.has_dimension_names(array) and (url or array.path):
         folder, name = posixpath.split(url or array.path)
         with suppress(FileNotFoundError, zarr.errors.BaseZarrError):
-            group = zarr.open_group(folder, mode="r") if url else zarr.open_group(array.store, path=folder, mode="r")
+            group = (
+                zarr.open_group(_literal(folder), mode="r")
+                if url
+                else zarr.open_group(array.store, path=folder, mode="r")
+            )
             return xarrays.open_dataset(group, url or "The Zarr array").variables[name]
     return array
 
