@@ -14,7 +14,7 @@ from ..storage.store import Store
 from ..storage.table import DROPPED_DIGITS, MISSING_LEVEL, Rows, Table, load_levels, load_table
 from ..storage.target import NO_LABEL, load_target
 from . import dates, exact, groups, values, vectors
-from .conversion import GROUP, LABEL
+from .conversion import GROUP, LABEL, TIME
 from .features import INFINITIES
 from .pieces import Spans, read_as_given, read_spans, read_with_text
 
@@ -31,6 +31,10 @@ class Recipe(NamedTuple):
     """For each nominal column, the level of each spelling that is not a level itself."""
     label_codes: dict[str, int]
     old_rounding: bool
+    grouping_id: tuple[str, bool] | None = None
+    """Where the id is the group: its name in a piece, and whether it was read from untyped text."""
+    time: dict[str, Any] | None = None
+    """The given time column, described as a feature is."""
 
     def save(self, store: Store) -> None:
         store.work.write_json(_RECIPE, self._asdict())
@@ -97,7 +101,10 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
         for key, column in carried:
             others.setdefault(column["array"], []).append(_carried_values(arrays[key], given.get(key), column["type"]))
         if table.group is not None:
-            others.setdefault("table/group", []).append(groups.completed(arrays[GROUP], span.start + rows.start))
+            hashed = _group_hashes(arrays, recipe, reading)
+            others.setdefault("table/group", []).append(groups.completed(hashed, span.start + rows.start))
+        if recipe.time is not None:
+            others.setdefault("table/time", []).append(_numbers(arrays[TIME], recipe.time, reading, False))
         if spans == label_spans:
             labels.append(_label_codes(batch, classes))
     labels = labels or [_label_codes(batch, classes) for batch in read_spans(task.store, label_spans)]
@@ -117,6 +124,13 @@ def _load_recipe(store: Store) -> tuple[Recipe, list[_Vocabulary], _Vocabulary]:
         codes |= {spelling: codes[level] for spelling, level in renamed.items()}
         vocabularies.append(_Vocabulary.of(codes, MISSING_LEVEL))
     return recipe, vocabularies, _Vocabulary.of(recipe.label_codes, NO_LABEL)
+
+
+def _group_hashes(arrays: dict[str, pa.Array], recipe: Recipe, reading: Reading) -> pa.Array:
+    if recipe.grouping_id is None:
+        return arrays[GROUP]
+    key, untyped = recipe.grouping_id
+    return groups.hashes(arrays[key], reading, untyped)
 
 
 def _label_codes(batch: pa.RecordBatch, classes: _Vocabulary) -> np.ndarray:

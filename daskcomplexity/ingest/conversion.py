@@ -18,7 +18,7 @@ from .profiles import Integers, Profile
 from .readers.mixed import mixed_columns
 from .readers.source import Part
 
-LABEL, GROUP = "label", "group"
+LABEL, GROUP, TIME = "label", "group", "time"
 AS_GIVEN = "-given"
 """Numbers are parsed once. A column that may be needed as it was given waits in a second piece, with this suffix.
 
@@ -28,7 +28,7 @@ these columns.
 
 
 class Wanted(NamedTuple):
-    """The columns to take from one source. In a piece they are named f0, f1, …, c0, c1, …, label and group."""
+    """The columns to take from one source. In a piece they are named f0, f1, …, c0, c1, …, label, group and time."""
 
     features: list[str]
     nominal: set[str]
@@ -39,10 +39,11 @@ class Wanted(NamedTuple):
     group: str | None = None
     old_rounding: bool = False
     """The rows are scored against a store of an old format, and must be rounded as its rows were."""
+    time: str | None = None
 
     @property
     def columns(self) -> list[str]:
-        names = dict.fromkeys([*self.features, *self.carried, self.label, self.group])
+        names = dict.fromkeys([*self.features, *self.carried, self.label, self.group, self.time])
         return [name for name in names if name is not None]
 
 
@@ -56,6 +57,7 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
     jobs += [(f"c{k}", _carried, name) for k, name in enumerate(wanted.carried)]
     jobs += [] if wanted.label is None else [(LABEL, _label, wanted.label)]
     jobs += [] if wanted.group is None else [(GROUP, _group, wanted.group)]
+    jobs += [] if wanted.time is None else [(TIME, _feature, wanted.time)]
     sizes: list[int] = []
     totals = {key: Profile() for key, _, _ in jobs}
     for batch in part(wanted.columns):

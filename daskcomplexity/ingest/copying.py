@@ -16,13 +16,14 @@ from ..storage.table import Table, load_levels, load_table
 from ..storage.target import load_target
 from . import keys, kinds, profiles
 from .chunks import Gaps, Recipe, write_chunk
-from .conversion import LABEL
+from .conversion import LABEL, TIME
 from .counts import count_spellings
 from .features import Feature, add_words, describe_feature, feature_notes
 from .labels import Labels, decide_labels, label_values
 from .levels import Levels, join_spellings
 from .pieces import Pieces, inputs, write_pieces
 from .readers.source import require_few_columns, require_few_rows
+from .repeats import id_repeats
 from .selection import Selection, require_same_length
 
 T = TypeVar("T")
@@ -68,6 +69,11 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     for key, sort in _find_keys(read, features).items():
         carried[key] = _found_key(len(carried), key, features.pop(key))
         notes.append(f'Column "{carried[key]["name"]}" is carried and is no feature: {sort}. --features can name it.')
+    group, grouping_id = selection.group, _repeating_id(read, carried)
+    if grouping_id:
+        group = carried[grouping_id]["name"]
+        notes.append(f'The id "{group}" repeats, so it is also the group: rows with one id never predict each other.')
+    time = _describe_time(selection, pieces)
     width = sum(feature.column.get("width", 1) for feature in features.values())
     require_few_columns(width)
     labels = _decide_labels(read)
@@ -89,13 +95,15 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         notes=[*source.notes, *notes, *labels.notes, *_at_most(column_notes, _MOST_NOTES, str)],
         warnings=[warning.text for warning in warnings],
         warning_codes=[warning.code for warning in warnings],
-        group=selection.group,
+        group=group,
+        time=False if selection.reading.time is False else selection.time,
         keep_spellings=read.keep_spellings,
     )
     table.save(store, [column.names for column in levels])
     labels.target.save(store, table.rows, table.chunk_rows)
     renamed = [column.renamed for column in levels]
-    Recipe(list(features), list(carried), renamed, labels.codes, selection.old_rounding).save(store)
+    grouping = (grouping_id, source.untyped) if grouping_id else None
+    Recipe(list(features), list(carried), renamed, labels.codes, selection.old_rounding, grouping, time).save(store)
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
     gaps = executor.step(store, "ingest.chunks", write_chunk, jobs)
@@ -141,6 +149,29 @@ def _find_keys(read: _Input, features: dict[str, Feature]) -> dict[str, str]:
     found = keys.find_keys(read.executor, read.store, step, read.pieces, columns, blank_header, selection.reading)
     others_vary = any(feature.profile.constant is None for key, feature in features.items() if key not in found)
     return found if others_vary else {}
+
+
+def _repeating_id(read: _Input, carried: dict[str, dict[str, Any]]) -> str | None:
+    """The id's name in a piece, if it is to be the group. Scored rows are grouped as the stored ones were."""
+    executor, store, step, selection, pieces, _ = read
+    key = next((key for key, column in carried.items() if column["role"] == "id"), None)
+    if key is None or selection.group is not None or selection.reference:
+        return None
+    repeats = id_repeats(executor, store, f"{step}.ids", pieces, key, selection.reading, selection.source.untyped)
+    return key if repeats else None
+
+
+def _describe_time(selection: Selection, pieces: Pieces) -> dict[str, Any] | None:
+    if selection.time is None:
+        return None
+    profile = pieces.profiles[TIME]
+    column = describe_feature(selection, selection.time, profile, {}).column
+    if column["kind"] not in ("number", "date") or not profile.seen:
+        raise InputError(
+            f'time is "{selection.time}", which is not read as dates or numbers, so it cannot order the rows. '
+            "Give a column of numbers, or of dates such as 2024-02-01."
+        )
+    return column
 
 
 def _given_carried(number: int, column: dict[str, Any], pieces: Pieces) -> dict[str, Any]:

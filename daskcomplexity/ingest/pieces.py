@@ -52,6 +52,7 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
         reading,
         selection.group,
         selection.old_rounding,
+        selection.time,
     )
     if labels is None:
         return [(source, wanted)]

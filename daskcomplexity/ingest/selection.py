@@ -1,4 +1,4 @@
-"""Which column is the label, the id, the group and each feature."""
+"""Which column is the label, the id, the group, the time and each feature."""
 
 import re
 from dataclasses import dataclass, replace
@@ -34,6 +34,8 @@ class Selection:
     group: str | None = None
     reference: Store | None = None
     """The run that these rows are scored against. They take its kinds of column, its levels and its classes."""
+    time: str | None = None
+    """The column that was given to order the rows. It may be a feature as well."""
 
     @property
     def old_rounding(self) -> bool:
@@ -62,7 +64,14 @@ def select(data: Any, y: Any, reading: Reading) -> Selection:
             "No label was given. Name its column with --label (label=), or pass y. "
             f"Columns: {quoted(_choices(source), 20)}."
         )
-    return _select(source, y, reading)
+    selection = _select(source, y, reading)
+    if reading.time is not None and reading.time is not False:
+        selection.time = resolve(reading.time, _choices(source), "time")
+        if selection.time == selection.label and selection.labels is None:
+            raise InputError(
+                f'time is the label, "{selection.time}". Give the column that says when each row was made.'
+            )
+    return selection
 
 
 def select_like(data: Any, y: Any, reading: Reading, reference: Store) -> Selection:

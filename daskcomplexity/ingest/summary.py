@@ -33,6 +33,7 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
     where_present = {
         "vectors": {column["name"]: column["width"] for column in table.vectors},
         "group": table.group,
+        "time": table.time,
         "keys": [column["name"] for column in table.carried if column["role"] == "key"],
         "empty_rows": gaps.empty_rows,
     }

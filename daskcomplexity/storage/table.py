@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,8 @@ class Table:
     warning_codes: list[str] = field(default_factory=list)
     group: str | None = None
     keep_spellings: bool = False
+    time: str | Literal[False] | None = None
+    """The column whose values are in table/time. With None any date may order the rows, and with False none."""
 
     @property
     def notices(self) -> list[Notice]:
@@ -150,6 +152,8 @@ class Table:
             arrays[DROPPED_DIGITS] = self.array_of("i8", ("exact_column", len(self.exact)))
         if self.group is not None:
             arrays["table/group"] = self.array_of("i8")
+        if self.time:
+            arrays["table/time"] = self.array_of("f8")
         for column in self.carried:
             arrays[column["array"]] = self.array_of({"text": str, "float": "f8"}.get(column["type"], "i8"))
         store.create_all(arrays)
