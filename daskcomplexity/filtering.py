@@ -15,10 +15,12 @@ from scipy import sparse
 from .errors import InputError
 from .estimator import AnalysisEstimator
 from .ingest.readers.xarrays import row_dimension
+from .measures.model.formulas import SUSPECT_CHANCE
 from .options import as_tuple, one_of, real
 from .result import stored_run
 from .storage.target import NO_LABEL, read_labels
 
+_USUAL_CONFIDENCE = 0.6
 _CHECKS = {
     "action": one_of("drop", "relabel"),
     "min_confidence": real("P", lambda value: 0 <= value <= 1, "a probability, such as 0.6"),
@@ -28,10 +30,11 @@ _CHECKS = {
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ComplexityFilter(AnalysisEstimator):
-    """Drop or relabel the training rows whose label is confidently wrong.
+    """Drop or relabel the training rows whose label is more likely wrong than right.
 
-    A row is touched only if it is a suspect of the `model` measure, and the suggested label has a probability of at
-    least `min_confidence`. A class loses at most `max_share` of its rows, the most suspicious first. `action` is "drop"
+    Those are the suspects of the `model` measure. Where the chance that a suspect is wrong cannot be known, it is
+    touched only if the suggested label has a probability of 0.6. With `min_confidence`, every suspect needs that
+    probability instead. A class loses at most `max_share` of its rows, the most suspicious first. `action` is "drop"
     or "relabel". The other parameters are those of `ComplexityAnalyzer`, and `model` is always among the measures.
 
     After fitting, `filtered_indices_` holds the positions of the rows that are dropped or relabelled, `sample_indices_`
@@ -39,7 +42,7 @@ class ComplexityFilter(AnalysisEstimator):
     """
 
     action: str = "drop"
-    min_confidence: float = 0.6
+    min_confidence: float | None = None
     max_share: float = 0.45
     measures: Any = "model"
 
@@ -68,12 +71,17 @@ class ComplexityFilter(AnalysisEstimator):
     def _fit(self, X: Any, y: Any) -> np.ndarray:
         """For each row, the position of a row whose label it should have. Only filtered rows point elsewhere."""
         for name, values in _CHECKS.items():
-            values.check(name, getattr(self, name))
+            if name != "min_confidence" or self.min_confidence is not None:
+                values.check(name, getattr(self, name))
         # The result is kept in a variable, because a temporary store ends with it.
         result = self._analyze(X, y, measures=(*as_tuple(self.measures), "model"))
         stored = stored_run(result)
         labels, suspicion = read_labels(stored.store), stored.read("suspicion")
-        confident = stored.read("suspect") & (stored.read("confidence") >= self.min_confidence)
+        if self.min_confidence is None:
+            sure = (stored.read("chance_wrong") > SUSPECT_CHANCE) | (stored.read("confidence") >= _USUAL_CONFIDENCE)
+        else:
+            sure = stored.read("confidence") >= self.min_confidence
+        confident = stored.read("suspect") & sure
         self.filtered_indices_ = _within_share(np.flatnonzero(confident), suspicion, labels, self.max_share)
         rows = np.arange(len(labels))
         self.sample_indices_ = np.delete(rows, self.filtered_indices_) if self.action == "drop" else rows.copy()

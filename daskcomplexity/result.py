@@ -11,7 +11,7 @@ import pandas as pd
 
 from .answers import comparison, evaluation, export, lazy, rows, rules, slices
 from .answers.lookalikes import lookalikes
-from .answers.suspects import confusion, suspect_rows
+from .answers.suspects import confusion, mistakes, suspect_rows
 from .answers.targets import Path
 from .engine.executor import Executor, executor_for
 from .errors import ComplexityWarning, InputError, NotComputedError, counted
@@ -83,7 +83,8 @@ class Result:
     confidence = _per_row("confidence", "The probability of the suggested label.")
     suspicion = _per_row("suspicion", "From 0 to 1, how strongly the columns speak against the label. It only ranks.")
     ambiguity = _per_row("ambiguity", "0 where the columns settle the class, and 1 where they say nothing of it.")
-    suspect = _per_row("suspect", "Whether another label is likelier, and the row's own is well below its share.")
+    chance_wrong = _per_row("chance_wrong", "The probability that the label is wrong. NaN where it cannot be known.")
+    suspect = _per_row("suspect", "Whether `chance_wrong` passes ½, or where that is unknown, the label is unlikely.")
     outside = _per_row("outside", "After `score`, whether the row lies outside the stored data.")
     nearest = _per_row("nearest", "(rows, n_nearest): the nearest labelled rows. After `score` they are stored rows.")
     nearest_distance = _per_row("nearest_distance", "(rows, n_nearest): the distances to them, nearest first.")
@@ -101,6 +102,8 @@ class Result:
             raise AttributeError(f"'Result' object has no attribute {name!r}")
         if found[0] != DRIFT:
             self._stored.require(found[0], name)
+            if name not in self._stored.header["members"]:
+                raise NotComputedError(f"This run has no {name}, since an earlier release made it. Analyse it again.")
         elif DRIFT not in self._stored.summary:
             raise NotComputedError(
                 f"This result has no {name}: only `score` gives it. Score the new rows against a run."
@@ -167,13 +170,22 @@ class Result:
         chosen = rows.hardest_rows(self._executor, self._stored, rows.require_count("n", n), per_class)
         return rows.frame_of(self._executor, self._stored, chosen)
 
-    def suspects(self, n: int = 10, per_class: bool = False) -> pd.DataFrame:
+    def suspects(self, n: int = 10, per_class: bool = False, only_suspects: bool = True) -> pd.DataFrame:
         """The n labels likeliest to be wrong, or n of each class, with the suggested label, scores and features.
 
-        Only rows that are `suspect` are listed, so there may be fewer, and on noise there are none.
+        Only rows that are `suspect` are listed, so there may be fewer, and on noise there are none. With
+        `only_suspects=False`, they are the top n by `suspicion`, suspect or not.
         """
-        chosen = suspect_rows(self._executor, self._stored, rows.require_count("n", n), per_class)
+        chosen = suspect_rows(self._executor, self._stored, rows.require_count("n", n), per_class, only_suspects)
         return rows.frame_of(self._executor, self._stored, chosen)
+
+    @property
+    def mistakes(self) -> pd.DataFrame:
+        """The estimated `rate` at which rows of each `true` class are `given` each other label, highest first.
+
+        A class whose mistakes cannot be told from overlap has no line.
+        """
+        return mistakes(self._stored)
 
     @property
     def confusion(self) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..errors import counted
+from ..errors import counted, quoted
 from ..measures.base import Summary
 from ..measures.duplicates.findings import DuplicateFindings
 from ..measures.ho_basu import MEANINGS
@@ -11,6 +11,7 @@ from ..measures.ho_basu.findings import HoBasuFindings, StandardMeasure
 from ..measures.model.findings import ModelFindings
 from ..measures.nearest.findings import NearestFindings
 from .plain_text import table
+from .wrong_labels import answer
 
 
 def of_mrca(summary: Summary) -> list[str]:
@@ -52,11 +53,14 @@ def of_model(summary: Summary) -> list[str]:
         f"{model['baseline_accuracy']:.1%} for always guessing the largest class. "
         f"Its balanced accuracy is {model['balanced_accuracy']:.1%}{auc}."
     )
-    if not model["suspects"]:
-        return [reached, "There are no suspect labels."]
-    wrong = model["wrong_labels"]
-    estimate = model["wrong_labels_reason"] if wrong is None else f"About {wrong:.1%} of all labels seem to be wrong."
-    return [reached, f"{counted(model['suspects'], 'suspect label')}. {estimate}"]
+    if not model["beats_chance"]:
+        return [reached, "There are no suspect labels, since the model does no better than chance."]
+    labels = answer(model, summary["labelled_rows"], _share, lambda label: quoted([label]))
+    return [reached, f"{labels.estimate} {labels.suspects}"]
+
+
+def _share(value: float) -> str:
+    return "under 0.1%" if value < 0.0005 else f"{value:.1%}"
 
 
 def of_ho_basu(summary: Summary) -> list[str]:

@@ -1,4 +1,4 @@
-"""The labels that are likeliest to be wrong, and the classes that are taken for each other."""
+"""The labels that are likeliest to be wrong, the rates of mistakes, and the classes that are confused."""
 
 from functools import partial
 
@@ -6,24 +6,59 @@ import numpy as np
 import pandas as pd
 
 from ..engine.executor import Executor
+from ..measures.model.label_noise import load_label_noise
 from ..storage.view import StoredRun
 from .rows import highest, labels_of
 
+# With more classes, `mistakes` lists only the pairs that were seen.
+_MOST_CLASSES_IN_FULL = 100
 
-def suspect_rows(executor: Executor, stored: StoredRun, count: int, per_class: bool = False) -> np.ndarray:
-    """At most `count` suspects, in all or of each label, with the highest suspicion first."""
+
+def suspect_rows(
+    executor: Executor, stored: StoredRun, count: int, per_class: bool = False, only_suspects: bool = True
+) -> np.ndarray:
+    """At most `count` rows, in all or of each label, with the highest suspicion first."""
     stored.require("model", "suspects")
-    return highest(executor, stored, partial(_suspicion_of_suspects, stored), count, per_class)
+    return highest(executor, stored, partial(_suspicion, stored, only_suspects), count, per_class)
 
 
 def confusion(stored: StoredRun) -> pd.DataFrame:
     stored.require("model", "confusion")
     table, (label, other, rows) = stored.table, stored.read("confusion").T
     pairs = {"label": labels_of(table, label), "other": labels_of(table, other)}
-    return pd.DataFrame({**pairs, "rows": rows, "share": rows / table.rows_of(label)})
+    return pd.DataFrame({**pairs, "rows": rows, "share": rows / stored.target.rows_of(label)})
 
 
-def _suspicion_of_suspects(stored: StoredRun, span: slice) -> np.ndarray:
+def has_mistakes(stored: StoredRun) -> bool:
+    """Whether the run estimated its label noise. One with no signal did not, nor did one of an earlier format."""
+    return stored.summary["model"].get("wrong_labels_at_most") is not None
+
+
+def mistakes(stored: StoredRun) -> pd.DataFrame:
+    stored.require("model", "mistakes")
+    return mistakes_with_rows(stored).drop(columns="rows")
+
+
+def mistakes_with_rows(stored: StoredRun) -> pd.DataFrame:
+    """The pairs of a true class and a wrong label, with the highest rate first, and their estimated rows."""
+    true = given = np.empty(0, np.int64)
+    rate = rows = np.empty(0)
+    if has_mistakes(stored):
+        noise = load_label_noise(stored.store)
+        classes = len(noise.rate)
+        pairs = np.arange(classes**2) if classes <= _MOST_CLASSES_IN_FULL else noise.destinations.pairs
+        true, given = np.divmod(pairs, classes)
+        known = (true != given) & ~noise.set_aside[true]
+        true, given = true[known], given[known]
+        rate = noise.rate[true] * noise.destinations.between(true, given)
+        rows = rate * noise.true_shares[true] * stored.target.labelled
+    labels = {"true": labels_of(stored.table, true), "given": labels_of(stored.table, given)}
+    frame = pd.DataFrame({**labels, "rate": rate, "rows": rows})
+    return frame.sort_values("rate", ascending=False, kind="stable", ignore_index=True)
+
+
+def _suspicion(stored: StoredRun, only_suspects: bool, span: slice) -> np.ndarray:
     # The model only guesses at a scored row outside the stored data, so such rows come after all other suspects.
     outside = stored.read("outside", span) if "drift" in stored.summary else 0
-    return np.where(stored.read("suspect", span), stored.read("suspicion", span) - outside, np.nan)
+    suspicion = stored.read("suspicion", span) - outside
+    return np.where(stored.read("suspect", span), suspicion, np.nan) if only_suspects else suspicion

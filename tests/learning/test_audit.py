@@ -8,7 +8,7 @@ from helpers import analyze, arrays
 import daskcomplexity as dc
 from daskcomplexity.cli import main
 
-FIELDS = ("suggested", "confidence", "suspicion", "ambiguity", "suspect")
+FIELDS = ("suggested", "confidence", "suspicion", "chance_wrong", "ambiguity", "suspect")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FLIPPED, UNLABELLED = slice(0, 50), slice(50, 60)
 
@@ -40,11 +40,12 @@ def test_scores_follow_their_definitions(tickets, result):
     found, labels = arrays(result, FIELDS), tickets[0].queue
     share = labels.map(labels.value_counts(normalize=True)).to_numpy(float)
     right = (labels == found["suggested"]).to_numpy(bool)
-    own, stray = np.where(right, found["confidence"], 1 - found["confidence"]), np.sqrt(share / 2)
-    np.testing.assert_allclose(found["suspicion"], stray / (stray + own), atol=1e-5)
+    label_p = np.where(right, found["confidence"], 1 - found["confidence"])
+    for _, rows in pd.DataFrame({"odds": found["suspicion"] / (1 - found["suspicion"]) * label_p}).groupby(labels):
+        np.testing.assert_allclose(rows["odds"], rows["odds"].mean(), rtol=1e-4)
     mixed = 1 - (labels.value_counts(normalize=True) ** 2).sum()
-    np.testing.assert_allclose(found["ambiguity"], np.minimum(2 * own * (1 - own) / mixed, 1), atol=1e-5)
-    np.testing.assert_array_equal(found["suspect"], ~right & (own < share / 2))
+    np.testing.assert_allclose(found["ambiguity"], np.minimum(2 * label_p * (1 - label_p) / mixed, 1), atol=1e-5)
+    np.testing.assert_array_equal(found["suspect"], found["chance_wrong"] > 0.5)
 
     model, labelled = result.summary["model"], labels.notna()
     assert model["accuracy"] == pytest.approx(right[labelled].mean())
@@ -52,6 +53,7 @@ def test_scores_follow_their_definitions(tickets, result):
     assert model["balanced_accuracy"] == pytest.approx(pd.Series(right).groupby(labels).mean().mean())
     assert model["baseline_accuracy"] == pytest.approx(np.nanmax(share))
     assert model["suspects"] == found["suspect"].sum()
+    assert model["wrong_labels"] == pytest.approx(np.nanmean(found["chance_wrong"]))
 
     pairs = pd.DataFrame({"label": labels, "other": found["suggested"]})[~right].value_counts()
     assert [tuple(row) for row in result.confusion.to_numpy()] == [
@@ -86,7 +88,8 @@ def test_a_new_class_crowds_out_no_suspect(tickets, result):
     new = tickets[0][:300].copy()
     new.loc[200:, "queue"] = "another"
     scored = result.score(new, label="queue", id="ticket")
-    assert scored.suspects(1000).row.tolist() == [row for row in result.suspects(1000).row if row < 200]
+    assert set(scored.suspects(1000).row) >= {row for row in result.suspects(1000).row if row < 50}
+    assert scored.suspects(1000).row.max() < 200
     assert scored.summary["model"]["unjudged"] == 100
 
 

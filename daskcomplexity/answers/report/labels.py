@@ -3,54 +3,80 @@
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from ...errors import ComplexityWarning, counted
-from ...storage.table import NO_LABEL
+from ...measures.model.findings import ModelFindings
+from ...measures.model.formulas import SUSPECT_CHANCE
+from ...storage.target import NO_LABEL
 from ...storage.view import StoredRun
 from ..lookalikes import lookalikes
 from ..rows import frame_of, highest, id_columns
-from ..suspects import suspect_rows
-from .blocks import Advice, Block, Cell, Section, Text, Urgency, ours, share_cell
+from ..suspects import has_mistakes, mistakes_with_rows, suspect_rows
+from ..wrong_labels import Answer, answer, roughly
+from .blocks import Advice, Block, Cell, Heading, Listing, Section, Text, Urgency, ours, share_cell
 from .facts import Facts
 from .listings import ROWS_LISTED, row_listing, value_cell
-from .words import share, short
+from .words import named, share, short
 
 _LOOKALIKES = 5
-# Wrong labels are worth a search when they are this share of rows, or this share of the quick model's mistakes.
-_MATERIAL_SHARE, _SHARE_OF_MISTAKES, _FEWEST_WRONG = 0.01, 0.5, 3
+_MISTAKES_LISTED, _FEWEST_MISTAKES = 5, 3
+_LIMITS = (
+    "It counts labels that contradict rows which are otherwise clear. If the label is an outcome that was measured, "
+    "such as a default or a delay, those rows may be luck, and then no label is wrong. Mistakes that follow a rule, "
+    "or fall only on doubtful rows, look like a pattern and are not counted."
+)
 
 
 def section(facts: Facts) -> Section | None:
     if not facts.model or not facts.labelled:
         return None
-    question, model = "Which labels should be checked?", facts.model
+    question, model = "Which labels should be checked?", cast(ModelFindings, facts.model)
     if not model["beats_chance"]:
-        return Section("labels", question, "None can be singled out, since the quick model does no better than chance.")
-    if not model["suspects"]:
-        return Section("labels", question, "None: the quick model finds no label very unlikely.")
-    suspects = f"{model['suspects']:,}, which is {share(model['suspects'] / facts.labelled)} of its labels"
-    frame = frame_of(facts.executor, facts.stored, suspect_rows(facts.executor, facts.stored, ROWS_LISTED))
-    meaning = (
-        "A suspect is a row for which the quick model suggests another label, and finds the given one unlikely. "
-        f"The table has {suspects}.{' These are the strongest.' * (model['suspects'] > ROWS_LISTED)}"
-    )
-    blocks: list[Block] = [Text(meaning), *_suspects(facts, frame)]
-    if _shows_wrong_labels(facts):
-        wrong = model["wrong_labels"]
-        estimate = f"About {share(wrong)} of the labels look wrong, or roughly {_roughly(wrong * facts.labelled)} rows."
-        reason = f"{estimate} The strongest suspects are below, and daskcomplexity export --suspects lists more."
-        advice = Advice(Urgency.LABELS, "Have the suspect labels checked.", reason)
-        return Section("labels", question, f"{estimate} Begin with the suspects below.", blocks, [advice])
-    if facts.stored.scored:
-        answer = "The stored rows speak against the labels below, which may be wrong or only unusual."
-    elif model["wrong_labels"] is None:
-        answer = "None in particular. The classes overlap too much to tell a wrong label from an unlikely right one."
-    else:
-        answer = "There is no sign that many are wrong. Each suspect below may be wrong, or only unusual."
-    return Section("labels", question, answer, blocks)
+        return Section("labels", question, "None can be singled out, since the model does no better than chance.")
+    found = answer(model, facts.labelled, share, named)
+    blocks: list[Block] = []
+    if model["suspects"]:
+        frame = frame_of(facts.executor, facts.stored, suspect_rows(facts.executor, facts.stored, ROWS_LISTED))
+        listed = "These are the strongest suspects." if model["suspects"] > ROWS_LISTED else ""
+        blocks += [Text(f"{found.suspects} {listed}".strip()), *_suspects(facts, frame)]
+    if found.shows_wrong_labels:
+        blocks += [*_mistakes(facts), Text(_LIMITS, "What the estimate can see.", small=True)]
+    text = found.estimate if model["suspects"] else f"{found.suspects} {found.estimate}"
+    return Section("labels", question, text, blocks, list(_advice(model, found)))
+
+
+def _advice(model: ModelFindings, found: Answer) -> Iterator[Advice]:
+    export = f"daskcomplexity export --suspects {model['suspects']} lists them"
+    if found.shows_wrong_labels:
+        reason = (
+            f"{found.estimate} {found.suspects} The strongest suspects are below, and {export}. If the label is a "
+            "measured outcome, they may only be luck."
+        )
+        yield Advice(Urgency.LABELS, "Have the suspect labels checked.", reason)
+    elif found.needs_a_sample:
+        reason = (
+            f"{found.estimate} Checking 100 random rows would show the share to within about 10 points. "
+            f"{found.suspects} Any wrong labels are commonest among those, and {export}."
+        )
+        yield Advice(Urgency.LABELS, "Have a sample of the labels checked.", reason)
+
+
+def _mistakes(facts: Facts) -> Iterator[Block]:
+    if not has_mistakes(facts.stored):
+        return
+    common = mistakes_with_rows(facts.stored).nlargest(_MISTAKES_LISTED, "rows")
+    rows = [
+        [Cell(short(str(true), 60)), Cell(short(str(given), 60)), share_cell(rate), Cell(roughly(count), count)]
+        for true, given, rate, count in common.itertuples(index=False)
+        if count >= _FEWEST_MISTAKES
+    ]
+    if rows:
+        yield Heading("The commonest mistakes, as estimated")
+        yield Listing(["True class", "Labelled as", "Share of the true class", "Rows, roughly"], rows)
 
 
 def queue(facts: Facts) -> Section | None:
@@ -73,16 +99,7 @@ def queue(facts: Facts) -> Section | None:
 
 
 def _doubt(stored: StoredRun, span: slice) -> np.ndarray:
-    return np.where(stored.read("table/label", span) == NO_LABEL, 1 - stored.read("confidence", span), np.nan)
-
-
-def _shows_wrong_labels(facts: Facts) -> bool:
-    wrong, mistakes = facts.model["wrong_labels"] or 0, 1 - facts.model["accuracy"]
-    return wrong * facts.labelled >= _FEWEST_WRONG and wrong >= min(_MATERIAL_SHARE, _SHARE_OF_MISTAKES * mistakes)
-
-
-def _roughly(count: float) -> str:
-    return f"{max(round(float(f'{count:.2g}')), 1):,}"
+    return np.where(stored.labels(span) == NO_LABEL, 1 - stored.read("confidence", span), np.nan)
 
 
 def _suggestions(frame: pd.DataFrame) -> dict[str, list[Cell]]:
@@ -96,9 +113,22 @@ def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ComplexityWarning)  # They are about the run, which has shown its own.
         near = lookalikes(facts.executor, facts.stored, frame["row"], _LOOKALIKES)
-    blocks = row_listing(facts, frame, _suggestions(frame) | {"Lookalikes": list(_lookalike_cells(facts, frame, near))})
+    columns = _suggestions(frame)
+    if (chances := _chances(facts, frame)) is not None:
+        columns = {"Suggested": columns["Suggested"], "Chance wrong": chances}
+    blocks = row_listing(facts, frame, columns | {"Lookalikes": list(_lookalike_cells(facts, frame, near))})
     note = f"Lookalikes are the {_LOOKALIKES} most similar labelled rows of this table, counted by the label they have."
     return [*blocks, Text(note, small=True)]
+
+
+def _chances(facts: Facts, frame: pd.DataFrame) -> list[Cell] | None:
+    """None where the table has only unlikely labels, whose chance cannot be known. No chance is shown as certain."""
+    if facts.model.get("unlikely_labels", facts.model["suspects"]) == facts.model["suspects"]:
+        return None
+    return [
+        Cell(f"{chance:.0%}" if chance < 0.95 else "over 95%", chance) if chance > SUSPECT_CHANCE else share_cell(None)
+        for chance in ours(frame, "chance_wrong", "model")
+    ]
 
 
 def _lookalike_cells(facts: Facts, frame: pd.DataFrame, near: pd.DataFrame) -> Iterator[Cell]:

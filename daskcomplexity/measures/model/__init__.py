@@ -1,6 +1,6 @@
-"""The label audit: what a quick model, which never saw a row's label, makes of that row. See docs/model.md."""
+"""The label audit: what a model that never saw a row's label makes of it. See docs/method/wrong-labels.md."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import cast
@@ -8,46 +8,122 @@ from typing import cast
 import numpy as np
 
 from ...engine.executor import Executor
+from ...engine.product import Resources, Workload
 from ...engine.reduction import Arrays, Reduction, reduce_now
 from ...engine.run import Run
 from ...errors import Notice
 from ...learning.predicting import predict_out_of_fold, predict_scored_rows
-from ...learning.predictions import read_probabilities
+from ...learning.predictions import Probabilities, read_probabilities
 from ...learning.product import PREDICTIONS
 from ...learning.report import LearnerReport
 from ...storage.table import load_table
+from ...storage.target import load_target, read_labels
+from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary, Total
-from . import tallies
+from . import histograms, label_noise, tallies
+from .copies import compare_copies, read_copies
 from .findings import ModelFindings
-from .formulas import row_scores
+from .formulas import SUSPECT_CHANCE, plain_scores, row_scores
+from .label_noise import LabelNoise
+from .wrong_labels import NO_ESTIMATE, NO_SIGNAL, estimated, not_estimated
 
 _MOST_COLUMNS_NAMED = 20
+
+Scorer = Callable[[int, Probabilities, np.ndarray], dict[str, np.ndarray]]
+"""From a chunk's number, probabilities and labels to the measure's arrays."""
 
 
 def _compute(executor: Executor, run: Run) -> Findings[ModelFindings]:
     report = executor.shared(predict_out_of_fold, run)
-    if not report.beats_chance:
-        reason = "The quick model does no better than chance, so no label can be checked."
-    elif report.wrong_labels is None:
-        reason = "The classes overlap everywhere, so a wrong label cannot be told from an unlikely right one."
-    else:
-        reason = None
-    return _audit(executor, run, report, reason)
+    with executor.stage("measures", "model"):
+        if not report.beats_chance:
+            return _without_noise(executor, run, report, NO_SIGNAL)
+        copies_disagree = compare_copies(executor, run)
+        noise = label_noise.estimate(_histograms(executor, run, report))
+        return _with_noise(executor, run, report, noise, copies_disagree)
 
 
 def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
-    reason = "The share of wrong labels is estimated while a model is fitted, and these rows were only scored."
-    return _audit(executor, run, executor.shared(predict_scored_rows, run), reason)
-
-
-def _audit(executor: Executor, run: Run, report: LearnerReport, reason: str | None) -> Findings[ModelFindings]:
-    """`reason` says why there is no estimate of the share of wrong labels."""
-    chunks = len(load_table(run.store).chunks)
-    reduction = Reduction(partial(_score_chunk, run, report.beats_chance), tallies.merge)
+    """The stored run's noise rates hold for the new rows, unless those show others."""
+    report, stored = executor.shared(predict_scored_rows, run), StoredRun(run.reference).summary["model"]
     with executor.stage("measures", "model"):
-        totals = reduce_now(executor, run.store, "measures.model", chunks, reduction)
+        if stored.get("wrong_labels_at_most") is None:
+            return _without_noise(executor, run, report, NO_ESTIMATE if report.beats_chance else NO_SIGNAL)
+        copies_disagree = compare_copies(executor, run, [run.reference] if stored["copies_disagree"] else [])
+        counts, noise = _histograms(executor, run, report), label_noise.load_label_noise(run.reference)
+        if label_noise.refutes(counts, noise):
+            noise = label_noise.estimate(counts)
+        return _with_noise(executor, run, report, noise, copies_disagree)
+
+
+def _histograms(executor: Executor, run: Run, report: LearnerReport) -> Arrays:
+    reduction = Reduction(partial(_count_chunk, run, report.used_copies), histograms.merge)
+    return reduce_now(executor, run.store, "measures.noise", len(load_table(run.store).chunks), reduction)
+
+
+def _count_chunk(run: Run, used_copies: bool, chunk: int) -> Iterator[Arrays]:
+    probabilities, labels = _read_chunk(run, chunk)
+    copies = read_copies(run.store, chunk, labels)
+    weights = np.ones(len(labels)) if used_copies else copies.weights
+    judged = ~np.isnan(probabilities.label_p) & ~copies.empty
+    yield histograms.count(probabilities.take(judged), labels[judged], weights[judged], _shares(run))
+
+
+def _read_chunk(run: Run, chunk: int) -> tuple[Probabilities, np.ndarray]:
+    return read_probabilities(run.store, chunk), read_labels(run.store, load_table(run.store).span(chunk))
+
+
+def _shares(run: Run) -> np.ndarray:
+    """Those of the classes that the model knows."""
+    return load_target(run.reference).shares
+
+
+def _with_noise(
+    executor: Executor, run: Run, report: LearnerReport, noise: LabelNoise, copies_disagree: bool
+) -> Findings[ModelFindings]:
+    label_noise.save_label_noise(run.store, noise)
+    totals = _write_scores(executor, run, partial(_scores_by_noise, run))
+    wrong_labels = estimated(noise, totals, load_target(run.reference).classes)
+    return _findings(run, report, totals, wrong_labels | {"copies_disagree": copies_disagree})
+
+
+def _without_noise(executor: Executor, run: Run, report: LearnerReport, reason: str) -> Findings[ModelFindings]:
+    totals = _write_scores(executor, run, partial(_plain_scores, run, report.beats_chance))
+    return _findings(run, report, totals, not_estimated(reason) | {"copies_disagree": None})
+
+
+def _scores_by_noise(run: Run, chunk: int, probabilities: Probabilities, labels: np.ndarray) -> dict[str, np.ndarray]:
+    noise, copies = label_noise.load_label_noise(run.store), read_copies(run.store, chunk, labels)
+    return row_scores(probabilities, labels, _shares(run), noise, copies)
+
+
+def _plain_scores(
+    run: Run, beats_chance: bool, chunk: int, probabilities: Probabilities, labels: np.ndarray
+) -> dict[str, np.ndarray]:
+    return plain_scores(probabilities, labels, _shares(run), beats_chance)
+
+
+def _write_scores(executor: Executor, run: Run, scorer: Scorer) -> Arrays:
+    reduction = Reduction(partial(_write_chunk, run, scorer), tallies.merge)
+    totals = reduce_now(executor, run.store, "measures.model", len(load_table(run.store).chunks), reduction)
     run.store.put("confusion", tallies.confused_pairs(totals), "confused_pair", "confusion_field")
-    summary = cast(ModelFindings, _reached(run, totals) | _learned(report, reason))
+    return totals
+
+
+def _write_chunk(run: Run, scorer: Scorer, chunk: int) -> Iterator[Arrays]:
+    probabilities, labels = _read_chunk(run, chunk)
+    scores = scorer(chunk, probabilities, labels)
+    run.store.write_chunk(load_table(run.store).span(chunk).start, scores)
+    yield tallies.tally(probabilities, labels, _shares(run), len(load_target(run.store).classes)) | {
+        "suspects": scores["suspect"].sum(),
+        "likely_wrong": (scores["chance_wrong"] > SUSPECT_CHANCE).sum(),
+        "judged": (~np.isnan(scores["suspicion"])).sum(),
+        "chance_wrong": tallies.exact_sum(scores["chance_wrong"]),
+    }
+
+
+def _findings(run: Run, report: LearnerReport, totals: Arrays, wrong_labels: Summary) -> Findings[ModelFindings]:
+    summary = cast(ModelFindings, _reached(run, totals) | wrong_labels | _learned(report))
     copies = Notice(
         "few_distinct_rows",
         "The table has few distinct rows, as a truth table does, so the quick model judged each row by the labels of "
@@ -56,19 +132,10 @@ def _audit(executor: Executor, run: Run, report: LearnerReport, reason: str | No
     return Findings(summary, [copies] if report.used_copies else [])
 
 
-def _score_chunk(run: Run, beats_chance: bool, chunk: int) -> Iterator[Arrays]:
-    table, stored = load_table(run.store), load_table(run.reference)
-    span, shares = table.span(chunk), np.array(stored.class_rows) / stored.labelled
-    found, labels = read_probabilities(run.store, chunk), run.store.read("table/label", span)
-    scores = row_scores(found, labels, shares, beats_chance)
-    run.store.write_chunk(span.start, scores)
-    yield {**tallies.tally(found, labels, shares, len(table.classes)), "suspects": scores["suspect"].sum()}
-
-
 def _reached(run: Run, totals: Arrays) -> Summary:
     """Figures over all of this store's labelled rows."""
-    rows = np.array(load_table(run.store).class_rows)
-    largest = np.argmax(load_table(run.reference).class_rows)
+    rows = np.array(load_target(run.store).class_rows)
+    largest = load_target(run.reference).baseline
     estimates = {
         "accuracy": tallies.mean_share(totals["right"].sum(keepdims=True), rows.sum(keepdims=True)),
         "balanced_accuracy": tallies.mean_share(totals["right"], rows),
@@ -76,18 +143,17 @@ def _reached(run: Run, totals: Arrays) -> Summary:
         "baseline_accuracy": tallies.mean_share(rows[[largest]], rows.sum(keepdims=True)),
     }
     return {
-        **{key: figure for name, own in estimates.items() for key, figure in zip((name, f"{name}_error"), own)},
+        **{key: figure for name, pair in estimates.items() for key, figure in zip((name, f"{name}_error"), pair)},
         "suspects": int(totals["suspects"]),
-        "unjudged": int(totals["unjudged"]),
+        "unlikely_labels": int(totals["suspects"] - totals["likely_wrong"]),
+        "unjudged": int(rows.sum() - totals["judged"]),
     }
 
 
-def _learned(report: LearnerReport, reason: str | None) -> Summary:
+def _learned(report: LearnerReport) -> Summary:
     """What fitting found, which under `score` describes the stored run."""
     important = islice(((name, share) for name, share in report.importance.items() if share), _MOST_COLUMNS_NAMED)
     return {
-        "wrong_labels": None if reason else report.wrong_labels,
-        "wrong_labels_reason": reason,
         "more_rows_help": report.more_rows_help,
         "beats_chance": report.beats_chance,
         "enough_rows": report.enough_rows,
@@ -100,6 +166,11 @@ def _learned(report: LearnerReport, reason: str | None) -> Summary:
     }
 
 
+def _resources(workload: Workload) -> Resources:
+    seconds = {"measures.copies": 0.5 * workload.millions * workload.widening, "measures.model": workload.millions}
+    return Resources(disk_bytes_per_row=60, seconds=seconds)
+
+
 MEASURE = Measure(
     name="model",
     compute=_compute,
@@ -109,9 +180,11 @@ MEASURE = Measure(
         RowArray("suggested", "i4", labels=True),
         RowArray("confidence", "f8"),
         RowArray("suspicion", "f8"),
+        RowArray("chance_wrong", "f8"),
         RowArray("ambiguity", "f8", Total.MEAN),
         RowArray("suspect", "?", Total.COUNT),
     ),
-    members=("confusion",),
+    members=("confusion", label_noise.GROUP),
+    resources=_resources,
     ranks_by="suspicion",
 )

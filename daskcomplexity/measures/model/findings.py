@@ -1,6 +1,6 @@
 """summary["model"]."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 
 class ModelFindings(TypedDict):
@@ -15,9 +15,15 @@ class ModelFindings(TypedDict):
     baseline_accuracy: float | None
     baseline_accuracy_error: float | None
     suspects: int
+    unlikely_labels: int
+    """The suspects that are not known to be likelier wrong than right."""
     unjudged: int
     wrong_labels: float | None
     wrong_labels_reason: str | None
+    wrong_labels_at_most: float | None
+    wrong_labels_leave_out: list[Any]
+    """The true classes whose mistakes a known `wrong_labels` does not count, since they cannot be told from overlap."""
+    copies_disagree: bool | None
     more_rows_help: bool | None
     beats_chance: bool
     enough_rows: bool

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...engine.reduction import Arrays
 from ...learning.predictions import Probabilities
-from ...storage.table import NO_LABEL
+from ...storage.target import NO_LABEL
 
 MOST_PAIRS = 100_000
+PARTS = 2**30
 _MOST_CURVES, _BINS = 128, 1024
 _FINEST, _WIDEST = 0.05, 25
 
@@ -29,7 +30,6 @@ def tally(found: Probabilities, labels: np.ndarray, shares: np.ndarray, classes:
     known = ~np.isnan(found.label_p)
     return {
         "right": np.bincount(labels[right], minlength=classes),
-        "unjudged": np.array(np.count_nonzero(~known)),
         "curves": _score_counts(found.classes[known], found.p[known], labels[known], shares),
         "pairs": pairs,
         "pair_rows": pair_rows,
@@ -43,6 +43,11 @@ def merge(first: Arrays, second: Arrays) -> Arrays:
     kept = np.argsort(-rows, kind="stable")[:MOST_PAIRS]
     sums = {name: first[name] + second[name] for name in first if name not in ("pairs", "pair_rows")}
     return {**sums, "pairs": pairs[kept], "pair_rows": rows[kept]}
+
+
+def exact_sum(chances: np.ndarray) -> np.ndarray:
+    """Their sum in whole parts of 1 / PARTS, which does not depend on how the rows are chunked. NaN counts as 0."""
+    return np.rint(np.nan_to_num(chances) * PARTS).astype(np.int64).sum()
 
 
 def confused_pairs(totals: Arrays) -> np.ndarray:
