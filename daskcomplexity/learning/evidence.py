@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .blend import Blend, Judged, total
+from .blend import Blend, Judged
 
 # The gain in log-likelihood that is significant. Three standard errors would be 3² / 2. Cross-validation doubles the
 # variance, since each row helps to predict the rows that help to predict it.
 BEYOND_LUCK = 9.0
 _FEWEST_IN_SECOND_CLASS, _FEWEST_OUTSIDE_LARGEST = 20, 100
-_NEARLY_PURE, _FEWEST_PURE, _MOST_WRONG = 0.05, 0.05, 0.35
 _WORTHWHILE_GAIN = 0.05
 
 
@@ -67,17 +66,6 @@ def weigh(blend: Blend, folds: Sequence[Judged], classes: np.ndarray) -> Evidenc
         left([np.ones(len(fold.shares)) for fold in folds], _in_table(folds)),
         left([1 / fold.shares for fold in folds], 1 / np.bincount(classes)[classes]),
     )
-
-
-def wrong_labels(blend: Blend, folds: Sequence[Judged]) -> float | None:
-    """The share of rows with a wrong label. Only nearly pure rows can tell it from overlap, so None without them."""
-    pure, wrong = [], []
-    for fold in folds:
-        mixed = 1 - (fold.shares**2).sum()
-        pure.append(1 - total(blend.clean(fold.candidates)[:-1] ** 2) < _NEARLY_PURE * mixed)
-        wrong.append(blend.strays @ [mixed, 1 - 1 / len(fold.shares)])
-    known = np.average(np.concatenate(pure), weights=_in_table(folds)) >= _FEWEST_PURE and np.mean(wrong) <= _MOST_WRONG
-    return float(np.mean(wrong)) if known else None
 
 
 def does_better(first: Blend, first_folds: Sequence[Judged], second: Blend, second_folds: Sequence[Judged]) -> bool:

@@ -46,9 +46,7 @@ class _Sizes(NamedTuple):
 
 
 def fit_learner(executor: Executor, run: Run) -> LearnerReport:
-    """Fit the learner and keep it in the store. Under `score`, the stored run's is used as it is."""
-    if run.scoring:
-        return load_report(run.reference)
+    """Fit the learner and keep it in the store."""
     with executor.stage("learning"), executor.working():
         _run_steps(executor, run)
     return load_report(run.store)
@@ -128,7 +126,7 @@ def _judged(store: Store, fold: int, tasks: Sequence[str]) -> tuple[Judged, np.n
 def _blend(task: Task, jobs: list[tuple[str, int]], judged: list[int]) -> str | None:
     """Returns the kind with the most weight, if the blend beats chance."""
     kinds = list(dict.fromkeys(kind for kind, _ in jobs))
-    blend, found, wrong = no_blend(len(kinds)), evidence.Evidence(0.0, False, 1.0, 1.0), None
+    blend, found = no_blend(len(kinds)), evidence.Evidence(0.0, False, 1.0, 1.0)
     if judged:
         tasks = {fold: [f"{_FIT}/{jobs.index((kind, fold))}" for kind in kinds] for fold in judged}
         folds, classes = zip(*(_judged(task.store, fold, names) for fold, names in tasks.items()))
@@ -139,10 +137,9 @@ def _blend(task: Task, jobs: list[tuple[str, int]], judged: list[int]) -> str | 
             and fitted.weights[:-1].any()
         ):
             blend = fitted
-            wrong = evidence.wrong_labels(blend, folds) if found.gain > evidence.BEYOND_LUCK else None
         else:
             found = evidence.Evidence(0.0, found.enough_rows, 1.0, 1.0)
-    arrays = {**flatten(blend, "blend"), **flatten(found, "evidence"), "wrong": np.nan if wrong is None else wrong}
+    arrays = {**flatten(blend, "blend"), **flatten(found, "evidence")}
     task.store.work.write_arrays(task.name, arrays)
     return kinds[np.argmax(blend.weights[:-1])] if found.gain > evidence.BEYOND_LUCK else None
 
@@ -179,10 +176,10 @@ def _save(
         float(found.balanced_loss_left),
         plan.split_copies,
         _more_rows_help(store, jobs, quarters),
-        None if np.isnan(blended["wrong"]) else float(blended["wrong"]),
+        None,
         sampled_rows,
         weights,
         *importance(table, folds, weights),
     )
-    used = Blend(blend.weights[np.append(blend.weights[:-1] > 0, True)], blend.strays)
+    used = Blend(blend.weights[np.append(blend.weights[:-1] > 0, True)], blend.label_noise)
     save_learner(store, Learner(report, folds, used, plan, len(load_target(store).classes)))

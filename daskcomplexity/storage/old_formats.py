@@ -18,6 +18,7 @@ _FORMAT_1_HASHED_BYTES = 256 * 2**20
 _FORMAT_1_STAMPS = ("ETag", "etag", "mtime", "LastModified")
 
 _FORMAT_2_LEARNER_NAMES = {
+    "strays": "label_noise",
     "encoding.columns.levels.effects": "encoding.columns.levels.means",
     "encoding.columns.levels.slots": "encoding.columns.levels.indicators",
     "encoding.views.gaps": "encoding.views.incomplete",

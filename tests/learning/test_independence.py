@@ -15,7 +15,7 @@ from daskcomplexity.learning.blend import Blend
 from daskcomplexity.learning.learner import load_learner
 from daskcomplexity.storage.table import read_rows
 
-FIELDS = ("suggested", "confidence", "suspicion", "ambiguity", "suspect")
+FIELDS = ("suggested", "confidence", "suspicion", "chance_wrong", "ambiguity", "suspect")
 FITTED = "killed.zarr/work/*/learning.fit/*.done"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -53,7 +53,9 @@ def with_every_learner(frame, **options):
     """The learner and the rows of a run whose blend is fixed, so that no kind of learner is dropped."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            fitting, "fit_blend", lambda folds: Blend(np.full(len(folds[0].candidates.lifts), 0.2), np.full(2, 0.01))
+            fitting,
+            "fit_blend",
+            lambda folds: Blend(np.full(len(folds[0].candidates.log_ratios), 0.2), np.full(2, 0.01)),
         )
         # Less than the table, so that the classes are sampled at their own rates.
         patch.setattr("daskcomplexity.learning.sample.MOST_ROWS", 350)

@@ -36,20 +36,22 @@ def test_votes_are_corrected_for_sampling_and_for_classes_left_unlisted():
     shares, seen = np.array([0.7, 0.2, 0.06, 0.04]), np.full(4, 0.25)
     votes = Votes(np.array([[2, 0]], "i4"), np.array([[0.5, 0.3]], "f4"))
     candidates = blend.gather([votes], [seen], shares)
-    lifts = np.array([0.3, 0.1, 0.5, 0.1]) / seen
+    ratios = np.array([0.3, 0.1, 0.5, 0.1]) / seen
     np.testing.assert_array_equal(candidates.classes[:, 0], [2, 0, -1])
     np.testing.assert_allclose(candidates.prior[:, 0], [0.06, 0.7, 0.24])
-    np.testing.assert_allclose(np.exp(candidates.lifts[0, :, 0]) - 0.02, lifts[[2, 0, 1]] / (lifts @ shares), 1e-5)
+    np.testing.assert_allclose(
+        np.exp(candidates.log_ratios[0, :, 0]) - 0.02, ratios[[2, 0, 1]] / (ratios @ shares), 1e-5
+    )
 
 
-def test_the_blends_slopes_are_those_of_its_loss():
+def test_the_blends_gradient_is_that_of_its_loss():
     rng, shares = np.random.default_rng(0), np.array([0.4, 0.3, 0.1, 0.1, 0.05, 0.05])
     named = np.argsort(rng.random((2, 50, 6)))[:, :, :2].astype("i4")
     votes = [Votes(own, rng.dirichlet([2, 2, 1], 50)[:, :2].astype("f4")) for own in named]
     fold = blend.Judged(blend.gather(votes, [shares] * 2, shares), rng.integers(0, 6, 50), shares, shares, np.ones(50))
 
     def both(point):
-        return blend._Problem.of(fold, 1).loss_and_slopes(blend.Blend(point[:3], point[3:]))
+        return blend._Problem.of(fold, 1).loss_and_gradient(blend.Blend(point[:3], point[3:]))
 
     point = np.array([0.5, 0.8, 0.2, 0.1, 0.05])
     np.testing.assert_allclose(both(point)[1:], approx_fprime(point, lambda own: both(own)[0], 1e-4), rtol=0.02)
