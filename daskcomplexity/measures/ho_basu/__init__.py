@@ -15,10 +15,10 @@ from ...engine.product import Resources, Workload
 from ...engine.run import Run
 from ...errors import InputError, Notice, quoted
 from ...spaces.survey import survey
-from ...storage.table import load_table
+from ...storage.target import load_target
 from ..base import Findings, Measure
 from . import all_rows, in_memory, overlap
-from .columns import COLUMNS_STEP, Shape, define_columns
+from .columns import COLUMNS_STEP, EncodedWidth, define_columns
 from .estimates import MEANINGS, Estimate, exact, undefined
 from .findings import HoBasuFindings, StandardMeasure
 from .sampling import MOST_COVARIANCE_COLUMNS, sample_size, task_bytes
@@ -27,30 +27,30 @@ __all__ = ["MEANINGS", "MEASURE"]
 
 
 def _compute(executor: Executor, run: Run) -> Findings[HoBasuFindings]:
-    if not load_table(run.store).labelled:
+    if not load_target(run.store).labelled:
         return _findings({name: undefined("no row has a label", 0) for name in MEANINGS}, [])
     with suppress(InputError):  # Rows given to `score` may all be alike, which leaves most measures undefined.
         executor.shared(survey, run)
     with executor.stage("ho_basu"):
-        (shape,) = executor.step(run.store, COLUMNS_STEP, define_columns, [(run,)])
-        return _findings(_estimates(executor, run, shape), shape.pooled)
+        (encoded,) = executor.step(run.store, COLUMNS_STEP, define_columns, [(run,)])
+        return _findings(_estimates(executor, run, encoded), encoded.pooled)
 
 
-def _estimates(executor: Executor, run: Run, shape: Shape) -> dict[str, Estimate]:
-    table = load_table(run.store)
-    rows, sizes = table.labelled, np.array([size for size in table.class_rows if size])
+def _estimates(executor: Executor, run: Run, encoded: EncodedWidth) -> dict[str, Estimate]:
+    target = load_target(run.store)
+    rows, sizes = target.labelled, np.array([size for size in target.class_rows if size])
     reason = "all rows are of one class" if len(sizes) < 2 else "no column varies"
-    found = {name: undefined(reason, rows) for name in MEANINGS} | {"T2": exact(shape.width / rows, rows)}
+    found = {name: undefined(reason, rows) for name in MEANINGS} | {"T2": exact(encoded.width / rows, rows)}
     if len(sizes) > 1:
         found |= {"C1": exact(overlap.c1(sizes), rows), "C2": exact(overlap.c2(sizes), rows)}
-    if not shape.width:
+    if not encoded.width:
         return found | dict.fromkeys(("T3", "T4"), undefined("no column varies", rows))
-    size = sample_size(rows, shape.width)
+    size = sample_size(rows, encoded.width)
     # F1v, T3 and T4 come from covariance matrices, unless those are too large, or larger than the table itself.
-    covariances = shape.width <= MOST_COVARIANCE_COLUMNS and not size == rows <= shape.width
+    covariances = encoded.width <= MOST_COVARIANCE_COLUMNS and not size == rows <= encoded.width
     for estimates in executor.side_by_side(
         partial(in_memory.measure, executor, run, size, not covariances),
-        partial(all_rows.measure, executor, run, shape.width, covariances),
+        partial(all_rows.measure, executor, run, encoded.width, covariances),
     ):
         found |= estimates
     return found

@@ -16,8 +16,9 @@ from ...engine.run import Run
 from ...engine.step import Task
 from ...storage.store import Store
 from ...storage.table import load_table, read_rows
+from ...storage.target import load_target
 from . import overlap
-from .columns import Columns, load_columns
+from .columns import VaryingColumns, load_columns
 from .estimates import Estimate, dimensions, exact, over_pairs
 from .overlap import Scatter
 from .sampling import class_pairs, generator
@@ -43,8 +44,8 @@ class _Totals(NamedTuple):
 
 def measure(executor: Executor, run: Run, width: int, covariances: bool) -> dict[str, Estimate]:
     """Without `covariances`, F1v, T3 and T4 are left out."""
-    store, table = run.store, load_table(run.store)
-    class_rows, chunks = np.array(table.class_rows), len(table.chunks)
+    store, target = run.store, load_target(run.store)
+    class_rows, chunks = np.array(target.class_rows), len(load_table(store).chunks)
     classes = np.flatnonzero(class_rows)
     pairs = class_pairs(classes, width, generator(run.settings.random_state, 0))
     bands = _bands(classes, pairs, width, covariances)
@@ -55,14 +56,14 @@ def measure(executor: Executor, run: Run, width: int, covariances: bool) -> dict
         for band in bands
     ]
     (totals,) = executor.step(store, _RANGES, _totals, [(bands, pairs)], after=sums)
-    found = dimensions(totals.components, width, table.labelled) if totals.components else {}
+    found = dimensions(totals.components, width, target.labelled) if totals.components else {}
     if not len(pairs):
         return found
 
     mean = partial(over_pairs, classes=len(classes), rows=class_rows[np.unique(pairs)].sum())
     counting = Reduction(partial(_in_shared_ranges, store, pairs), added, bulky=True)
     inside = reduce_now(executor, store, "ho_basu.inside", chunks, counting)["inside"]
-    found["F1"], found["F2"] = exact(totals.f1, table.labelled), mean(totals.f2)
+    found["F1"], found["F2"] = exact(totals.f1, target.labelled), mean(totals.f2)
     found["F3"] = mean(inside.min(axis=1) / class_rows[pairs].sum(axis=1))
     if covariances:
         parts = executor.step(store, "ho_basu.fisher", _f1v, _pairs_by_band(bands, pairs))
@@ -72,14 +73,17 @@ def measure(executor: Executor, run: Run, width: int, covariances: bool) -> dict
 
 def _bands(classes: np.ndarray, pairs: np.ndarray, width: int, covariances: bool) -> list[_Band]:
     bands: list[_Band] = []
-    for paired, values in ((True, width * (3 + width * covariances)), (False, width)):
-        own, size = classes[np.isin(classes, pairs) == paired], max(1, _VALUES_IN_A_BAND // values)
-        for start in range(0, len(own), size):
-            bands.append(_Band(f"ho_basu.sums{len(bands)}", own[start : start + size], paired))
+    # A paired class holds its sums and the two ends of its ranges, and perhaps a covariance matrix.
+    for paired, values in ((True, 3 * width + (width**2 if covariances else 0)), (False, width)):
+        members, size = classes[np.isin(classes, pairs) == paired], max(1, _VALUES_IN_A_BAND // values)
+        for start in range(0, len(members), size):
+            bands.append(_Band(f"ho_basu.sums{len(bands)}", members[start : start + size], paired))
     return bands
 
 
-def _by_class(store: Store, columns: Columns, chunk: int, classes: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+def _by_class(
+    store: Store, columns: VaryingColumns, chunk: int, classes: np.ndarray
+) -> Iterator[tuple[np.ndarray, ...]]:
     """Yields some of a chunk's rows of these classes, encoded and sorted by class.
 
     With them come the positions in `classes` of those that are there, and the row at which each starts.
@@ -95,7 +99,8 @@ def _by_class(store: Store, columns: Columns, chunk: int, classes: np.ndarray) -
 
 def _sums(store: Store, band: _Band, covariances: bool, chunk: int) -> Iterator[Arrays]:
     columns = load_columns(store)
-    count, width, side = len(band.classes) if band.paired else 1, columns.width, columns.width * covariances
+    count, width = len(band.classes) if band.paired else 1, columns.width
+    side = width if covariances else 0
     sums = {
         "sums": np.zeros((len(band.classes), width)),
         "low": np.full((count, width), np.inf),
@@ -111,8 +116,8 @@ def _sums(store: Store, band: _Band, covariances: bool, chunk: int) -> Iterator[
             sums["low"][present] = np.minimum(sums["low"][present], np.minimum.reduceat(values, starts))
             sums["high"][present] = np.maximum(sums["high"][present], np.maximum.reduceat(values, starts))
         if covariances:
-            for position, own in zip(present, np.split(scaled, starts[1:])) if band.paired else [(0, scaled)]:
-                _add_scatter(sums, position, Scatter.of(own))
+            for position, part in zip(present, np.split(scaled, starts[1:])) if band.paired else [(0, scaled)]:
+                _add_scatter(sums, position, Scatter.of(part))
     yield sums
 
 
@@ -135,14 +140,15 @@ def _merged(first: Arrays, second: Arrays) -> Arrays:
 
 def _totals(task: Task, bands: list[_Band], pairs: np.ndarray) -> _Totals:
     """Also writes the paired classes' (classes, columns) ranges, for the second pass."""
-    columns, class_rows = load_columns(task.store), np.array(load_table(task.store).class_rows)
+    columns, class_rows = load_columns(task.store), np.array(load_target(task.store).class_rows)
     between, scatters = np.zeros(columns.width), []
     lows, highs = [np.empty((0, columns.width))], [np.empty((0, columns.width))]
     for band in bands:
         sums = reduced(task.store, band.step)
         between += (sums["sums"] ** 2 / class_rows[band.classes, None]).sum(axis=0)
         scatters += [_scatter(sums, position) for position in np.flatnonzero(sums["rows"]).tolist()]
-        scatters = scatters and [reduce(Scatter.merge, scatters)]
+        if scatters:
+            scatters = [reduce(Scatter.merge, scatters)]
         if band.paired:
             lows.append(sums["low"])
             highs.append(sums["high"])
@@ -160,16 +166,18 @@ def _in_shared_ranges(store: Store, pairs: np.ndarray, chunk: int) -> Iterator[A
     columns, ranges, classes = load_columns(store), store.work.read_arrays(f"{_RANGES}/0"), np.unique(pairs)
     inside, positions = np.zeros((len(pairs), columns.width), np.int64), np.searchsorted(classes, pairs)
     for values, present, starts in _by_class(store, columns, chunk, classes):
-        for position, own in zip(present, np.split(values, starts[1:])):
+        for position, part in zip(present, np.split(values, starts[1:])):
             for pair, side in np.argwhere(positions == position):
                 other = positions[pair, 1 - side]
-                inside[pair] += np.count_nonzero((own >= ranges["low"][other]) & (own <= ranges["high"][other]), axis=0)
+                inside[pair] += np.count_nonzero(
+                    (part >= ranges["low"][other]) & (part <= ranges["high"][other]), axis=0
+                )
     yield {"inside": inside}
 
 
 def _pairs_by_band(bands: list[_Band], pairs: np.ndarray) -> list[tuple[str, str, list[tuple[int, int]]]]:
     """Two bands' steps, and the pairs that they hold, as a position in each."""
-    places = {own: (band.step, k) for band in bands if band.paired for k, own in enumerate(band.classes)}
+    places = {label: (band.step, k) for band in bands if band.paired for k, label in enumerate(band.classes)}
     grouped = defaultdict(list)
     for first, second in pairs:
         (first_step, one), (second_step, other) = places[first], places[second]

@@ -59,14 +59,14 @@ def joined_neighbours(graph: np.ndarray) -> np.ndarray:
     # The 64 rows of one word stay in cache while every earlier row meets them.
     for word in range(words):
         for row in range(min(rows, 64 * word + 64)):
-            own, neighbours = graph[row], graph[row, word]
+            joined, neighbours = graph[row], graph[row, word]
             while neighbours:
                 other = 64 * word + np.int64(_count_bits((neighbours ^ (neighbours - one)) >> one))
                 neighbours &= neighbours - one
                 if other > row:
-                    theirs, common = graph[other], np.uint64(0)
+                    other_joined, common = graph[other], np.uint64(0)
                     for k in range(words):
-                        common += _count_bits(own[k] & theirs[k])
+                        common += _count_bits(joined[k] & other_joined[k])
                     pairs[row] += np.int64(common)
                     pairs[other] += np.int64(common)
     return pairs
@@ -75,7 +75,7 @@ def joined_neighbours(graph: np.ndarray) -> np.ndarray:
 class Hubs(NamedTuple):
     """A graph's largest eigenvalue, and (rows,) the part of a vector of ones that lies along its eigenvectors."""
 
-    strength: float
+    eigenvalue: float
     scores: np.ndarray
 
 
@@ -84,7 +84,7 @@ def hubs(graph: np.ndarray) -> Hubs:
     rows = len(graph)
     basis = np.empty((min(rows, _MOST_LANCZOS_STEPS), rows))
     vector, diagonal = np.full(rows, rows**-0.5), []
-    beside: list[float] = []
+    off_diagonal: list[float] = []
     for step in range(len(basis)):
         basis[step] = vector
         known = basis[: step + 1]
@@ -92,11 +92,11 @@ def hubs(graph: np.ndarray) -> Hubs:
         diagonal.append(image @ vector)
         for _ in range(2):
             image -= known.T @ (known @ image)
-        values, vectors = eigh_tridiagonal(diagonal, beside, select="i", select_range=(step, step))
+        values, vectors = eigh_tridiagonal(diagonal, off_diagonal, select="i", select_range=(step, step))
         length = float(np.linalg.norm(image))
         if length * abs(vectors[-1, 0]) <= 1e-11 * values[0]:
             break
-        beside.append(length)
+        off_diagonal.append(length)
         vector = image / length
     leading = known.T @ vectors[:, 0]
     return Hubs(float(values[0]), leading * leading.sum())
@@ -114,9 +114,9 @@ def _neighbour_sums(graph: np.ndarray, values: np.ndarray) -> np.ndarray:
                 for lower in range(1 << bit):
                     table[byte, (1 << bit) + lower] = table[byte, lower] + values[8 * (start + byte) + bit]
         for row in range(rows):
-            own, even, odd = graph[row, start:], 0.0, 0.0
+            row_bytes, even, odd = graph[row, start:], 0.0, 0.0
             for byte in range(0, count, 2):
-                even += table[byte, own[byte]]
-                odd += table[byte + 1, own[byte + 1]]
+                even += table[byte, row_bytes[byte]]
+                odd += table[byte + 1, row_bytes[byte + 1]]
             sums[row] += even + odd
     return sums

@@ -11,6 +11,7 @@ from ...spaces.moments import Moments
 from ...spaces.survey import load_survey
 from ...storage.store import Store
 from ...storage.table import Rows, load_table
+from ...storage.target import load_target
 
 COLUMNS_STEP = "ho_basu.columns"
 _ONE_HOT_COLUMNS = 512
@@ -23,7 +24,7 @@ def _most_levels(nominal_columns: int) -> int:
     return min(max(_FEWEST_LEVELS, _ONE_HOT_COLUMNS // columns), max(1, limits.ENCODED_COLUMNS // columns - 1))
 
 
-class Columns(NamedTuple):
+class VaryingColumns(NamedTuple):
     """The columns that vary among the labelled rows. "Encoded" ones are the numeric columns, then the one-hot ones."""
 
     numeric: np.ndarray
@@ -76,27 +77,29 @@ class Columns(NamedTuple):
         return numbers
 
 
-class Shape(NamedTuple):
+class EncodedWidth(NamedTuple):
     """The number of encoded columns, and the nominal columns whose rarest levels share one."""
 
     width: int
     pooled: list[str]
 
 
-def define_columns(task: Task, run: Run) -> Shape:
+def define_columns(task: Task, run: Run) -> EncodedWidth:
     table, survey = load_table(run.store), load_survey(run)
-    columns = _columns_of(survey.moments, survey.level_rows, table.labelled)
+    columns = _columns_of(survey.moments, survey.level_rows, load_target(run.store).labelled)
     task.store.work.write_arrays(task.name, columns._asdict())
     most = _most_levels(len(columns.nominal))
-    pooled = [own["name"] for own, rows in zip(table.nominal, survey.level_rows) if np.count_nonzero(rows) > most + 1]
-    return Shape(columns.width, pooled)
+    pooled = [
+        column["name"] for column, rows in zip(table.nominal, survey.level_rows) if np.count_nonzero(rows) > most + 1
+    ]
+    return EncodedWidth(columns.width, pooled)
 
 
-def load_columns(store: Store) -> Columns:
-    return Columns(**store.work.read_arrays(f"{COLUMNS_STEP}/0"))
+def load_columns(store: Store) -> VaryingColumns:
+    return VaryingColumns(**store.work.read_arrays(f"{COLUMNS_STEP}/0"))
 
 
-def _columns_of(moments: Moments, level_rows: list[np.ndarray], rows: int) -> Columns:
+def _columns_of(moments: Moments, level_rows: list[np.ndarray], rows: int) -> VaryingColumns:
     """`moments` are those of `Rows.numbers`, and `level_rows` counts each code of each nominal column."""
     numeric = np.flatnonzero(moments.high > moments.low)
     nominal = np.array([k for k, counts in enumerate(level_rows) if np.count_nonzero(counts) > 1], np.int64)
@@ -112,7 +115,7 @@ def _columns_of(moments: Moments, level_rows: list[np.ndarray], rows: int) -> Co
     share, extent = np.concatenate(shares), (moments.high - moments.low)[numeric]
     # A missing value becomes the mean, and so adds nothing to the sum of squares.
     variance = (moments.spread[numeric] / extent) ** 2 * moments.present[numeric] / rows
-    return Columns(
+    return VaryingColumns(
         numeric,
         nominal,
         starts=np.cumsum([len(slot) for slot in slots])[:-1],

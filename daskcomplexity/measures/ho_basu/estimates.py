@@ -67,10 +67,10 @@ def over_pairs(values: Sequence[float], classes: int, rows: int, noise: Sequence
 
 def over_samples(estimates: Sequence[Estimate]) -> Estimate:
     """The mean over samples of one size, with their standard deviation as the error."""
-    values = [own.value for own in estimates if own.value is not None]
+    values = [estimate.value for estimate in estimates if estimate.value is not None]
     if len(estimates) == 1 or not values:
         return estimates[0]
-    rows = round(np.mean([own.rows_used for own in estimates]))
+    rows = round(np.mean([estimate.rows_used for estimate in estimates]))
     if len(values) == 1:
-        return undefined(next(own.reason for own in estimates if own.reason), rows)
+        return undefined(next(estimate.reason for estimate in estimates if estimate.reason), rows)
     return Estimate(float(np.mean(values)), float(np.std(values, ddof=1)), rows)

@@ -1,8 +1,8 @@
 """Gower's distance, a few rows at a time, and the minimum spanning tree under it.
 
 Coordinates are (columns, rows): numbers in units of their range, and levels as whole numbers. Either way a column adds
-the gap, capped at 1. Distances are rounded to whole multiples of 1 / UNIT, so that those which differ only by rounding
-count as equal. Of rows that are equally near, the earliest is the nearest.
+the difference, capped at 1. Distances are rounded to whole multiples of 1 / UNIT, so that those which differ only by
+rounding count as equal. Of rows that are equally near, the earliest is the nearest.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Nearest(NamedTuple):
 
 
 def distance_blocks(points: np.ndarray, coordinates: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yields a run of the (columns, points) points, and their (points, rows) distances, which the next overwrites."""
+    """Yields a slice of the (columns, points) points, and their (points, rows) distances, which the next overwrites."""
     distances = np.empty((_POINTS_AT_ONCE, coordinates.shape[1]))
     for start in range(0, points.shape[1], _POINTS_AT_ONCE):
         block = np.ascontiguousarray(points[:, start : start + _POINTS_AT_ONCE].T)
@@ -56,19 +56,21 @@ def _distances(point: np.ndarray, coordinates: np.ndarray, start: int, out: np.n
         c, d = coordinates[column + 2, start:], coordinates[column + 3, start:]
         pa, pb, pc, pd = point[column], point[column + 1], point[column + 2], point[column + 3]
         for row in range(count):
-            out[row] += (_gap(a[row], pa) + _gap(b[row], pb)) + (_gap(c[row], pc) + _gap(d[row], pd))
+            out[row] += (_difference(a[row], pa) + _difference(b[row], pb)) + (
+                _difference(c[row], pc) + _difference(d[row], pd)
+            )
     for column in range(columns - columns % 4, columns):
         a, pa = coordinates[column, start:], point[column]
         for row in range(count):
-            out[row] += _gap(a[row], pa)
+            out[row] += _difference(a[row], pa)
     for row in range(count):
         out[row] = np.rint(out[row] * (UNIT / columns))
 
 
 @inline
-def _gap(first: float, second: float) -> float:
-    gap = abs(first - second)
-    return gap if gap < 1.0 else 1.0
+def _difference(first: float, second: float) -> float:
+    difference = abs(first - second)
+    return difference if difference < 1.0 else 1.0
 
 
 def nearest_rows(coordinates: np.ndarray, label: np.ndarray) -> Nearest:
@@ -100,15 +102,15 @@ def _grow_tree(
         outside[joining], to_tree[joining], reach[joining] = outside[count], to_tree[count], reach[count]
         for start in range(0, count, 2048):
             _distances(point, coordinates, start, found[start : min(start + 2048, count)])
-        own_reach, shortest, first_edge = np.inf, np.inf, 0
+        row_reach, shortest, first_edge = np.inf, np.inf, 0
         for place in range(count):
             gap = found[place]
-            if gap <= reach[place] or gap <= own_reach:
+            if gap <= reach[place] or gap <= row_reach:
                 other = outside[place]
                 kind = int(label[other] != label[row])
-                _note(nearest[kind], distance[kind], row, other, gap)
-                _note(nearest[kind], distance[kind], other, row, gap)
-                own_reach = max(distance[0, row], distance[1, row])
+                _keep_nearer(nearest[kind], distance[kind], row, other, gap)
+                _keep_nearer(nearest[kind], distance[kind], other, row, gap)
+                row_reach = max(distance[0, row], distance[1, row])
                 reach[place] = max(distance[0, other], distance[1, other])
                 if gap < to_tree[place] or (gap == to_tree[place] and row < parent[other]):
                     to_tree[place], parent[other] = gap, row
@@ -120,6 +122,6 @@ def _grow_tree(
 
 
 @inline
-def _note(nearest: np.ndarray, distance: np.ndarray, row: int, other: int, gap: float) -> None:
+def _keep_nearer(nearest: np.ndarray, distance: np.ndarray, row: int, other: int, gap: float) -> None:
     if gap < distance[row] or (gap == distance[row] and other < nearest[row]):
         nearest[row], distance[row] = other, gap

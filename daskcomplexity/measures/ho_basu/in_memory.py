@@ -11,7 +11,8 @@ from ...engine.reduction import Arrays, Reduction, reduced, start_reduction
 from ...engine.run import Run
 from ...engine.step import Task
 from ...storage.store import Store
-from ...storage.table import NO_LABEL, Rows, join_rows, load_table, read_rows
+from ...storage.table import Rows, join_rows, load_table, read_rows
+from ...storage.target import NO_LABEL, load_target, read_labels
 from . import overlap, sampling
 from .columns import load_columns
 from .estimates import Estimate, dimensions, over_pairs, over_samples, share_of_points
@@ -24,24 +25,25 @@ _CHOICE, _ROWS = "ho_basu.choice", "ho_basu.rows"
 def measure(executor: Executor, run: Run, size: int, wide: bool) -> dict[str, Estimate]:
     """F4, the L and N measures, T1, LSC and the graph's measures, on `size` rows. If `wide`, also F1v, T3 and T4."""
     store, table, seed = run.store, load_table(run.store), run.settings.random_state
-    samples = range(1 if size == table.labelled else sampling.SAMPLES)
+    target = load_target(store)
+    samples = range(1 if size == target.labelled else sampling.SAMPLES)
     functions: dict[str, Callable[..., dict[str, Estimate]]] = {"ho_basu.components": _components} if wide else {}
-    if np.count_nonzero(table.class_rows) > 1:
+    if np.count_nonzero(target.class_rows) > 1:
         functions |= {"ho_basu.pairs": partial(_between_classes, wide=wide), "ho_basu.near": _among_neighbours}
-    quotas = [sampling.quotas(np.array(table.class_rows), size, seed, sample) for sample in samples]
+    quotas = [sampling.quotas(np.array(target.class_rows), size, seed, sample) for sample in samples]
     choosing = Reduction(partial(_choose, store, seed, quotas), partial(_lowest, seed, quotas), bulky=True)
     choice = start_reduction(executor, store, _CHOICE, len(table.chunks), choosing)
     rows = executor.submit(store, _ROWS, _gather, [(chunks,) for chunks in groups(len(table.chunks))], after=[choice])
     jobs = [(seed, sample) for sample in samples]
     steps = [executor.submit(store, name, function, jobs, after=[rows]) for name, function in functions.items()]
     outcomes = [executor.outcomes(step) for step in steps]
-    return {name: over_samples([own[name] for own in found]) for found in outcomes for name in found[0]}
+    return {name: over_samples([sample[name] for sample in found]) for found in outcomes for name in found[0]}
 
 
 def _choose(store: Store, seed: int, quotas: list[np.ndarray], chunk: int) -> Iterator[Arrays]:
     """Each sample's candidates in a chunk, as (2, rows): row numbers and labels."""
     span = load_table(store).span(chunk)
-    label = store.read("table/label", span)
+    label = read_labels(store, span)
     rows = np.stack([np.arange(span.start, span.stop), label])[:, label != NO_LABEL]
     yield _lowest(seed, quotas, {str(sample): rows for sample in range(len(quotas))})
 
@@ -49,7 +51,7 @@ def _choose(store: Store, seed: int, quotas: list[np.ndarray], chunk: int) -> It
 def _lowest(seed: int, quotas: list[np.ndarray], *candidates: Arrays) -> Arrays:
     chosen = {}
     for sample, quota in enumerate(quotas):
-        rows = np.hstack([own[str(sample)] for own in candidates])
+        rows = np.hstack([part[str(sample)] for part in candidates])
         chosen[str(sample)] = rows[:, sampling.drawn(rows[0], rows[1], quota, seed, sample)]
     return chosen
 
@@ -61,8 +63,8 @@ def _gather(task: Task, chunks: range) -> None:
         rows = read_rows(task.store, chunk)
         for sample, (numbers, _) in chosen.items():
             parts[sample].append(rows.take(np.isin(rows.row, numbers)))
-    for sample, own in parts.items():
-        task.store.work.write_arrays(f"{task.name}-{sample}", join_rows(own)._asdict())
+    for sample, sampled in parts.items():
+        task.store.work.write_arrays(f"{task.name}-{sample}", join_rows(sampled)._asdict())
 
 
 def _load_sample(store: Store, sample: int) -> Rows:
@@ -92,7 +94,9 @@ def _between_classes(task: Task, seed: int, sample: int, wide: bool) -> dict[str
             found[name].append(value)
         noise.append(share_of_points(found["L3"][-1], len(values)).error or 0)
     used = int(np.isin(rows.label, pairs).sum())
-    return {name: over_pairs(own, len(classes), used, noise if name == "L3" else ()) for name, own in found.items()}
+    return {
+        name: over_pairs(values, len(classes), used, noise if name == "L3" else ()) for name, values in found.items()
+    }
 
 
 def _components(task: Task, seed: int, sample: int) -> dict[str, Estimate]:

@@ -46,7 +46,7 @@ def _design(values: np.ndarray, sign: np.ndarray) -> np.ndarray:
     return design
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     """The solver's unknowns, or a step in them. All but the weights have one value for each row, and stay positive."""
 
     weights: np.ndarray
@@ -61,10 +61,10 @@ class _Point(NamedTuple):
     def gap(self) -> float:
         return float(self.multiplier @ self.surplus + self.room @ self.shortfall) / (2 * len(self.room))
 
-    def moved(self, step: "_Point", caution: float) -> "_Point":
+    def moved(self, step: "_Iterate", damping: float) -> "_Iterate":
         fall = max(float((-change / value).max()) for value, change in zip(self[1:], step[1:]))
-        length = caution / max(fall, caution)
-        return _Point(*(value + length * change for value, change in zip(self, step)))
+        length = damping / max(fall, damping)
+        return _Iterate(*(value + length * change for value, change in zip(self, step)))
 
 
 def margins(design: np.ndarray) -> np.ndarray:
@@ -74,12 +74,12 @@ def margins(design: np.ndarray) -> np.ndarray:
     where LIBSVM's time grows with their square.
     """
     rows, width = design.shape
-    point = _Point(np.zeros(width), np.full(rows, 0.5), np.full(rows, 0.5), np.ones(rows), np.full(rows, 2.0))
+    point = _Iterate(np.zeros(width), np.full(rows, 0.5), np.full(rows, 0.5), np.ones(rows), np.full(rows, 2.0))
     for _ in range(_MOST_STEPS):
         if point.gap < _GAP_PER_ROW:
             break
         try:
-            point = _improved(design, point)
+            point = _next_iterate(design, point)
         except LinAlgError:  # The equations grow singular as the gap nears what float64 can hold.
             break
     sign, without_intercept = design[:, -1], design @ np.append(point.weights[:-1], 0)
@@ -88,7 +88,7 @@ def margins(design: np.ndarray) -> np.ndarray:
     return without_intercept + sign * corners[first - 1 : first + 1].mean()
 
 
-def _improved(design: np.ndarray, point: _Point) -> _Point:
+def _next_iterate(design: np.ndarray, point: _Iterate) -> _Iterate:
     weights, multiplier, room, surplus, shortfall = point
     penalty = np.append(np.ones(len(weights) - 1), 0)
     weight_residual = design.T @ multiplier - penalty * weights
@@ -97,13 +97,13 @@ def _improved(design: np.ndarray, point: _Point) -> _Point:
     root = design * np.sqrt(influence)[:, None]
     factor = cho_factor(root.T @ root + np.diag(penalty), check_finite=False)
 
-    def newton_step(above: np.ndarray, below: np.ndarray) -> _Point:
+    def newton_step(above: np.ndarray, below: np.ndarray) -> _Iterate:
         """The step that would change multiplier × surplus by `above`, and room × shortfall by `below`."""
         wanted = row_residual + above / multiplier - below / room
-        turn = cho_solve(factor, weight_residual + design.T @ (influence * wanted), check_finite=False)
-        change = influence * (wanted - design @ turn)
-        return _Point(
-            turn, change, -change, (above - surplus * change) / multiplier, (below + shortfall * change) / room
+        weight_change = cho_solve(factor, weight_residual + design.T @ (influence * wanted), check_finite=False)
+        change = influence * (wanted - design @ weight_change)
+        return _Iterate(
+            weight_change, change, -change, (above - surplus * change) / multiplier, (below + shortfall * change) / room
         )
 
     trial = newton_step(-multiplier * surplus, -room * shortfall)

@@ -42,22 +42,22 @@ def neighbourhood(
         "N2": _n2(nearest),
         "N3": exact(misled.mean(), rows),
         "N4": _n4(coordinates, numeric, label, random),
-        "T1": exact(sum(own.spheres for own in classes) / rows, rows),
-        "LSC": exact(1 - sum(own.in_local_sets for own in classes) / rows**2, rows),
-        "Density": exact(1 - sum(own.degrees for own in classes) / (rows * (rows - 1)), rows),
-        "ClsCoef": exact(1 - sum(own.clustering for own in classes) / rows, rows),
-        "Hubs": _hubs([own.hubs for own in classes], rows),
+        "T1": exact(sum(part.spheres for part in classes) / rows, rows),
+        "LSC": exact(1 - sum(part.in_local_sets for part in classes) / rows**2, rows),
+        "Density": exact(1 - sum(part.degrees for part in classes) / (rows * (rows - 1)), rows),
+        "ClsCoef": exact(1 - sum(part.clustering for part in classes) / rows, rows),
+        "Hubs": _hubs([part.hubs for part in classes], rows),
     }
 
 
 def _n2(nearest: Nearest) -> Estimate:
     paired = np.isfinite(nearest.to_classmate)
-    rows, own, rivals = paired.sum(), nearest.to_classmate[paired].sum(), nearest.to_rival[paired].sum()
+    rows, classmates, rivals = paired.sum(), nearest.to_classmate[paired].sum(), nearest.to_rival[paired].sum()
     if not rows:
         return undefined("no class has two rows", len(paired))
-    if not own + rivals:
+    if not classmates + rivals:
         return undefined("every row has a copy in its own class and in another", rows)
-    return exact(own / (own + rivals), rows)
+    return exact(classmates / (classmates + rivals), rows)
 
 
 def _n4(coordinates: np.ndarray, numeric: int, label: np.ndarray, random: np.random.Generator) -> Estimate:
@@ -68,7 +68,7 @@ def _n4(coordinates: np.ndarray, numeric: int, label: np.ndarray, random: np.ran
     points[numeric:] *= along > 0.5  # Levels are those of the nearer end.
     points += coordinates
     blocks = distance_blocks(points, coordinates)
-    wrong = sum(np.count_nonzero(label[distances.argmin(axis=1)] != label[run]) for run, distances in blocks)
+    wrong = sum(np.count_nonzero(label[distances.argmin(axis=1)] != label[block]) for block, distances in blocks)
     return share_of_points(wrong / len(label), len(label))
 
 
@@ -85,13 +85,13 @@ def _radii(nearest: Nearest) -> np.ndarray:
 def _within_class(coordinates: np.ndarray, to_rival: np.ndarray, radius: np.ndarray) -> _Class:
     rows, in_local_sets = len(radius), 0
     graph, covers = bitsets.empty_sets(rows, rows), bitsets.empty_sets(rows, rows)
-    for run, distances in distance_blocks(coordinates, coordinates):
-        in_local_sets += int(np.count_nonzero(distances < to_rival[run, None]))
-        covered, joined = distances < radius[run, None] - _ON_THE_SPHERE, distances < np.rint(JOINED_BELOW * UNIT)
-        np.fill_diagonal(covered[:, run], True)
-        np.fill_diagonal(joined[:, run], False)
-        bitsets.fill(covers[run], covered)
-        bitsets.fill(graph[run], joined)
+    for block, distances in distance_blocks(coordinates, coordinates):
+        in_local_sets += int(np.count_nonzero(distances < to_rival[block, None]))
+        covered, joined = distances < radius[block, None] - _ON_THE_SPHERE, distances < np.rint(JOINED_BELOW * UNIT)
+        np.fill_diagonal(covered[:, block], True)
+        np.fill_diagonal(joined[:, block], False)
+        bitsets.fill(covers[block], covered)
+        bitsets.fill(graph[block], joined)
     degree = bitsets.sizes(graph)
     clustering = bitsets.joined_neighbours(graph) / np.maximum(degree * (degree - 1), 1)
     return _Class(bitsets.spheres_needed(covers), in_local_sets, degree.sum(), clustering.sum(), bitsets.hubs(graph))
@@ -99,8 +99,8 @@ def _within_class(coordinates: np.ndarray, to_rival: np.ndarray, radius: np.ndar
 
 def _hubs(classes: list[bitsets.Hubs], rows: int) -> Estimate:
     """The whole graph's leading eigenvector is zero outside the classes that have the largest eigenvalue."""
-    strongest = max(own.strength for own in classes)
-    if not strongest:
+    largest = max(part.eigenvalue for part in classes)
+    if not largest:
         return undefined(f"no two rows of one class are nearer than {JOINED_BELOW}", rows)
-    scores = np.concatenate([own.scores for own in classes if own.strength >= strongest * (1 - 1e-9)])
+    scores = np.concatenate([part.scores for part in classes if part.eigenvalue >= largest * (1 - 1e-9)])
     return exact(max(0, 1 - scores.sum() / scores.max() / rows), rows)
