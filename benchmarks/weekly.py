@@ -35,7 +35,7 @@ class Population:
     def __init__(self, X, y):
         result = dc.analyze(X, y, measures="duplicates")  # Its temporary store lasts as long as it does.
         stored = stored_run(result)
-        self.table, self.levels = stored.table, load_levels(stored.store)
+        self.table, self.target, self.levels = stored.table, stored.target, load_levels(stored.store)
         self.robust = Distance.load(stored.store).robust
         self.rows = join_rows([stored.rows(chunk) for chunk in self.table.chunks])
 
@@ -45,10 +45,10 @@ class Population:
         return [self.rows.take(week)._replace(row=np.arange(size)) for week in picks.reshape(2, -1)]
 
     def census(self, rows):
-        class_rows = np.bincount(rows.label, minlength=len(self.table.classes)).tolist()
-        table = replace(self.table, rows=len(rows.row), class_rows=class_rows)
+        class_rows = np.bincount(rows.label, minlength=len(self.target.classes)).tolist()
+        table = replace(self.table, rows=len(rows.row))
         tallies = (tally_rows(table, rows.take(table.span(chunk)), None, 0) for chunk in table.chunks)
-        return Census(table, self.levels, merged(tallies))
+        return Census(table, replace(self.target, class_rows=class_rows), self.levels, merged(tallies))
 
 
 def tables(data):
@@ -98,6 +98,23 @@ def lost_labels(data, scratch):
             print(f"{read.__name__}, {size:,} rows, of 10 seeds: {found.to_dict('index')}")
 
 
+def lost_correlations(data, scratch):
+    """One of a table's two most correlated numeric columns is shuffled. Both must be listed."""
+    for name, table in tables(data):
+        population = Population(*table)
+        if len(population.table.numeric) < 2:
+            continue
+        correlations = pd.DataFrame(population.rows.numeric[:20_000]).corr("spearman").abs().fillna(0).to_numpy()
+        pair = np.unravel_index(np.triu(correlations, 1).argmax(), correlations.shape)
+        names, found = {population.table.numeric[column]["name"] for column in pair}, 0
+        for seed in SEEDS[:10]:
+            before, after = population.two_weeks(SMALL, seed)
+            after.numeric[:, pair[0]] = np.roll(after.numeric[:, pair[0]], 1)
+            changes = find_drift(population.census(before), population.census(after), 0).columns
+            found += names <= {change.subject for change in changes}
+        print(f"{name}, a correlation of {correlations[pair]:.2f}: both columns listed in {found} of 10 seeds")
+
+
 def filter_flips(data, scratch):
     """Accuracy on clean test rows, with 20% of the training labels flipped. Both must rise on six of seven tables."""
     models = DecisionTreeClassifier(random_state=0), make_pipeline(StandardScaler(), KNeighborsClassifier(5))
@@ -137,4 +154,4 @@ def filter_clean(data, scratch):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [false_alarms, false_alarms_large, lost_labels, filter_flips, filter_clean])
+    run_parts(__doc__, [false_alarms, false_alarms_large, lost_labels, lost_correlations, filter_flips, filter_clean])

@@ -49,8 +49,9 @@ def _drift_lines(drift: dict[str, Any], earlier: str) -> list[str]:
         ]
     lines = [f"Drift from {earlier}:"]
     for part in ("classes", "columns"):
-        lines += [f"- {change['sentence']}" for change in drift[part][:_MOST_CHANGES]]
-        more = len(drift[part]) - _MOST_CHANGES
-        lines += [f"- Further changes in {part}: {more:,}. --summary lists them all."] * (more > 0)
+        sentences = list(dict.fromkeys(change["sentence"] for change in drift[part]))
+        lines += [f"- {sentence}" for sentence in sentences[:_MOST_CHANGES]]
+        if (more := len(sentences) - _MOST_CHANGES) > 0:
+            lines.append(f"- Further changes in {part}: {more:,}. --summary lists them all.")
     outside = drift.get("outside", {}).get("sentence")
     return lines + [f"- {outside}"] * bool(outside) + drift["unchecked"]

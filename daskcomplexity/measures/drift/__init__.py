@@ -11,7 +11,8 @@ from ...engine.step import Task
 from ...errors import Notice
 from ...search.distance import Distance
 from ...spaces.robust import PLAIN, RobustScales
-from ...storage.table import NO_LABEL, load_table, read_rows
+from ...storage.table import load_table, read_rows
+from ...storage.target import NO_LABEL
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary
 from ..verdict import Verdict
@@ -19,23 +20,28 @@ from .census import Census, take_census
 from .changes import Drift, percent
 from .classes import aligned_classes, class_changes
 from .columns import column_changes, steady_columns
-from .evidence import Pair, Shares, bar_for
+from .correlations import MOST_COLUMNS, correlation_changes
+from .evidence import Pair, Shares, threshold_for
+from .findings import DriftFindings
 from .labels import label_changes
 from .outside import build_fence, lie_outside
 
 _FENCE = "drift.fence/0"
 _MANY = 0.2
 """The share of rows outside the stored data, or without neighbours, from which a verdict means nothing."""
-_USUALLY_OUTSIDE, _TELLING_OUTSIDE = 0.04, 0.1
+_USUALLY_OUTSIDE, _TOO_MANY_OUTSIDE = 0.04, 0.1
 
 
 def find_drift(before: Census, after: Census, seed: int) -> Drift:
     pair = Pair(before, after)
-    columns, classes = column_changes(pair), aligned_classes(pair)
-    if not (before.table.labelled and after.table.labelled):
-        return Drift(columns, [], ["There are no labels to compare, so only the columns were compared."])
+    columns, classes, unchecked = column_changes(pair), aligned_classes(pair), []
+    if len(steady := steady_columns(pair, columns)) > MOST_COLUMNS:
+        unchecked.append(f"Correlations were compared among the first {MOST_COLUMNS:,} columns only.")
+    columns += correlation_changes(pair, steady)
+    if not (before.target.labelled and after.target.labelled):
+        return Drift(columns, [], [*unchecked, "There are no labels to compare, so only the columns were compared."])
     steady = steady_columns(pair, columns)
-    misfits, unchecked = label_changes(pair, classes, steady, seed), []
+    misfits = label_changes(pair, classes, steady, seed)
     if misfits is None:
         reason = "there are too few labelled rows" if steady else "no column other than a date is as it was"
         unchecked.append(f"Whether the labels still fit the rows was not checked, because {reason}.")
@@ -47,7 +53,7 @@ class _Outside(NamedTuple):
     labelled: int
 
 
-def _score(executor: Executor, run: Run) -> Findings[Summary]:
+def _score(executor: Executor, run: Run) -> Findings[DriftFindings]:
     seed, table = run.settings.random_state, load_table(run.store)
     with executor.stage("drift"):
         before, after = executor.side_by_side(
@@ -72,9 +78,9 @@ def _stored_scales(run: Run) -> RobustScales:
 
 
 def outside_notice(stored_rows: int, outside: int, rows: int) -> list[Notice]:
-    """Rows can leave the stored data though no column changes alone, as when two columns get out of step."""
+    """Rows can leave the stored data though no single column has changed."""
     shares = Shares(_USUALLY_OUTSIDE * stored_rows, stored_rows, outside, rows)
-    if shares.now < _TELLING_OUTSIDE or shares.surprise <= bar_for(2):
+    if shares.now < _TOO_MANY_OUTSIDE or shares.log_likelihood_ratio <= threshold_for(2):
         return []
     text = (
         f"{outside:,} of the {rows:,} new rows ({percent(shares.now)}) lie outside the stored data, so their scores "

@@ -14,6 +14,7 @@ from ...storage import ranks
 from ...storage.layout import CHUNK_BYTES
 from ...storage.store import Store
 from ...storage.table import Rows, Table, join_rows, load_levels, load_table, read_rows
+from ...storage.target import Target, load_target
 
 _MOST_SAMPLED = 2**16
 _MOST_COUNTS = 2**23  # Over all tasks, each of which returns a count for every level.
@@ -37,9 +38,10 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Census:
-    """All that drift is judged from. Any release's store has what it takes, whatever its measures."""
+    """All that drift is judged from. It can be taken of any store, whatever its format and its measures."""
 
     table: Table
+    target: Target
     levels: list[np.ndarray]
     tally: Tally
 
@@ -58,7 +60,7 @@ class Census:
         return self.tally.sample.nominal[:, self.position[name]]
 
     def lone_levels(self, name: str) -> np.ndarray:
-        """(codes,) bool: those that only one row or group has. Their rows foretell how many will be new."""
+        """(codes,) bool: those that only one row or group has. They predict how many rows will have new levels."""
         lone = self.tally.level_rows[self.position[name]] == 1
         if self.table.group is not None:
             holders = pd.Series(self.tally.keys).groupby(self.codes(name)).nunique()
@@ -73,9 +75,9 @@ class Census:
 def take_census(executor: Executor, store: Store, seed: int) -> Census:
     table = load_table(store)
     levels = sum(column["levels"] for column in table.nominal)
-    runs = groups(len(table.chunks), _MOST_COUNTS // (levels + 1))
-    tallies = executor.run("drift.census", [(_tally_chunks, store, chunks, seed) for chunks in runs])
-    return Census(table, load_levels(store), merged(tallies))
+    parts = groups(len(table.chunks), _MOST_COUNTS // (levels + 1))
+    tallies = executor.run("drift.census", [(_tally_chunks, store, chunks, seed) for chunks in parts])
+    return Census(table, load_target(store), load_levels(store), merged(tallies))
 
 
 def _tally_chunks(store: Store, chunks: range, seed: int) -> Tally:
@@ -92,7 +94,7 @@ def tally_rows(table: Table, rows: Rows, row_groups: np.ndarray | None, seed: in
         np.append(np.isnan(rows.numeric).sum(axis=0), empty_vectors).astype(np.int64),
         np.fmin.reduce(rows.numeric),
         np.fmax.reduce(rows.numeric),
-        [np.bincount(codes, minlength=own["levels"] + 1) for own, codes in zip(table.nominal, rows.nominal.T)],
+        [np.bincount(codes, minlength=column["levels"] + 1) for column, codes in zip(table.nominal, rows.nominal.T)],
         sample,
         fold_keys(sample, None if row_groups is None else row_groups[chosen], seed, split_copies=False),
     )

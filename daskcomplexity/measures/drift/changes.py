@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import Notice
+from .findings import DriftFindings
 
 _MOST_WARNINGS = 8
 _CODES = {
     "missing": "drift_missing",
     "new_levels": "drift_new_levels",
+    "correlation": "drift_correlation",
     "new_class": "drift_new_class",
     "share": "drift_class_share",
     "labels": "drift_labels",
@@ -34,10 +36,11 @@ class Drift:
     unchecked: list[str]
     """Sentences on what could not be compared."""
 
-    def as_summary(self) -> dict[str, Any]:
+    def as_summary(self) -> DriftFindings:
         def listed(changes: list[Change], subject: str) -> list[dict[str, Any]]:
             return [
-                {subject: own.subject, "change": own.kind, **own.figures, "sentence": own.sentence} for own in changes
+                {subject: change.subject, "change": change.kind, **change.figures, "sentence": change.sentence}
+                for change in changes
             ]
 
         return {
@@ -50,8 +53,10 @@ class Drift:
     def notices(self) -> list[Notice]:
         notices = []
         for changes, part in ((self.classes, "classes"), (self.columns, "columns")):
-            notices += [Notice(_CODES.get(own.kind, "drift_column"), own.sentence) for own in changes[:_MOST_WARNINGS]]
-            if (more := len(changes) - _MOST_WARNINGS) > 0:
+            # Both columns of a correlation have the same sentence.
+            distinct = {change.sentence: _CODES.get(change.kind, "drift_column") for change in changes}
+            notices += [Notice(code, sentence) for sentence, code in distinct.items()][:_MOST_WARNINGS]
+            if (more := len(distinct) - _MOST_WARNINGS) > 0:
                 text = f'Further changes in {part}: {more:,}. summary["drift"] lists them all.'
                 notices.append(Notice("drift_more", text))
         return notices

@@ -6,14 +6,14 @@ import numpy as np
 
 from ...errors import counted
 from ...ingest.kinds import as_stored
-from ...storage.table import NO_LABEL
+from ...storage.target import NO_LABEL
 from .changes import Change, percent
 from .evidence import SMALLEST_EFFECT, Pair, Shares, marked
 
 _SMALLEST_RATIO = 1.5  # A rare class is often the one that matters, so its share is judged by its ratio too.
 _FEW_ROWS = 5
-# A new class matters at any size, so it is held to a lower bar. For luck to reach it, the table must also have a class
-# of just the right rarity, and even then does so in 1% of samples.
+# A new class matters at any size, so its threshold is lower. A false alarm needs a class of just the right rarity, and
+# even then comes in 1% of samples.
 _NEW_CLASS_RISK = 0.035
 
 
@@ -33,7 +33,7 @@ class Classes(NamedTuple):
 
 
 def aligned_classes(pair: Pair) -> Classes:
-    old, new = pair.before.table, pair.after.table
+    old, new = pair.before.target, pair.after.target
     spelled = as_stored(new.classes, old.classes)
     position = {label: code for code, label in enumerate(dict.fromkeys([*old.classes, *spelled]))}
     recoded = np.array([*(position[label] for label in spelled), NO_LABEL])
@@ -53,9 +53,9 @@ def class_changes(pair: Pair, classes: Classes) -> list[Change]:
 def _new_classes(classes: Classes, shares: Shares) -> list[Change]:
     """A class that is rare enough can be absent from one sample and present in the next."""
     new, rare = (classes.before == 0) & (classes.after > 0), (classes.before > 0) & (classes.before < _FEW_ROWS)
-    alone = shares.surprise.max(where=new, initial=0) > np.log((1 + 4 * rare.sum()) / _NEW_CLASS_RISK)
+    alone = shares.log_likelihood_ratio.max(where=new, initial=0) > np.log((1 + 4 * rare.sum()) / _NEW_CLASS_RISK)
     together = Shares((classes.before == 1).sum(), shares.before_rows, classes.after[new].sum(), shares.after_rows)
-    if not (alone or (together.now > together.was and together.surprise > 2 * np.log(1 / _NEW_CLASS_RISK))):
+    if not (alone or (together.now > together.was and together.log_likelihood_ratio > 2 * np.log(1 / _NEW_CLASS_RISK))):
         return []
     changes = []
     for code in np.flatnonzero(new):
@@ -74,9 +74,9 @@ def _changed_shares(pair: Pair, classes: Classes, shares: Shares) -> list[Change
     two = known.sum() == 2  # Then the two shares are one fact.
     pair = pair.split(1 if two else known.sum())
     changed = known.copy()
-    for own in (shares, among_known):
-        by_ratio = np.maximum(own.was, own.now) >= _SMALLEST_RATIO * np.minimum(own.was, own.now)
-        changed &= (own.surprise > pair.bar) & (by_ratio | (own.effect >= SMALLEST_EFFECT))
+    for compared in (shares, among_known):
+        by_ratio = np.maximum(compared.was, compared.now) >= _SMALLEST_RATIO * np.minimum(compared.was, compared.now)
+        changed &= (compared.log_likelihood_ratio > pair.threshold) & (by_ratio | (compared.effect >= SMALLEST_EFFECT))
     codes = sorted(np.flatnonzero(changed).tolist(), key=lambda code: shares.was[code] * shares.now[code])
     was, now, effect, changes = shares.was, shares.now, shares.effect, []
     for code in codes[: 1 if two else None]:

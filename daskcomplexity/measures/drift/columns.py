@@ -16,7 +16,7 @@ _LARGEST = 4.0  # No two shares are this far apart.
 
 
 def column_changes(pair: Pair) -> list[Change]:
-    old, new = ({own["name"]: own for own in census.table.features} for census in (pair.before, pair.after))
+    old, new = ({column["name"]: column for column in census.table.features} for census in (pair.before, pair.after))
     changes = [Change(name, "gone", f'Column "{name}" is gone.', size=_LARGEST) for name in old if name not in new]
     changes += [Change(name, "added", f'Column "{name}" is new.', size=_LARGEST) for name in new if name not in old]
     pair = pair.split(2 * len(new))
@@ -63,6 +63,11 @@ def _holds(column: dict[str, Any]) -> str:
 
 def steady_columns(pair: Pair, changes: list[Change]) -> list[dict[str, Any]]:
     """The columns that both tables hold alike. Dates move on, so they are not among them."""
-    changed, new = {change.subject for change in changes}, {own["name"]: own for own in pair.after.table.features}
-    kept = (own for own in pair.before.table.features if own["name"] not in changed and own["kind"] != "date")
-    return [own for own in kept if _holds(own) == _holds(new[own["name"]])]
+    changed, new = (
+        {change.subject for change in changes},
+        {column["name"]: column for column in pair.after.table.features},
+    )
+    kept = (
+        column for column in pair.before.table.features if column["name"] not in changed and column["kind"] != "date"
+    )
+    return [column for column in kept if _holds(column) == _holds(new[column["name"]])]

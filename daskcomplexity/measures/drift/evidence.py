@@ -1,4 +1,4 @@
-"""When a difference counts: it must be beyond luck, and large enough to matter.
+"""When a difference counts: it must be significant, and large enough to matter.
 
 Every test here compares two shares of rows, such as those below a value, or those that have a level.
 """
@@ -12,8 +12,8 @@ from scipy.special import rel_entr
 from ...storage import ranks
 from .census import Census
 
-# What the tests of columns, of classes' shares and of labels may each risk. The bound in `surprise` is several times
-# too careful, which keeps all false alarms together near 1%.
+# The significance level of each family of tests: columns, classes' shares and labels. The p-values are bounds that are
+# several times too large, which keeps all false alarms together near 1%.
 _RISK = 0.02
 _HALVES = 97  # The purpose of a seeded hash.
 SMALLEST_EFFECT = 0.2
@@ -31,7 +31,7 @@ class Shares(NamedTuple):
     @classmethod
     def of(cls, before: np.ndarray, after: np.ndarray) -> "Shares":
         """From a mark for each row: 1, 0, or NaN for a row that is left out."""
-        return cls(*(count for marks in (before, after) for count in ((marks == 1).sum(), (marks == marks).sum())))
+        return cls((before == 1).sum(), (~np.isnan(before)).sum(), (after == 1).sum(), (~np.isnan(after)).sum())
 
     @property
     def was(self) -> Any:
@@ -47,15 +47,15 @@ class Shares(NamedTuple):
         return 2 * np.abs(np.arcsin(np.sqrt(self.now)) - np.arcsin(np.sqrt(self.was)))
 
     @property
-    def surprise(self) -> Any:
-        """The log of the likelihood ratio against one common share. Luck reaches s with a chance of about exp(−s)."""
+    def log_likelihood_ratio(self) -> Any:
+        """Of two shares against one common share. A value s has a p-value of about exp(−s)."""
         common = (self.before + self.after) / np.maximum(self.before_rows + self.after_rows, 1)
         sides = (self.before, self.before_rows), (self.after, self.after_rows)
         return sum(rel_entr(hits, rows * common) + rel_entr(rows - hits, rows * (1 - common)) for hits, rows in sides)
 
 
-def bar_for(tests: float) -> float:
-    """The surprise that is beyond luck, in any one of that many tests."""
+def threshold_for(tests: float) -> float:
+    """The log likelihood ratio that is significant in any one of that many tests, by Bonferroni's correction."""
     return float(np.log(tests / _RISK))
 
 
@@ -71,8 +71,8 @@ class Pair:
         return replace(self, tests=self.tests * max(tests, 1))
 
     @property
-    def bar(self) -> float:
-        return bar_for(self.tests)
+    def threshold(self) -> float:
+        return threshold_for(self.tests)
 
     @property
     def grouped(self) -> bool:
@@ -86,28 +86,30 @@ class Pair:
         old, new = self.before.tally, self.after.tally
         distinct = np.unique(old.keys)
         if not self.grouped and 2 * len(distinct) < len(old.keys) and np.isin(new.keys, distinct).mean() > 0.9:
-            return [ranks.rank(own.sample.row, 0, _HALVES) < 0.5 for own in (old, new)]
-        return [own.keys % np.uint64(2) == 0 for own in (old, new)]
+            return [ranks.rank(tally.sample.row, 0, _HALVES) < 0.5 for tally in (old, new)]
+        return [tally.keys % np.uint64(2) == 0 for tally in (old, new)]
 
     def differs(self, shares: Shares) -> Any:
-        return (shares.surprise > self.bar) & (shares.effect >= SMALLEST_EFFECT)
+        return (shares.log_likelihood_ratio > self.threshold) & (shares.effect >= SMALLEST_EFFECT)
 
     def holds_for_groups(self, before: np.ndarray, after: np.ndarray) -> bool:
-        """Whether a difference is still beyond luck when whole groups are drawn, and not single rows.
+        """Whether a difference is still significant when whole groups are drawn, and not single rows.
 
         Takes a mark for each sampled row, as `Shares.of` does. It is true of tables without a group column.
         """
         if not self.grouped:
             return True
-        keys, pulls = [], []
+        keys, influences = [], []
         for sign, census, marks in ((1, self.before, before), (-1, self.after, after)):
-            known = marks[marks == marks].astype(float)
-            keys.append(census.tally.keys[marks == marks])
-            pulls.append(sign * (known - known.sum() / max(len(known), 1)) / max(len(known), 1))
-        pull = np.concatenate(pulls)
-        by_group = np.bincount(np.unique(np.concatenate(keys), return_inverse=True)[1], pull)
-        design_effect = (by_group**2).sum() / max((pull**2).sum(), 1e-300) * len(by_group) / max(len(by_group) - 2, 1)
-        return bool(Shares.of(before, after).surprise > self.bar * max(design_effect, 1))
+            known = marks[~np.isnan(marks)].astype(float)
+            keys.append(census.tally.keys[~np.isnan(marks)])
+            influences.append(sign * (known - known.sum() / max(len(known), 1)) / max(len(known), 1))
+        influence = np.concatenate(influences)
+        by_group = np.bincount(np.unique(np.concatenate(keys), return_inverse=True)[1], influence)
+        design_effect = (
+            (by_group**2).sum() / max((influence**2).sum(), 1e-300) * len(by_group) / max(len(by_group) - 2, 1)
+        )
+        return bool(Shares.of(before, after).log_likelihood_ratio > self.threshold * max(design_effect, 1))
 
 
 def marked(hit: np.ndarray, counted: np.ndarray) -> np.ndarray:

@@ -65,22 +65,22 @@ def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
     least = _NEW_IN_OPEN_SET if together.was > _NEW_IN_FIXED_SET else _NEW_IN_FIXED_SET
     # The number of levels seen once varies up to twice as much as a count of rows does.
     many = together.now * (1 - together.was) > _TURNOVER * together.was * (1 - together.now)
-    if many and together.surprise > 2 * pair.bar and pair.differs(together):
-        telling = new
-    elif largest.now >= least and largest.surprise > pair.split(1 + rare.sum()).bar:
-        telling = new & (levels.after == largest.after)
+    if many and together.log_likelihood_ratio > 2 * pair.threshold and pair.differs(together):
+        tested = new
+    elif largest.now >= least and largest.log_likelihood_ratio > pair.split(1 + rare.sum()).threshold:
+        tested = new & (levels.after == largest.after)
     else:
         return None
-    if not pair.holds_for_groups(levels.marks(rare if telling is new else telling)[0], levels.marks(telling)[1]):
+    if not pair.holds_for_groups(levels.marks(rare if tested is new else tested)[0], levels.marks(tested)[1]):
         return None
     order = np.flatnonzero(new)[np.argsort(-levels.after[new], kind="stable")]
     named = [f'"{levels.names[code]}" ({counted(int(levels.after[code]), "row")})' for code in order[:_MOST_NAMED]]
     text = (
         f'Column "{name}" has {counted(len(order), "new level")} in {percent(together.after / pair.after.table.rows)} '
         f"of the rows: {', '.join(named)}"
-        + f" and {len(order) - _MOST_NAMED:,} more, {together.after:,} rows in all"
-        * (len(order) > _MOST_NAMED)
     )
+    if len(order) > _MOST_NAMED:
+        text += f" and {len(order) - _MOST_NAMED:,} more, {together.after:,} rows in all"
     listed = {levels.names[code]: int(levels.after[code]) for code in order[:_MOST_LISTED]}
     return Change(name, "new_levels", f"{text}.", {"rows": int(together.after), "levels": listed}, together.effect)
 
@@ -92,15 +92,18 @@ def _shares(pair: Pair, name: str, levels: Levels) -> Change | None:
     among_known = shares._replace(after=levels.after * known, after_rows=levels.after[known].sum())
     pair = pair.split(known.sum())
     changed = np.flatnonzero(known & pair.differs(shares) & pair.differs(among_known))
-    clearest = changed[np.argsort(-shares.surprise[changed], kind="stable")][:_MOST_LISTED]
+    clearest = changed[np.argsort(-shares.log_likelihood_ratio[changed], kind="stable")][:_MOST_LISTED]
     order = [code for code in clearest if pair.holds_for_groups(*levels.marks(np.arange(len(known)) == code))]
     if not order:
         return None
     listed = {
         levels.names[code]: {"before": float(shares.was[code]), "after": float(shares.now[code])} for code in order
     }
-    moves = [f'"{level}" from {percent(own["before"])} to {percent(own["after"])}' for level, own in listed.items()]
-    text = f'Column "{name}" has another mix of levels: {", ".join(moves[:3])}{", among others" * (len(moves) > 3)}.'
+    moves = [
+        f'"{level}" from {percent(share["before"])} to {percent(share["after"])}' for level, share in listed.items()
+    ]
+    more = ", among others" if len(moves) > 3 else ""
+    text = f'Column "{name}" has another mix of levels: {", ".join(moves[:3])}{more}.'
     return Change(name, "level_shares", text, {"levels": listed}, shares.effect[order[0]])
 
 
@@ -111,7 +114,7 @@ def _mix(pair: Pair, name: str, levels: Levels) -> Change | None:
         np.bincount(codes[half], minlength=size) / max(half.sum(), 1)
         for codes, half in zip((levels.sampled_before, levels.sampled_after), halves)
     )
-    marks = [np.where(half, np.nan, own) for own, half in zip(levels.marks(now > was), halves)]
+    marks = [np.where(half, np.nan, chosen) for chosen, half in zip(levels.marks(now > was), halves)]
     shares = Shares.of(*marks)
     if not (shares.now > shares.was and pair.differs(shares) and pair.holds_for_groups(*marks)):
         return None

@@ -12,12 +12,12 @@ _INDEPENDENT_CUTS = 10  # Neighbouring cuts make nearly the same test.
 _QUANTILES = np.linspace(0.05, 0.95, 19)
 _HOUR, _DAY, _YEAR = 3600, 86_400, 31_557_600
 # Summer time moves a timetable by an hour, which changes the share before any hour by less than this.
-_SMALLEST_GAP_IN_HOURS = 0.2
+_SMALLEST_CHANGE_OF_HOURS = 0.2
 # A shift is rounding if it is below this share of the usual step between a column's values, or of its only value.
 _OF_A_STEP, _OF_A_CONSTANT = 0.01, 1e-5
 
 
-class Gap(NamedTuple):
+class Difference(NamedTuple):
     """The value at which two distributions differ most clearly, and the shares of rows at or below it."""
 
     cut: float
@@ -26,7 +26,7 @@ class Gap(NamedTuple):
     effect: float
 
 
-def widest_gap(pair: Pair, before: np.ndarray, after: np.ndarray) -> Gap | None:
+def largest_difference(pair: Pair, before: np.ndarray, after: np.ndarray) -> Difference | None:
     """Takes a value for each sampled row, or NaN. None where the distributions do not differ."""
     old, new = np.sort(before[~np.isnan(before)]), np.sort(after[~np.isnan(after)])
     if not (len(old) and len(new)):
@@ -37,10 +37,10 @@ def widest_gap(pair: Pair, before: np.ndarray, after: np.ndarray) -> Gap | None:
     pair = pair.split(_INDEPENDENT_CUTS)
     if not (differs := pair.differs(shares)).any():
         return None
-    best = np.argmax(differs * shares.surprise)
+    best = np.argmax(np.where(differs, shares.log_likelihood_ratio, 0))
     if not pair.holds_for_groups(*(marked(values <= edges[best], ~np.isnan(values)) for values in (before, after))):
         return None
-    return Gap(*(float(values[best]) for values in (cuts, shares.was, shares.now, shares.effect)))
+    return Difference(*(float(values[best]) for values in (cuts, shares.was, shares.now, shares.effect)))
 
 
 def rounding_of(constants: np.ndarray) -> np.ndarray:
@@ -64,14 +64,16 @@ def _quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def number_change(pair: Pair, name: str) -> Change | None:
     before, after = pair.before.numbers(name), pair.after.numbers(name)
-    if (gap := widest_gap(pair, before, after)) is None:
+    if (difference := largest_difference(pair, before, after)) is None:
         return None
     old, new = np.sort(before[~np.isnan(before)]), np.sort(after[~np.isnan(after)])
     was, now = float(np.median(old)), float(np.median(new))
-    medians = f" (median {number(was)}, now {number(now)})" * (number(was) != number(now))
+    medians = f" (median {number(was)}, now {number(now)})" if number(was) != number(now) else ""
 
     def change(kind: str, what: str, **figures: float) -> Change:
-        return Change(name, kind, f'Column "{name}" {what}', {"before": was, "after": now, **figures}, gap.effect)
+        return Change(
+            name, kind, f'Column "{name}" {what}', {"before": was, "after": now, **figures}, difference.effect
+        )
 
     place = pair.after.position[name]
     if pair.after.tally.low[place] == pair.after.tally.high[place]:
@@ -84,11 +86,11 @@ def number_change(pair: Pair, name: str) -> Change | None:
     if offset_misfit < 1:
         what = f"has shifted {'up' if offset > 0 else 'down'} by about {number(float(f'{abs(offset):.3g}'))}{medians}."
         return change("shift", what, offset=offset)
-    side, shares = "at or below", (gap.was, gap.now)
-    if gap.now < gap.was:
-        side, shares = "above", (1 - gap.was, 1 - gap.now)
-    what = f"has changed: {percent(shares[1])} of its values are {side} {number(gap.cut)}, against {percent(shares[0])}"
-    return change("values", f"{what} before{medians}.")
+    side, shares = "at or below", (difference.was, difference.now)
+    if difference.now < difference.was:
+        side, shares = "above", (1 - difference.was, 1 - difference.now)
+    what = f"has changed: {percent(shares[1])} of its values are {side} {number(difference.cut)}"
+    return change("values", f"{what}, against {percent(shares[0])} before{medians}.")
 
 
 def _as_shift(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
@@ -126,7 +128,7 @@ def date_change(pair: Pair, name: str) -> Change | None:
         return None
     (first, last), (start, end) = (np.nanquantile(values, [0.01, 0.99]) for values in (before, after))
     leap = max(2 * (last - first), 10 * _YEAR)
-    far = [marked((own < first - leap) | (own > last + leap), ~np.isnan(own)) for own in (before, after)]
+    far = [marked((dates < first - leap) | (dates > last + leap), ~np.isnan(dates)) for dates in (before, after)]
     if pair.differs(shares := Shares.of(*far)) and pair.holds_for_groups(*far):
         text = (
             f'Column "{name}" has leapt in time: {percent(shares.now)} of its dates, such as '
@@ -135,14 +137,14 @@ def date_change(pair: Pair, name: str) -> Change | None:
         return Change(name, "dates", text, {"before": float(shares.was), "after": float(shares.now)}, shares.effect)
     if min(last - first, end - start) < 2 * _DAY:  # A short period need not hold every hour.
         return None
-    gap = widest_gap(pair, before % _DAY // _HOUR, after % _DAY // _HOUR)
-    if gap is None or abs(gap.now - gap.was) < _SMALLEST_GAP_IN_HOURS:
+    difference = largest_difference(pair, np.rint(before) % _DAY // _HOUR, np.rint(after) % _DAY // _HOUR)
+    if difference is None or abs(difference.now - difference.was) < _SMALLEST_CHANGE_OF_HOURS:
         return None
     text = (
-        f'Column "{name}" has changed its time of day: {percent(gap.now)} of its values are before '
-        f"{int(gap.cut) + 1:02}:00 UTC, against {percent(gap.was)} earlier. Check its time zone."
+        f'Column "{name}" has changed its time of day: {percent(difference.now)} of its values are before '
+        f"{int(difference.cut) + 1:02}:00 UTC, against {percent(difference.was)} earlier. Check its time zone."
     )
-    return Change(name, "time_of_day", text, {"before": gap.was, "after": gap.now}, gap.effect)
+    return Change(name, "time_of_day", text, {"before": difference.was, "after": difference.now}, difference.effect)
 
 
 def _day(seconds: float) -> str:
@@ -153,27 +155,35 @@ def vector_change(pair: Pair, name: str) -> Change | None:
     """Vectors are compared by their length, by their place along the line between the two means, and by spread."""
     before, after = pair.before.vectors(name), pair.after.vectors(name)
     pair = pair.split(3)
-    lengths = [np.linalg.norm(own.astype(np.float64), axis=1) for own in (before, after)]
+    lengths = [np.linalg.norm(vectors.astype(np.float64), axis=1) for vectors in (before, after)]
     if np.isnan(lengths[0]).all() or np.isnan(lengths[1]).all():
         return None
     # Vectors of length 1 differ in length by their rounding alone.
-    was, now = (float(np.nanmedian(own)) for own in lengths)
-    gap = widest_gap(pair, *(np.rint(20 * np.log(np.maximum(own / (was or 1), 1e-9))) for own in lengths))
-    if gap and abs(now - was) > 0.05 * was:
+    was, now = (float(np.nanmedian(length)) for length in lengths)
+    difference = largest_difference(
+        pair, *(np.rint(20 * np.log(np.maximum(length / (was or 1), 1e-9))) for length in lengths)
+    )
+    if difference and abs(now - was) > 0.05 * was:
         text = f'The vectors in column "{name}" have changed length, from a median of {number(was)} to {number(now)}.'
-        return Change(name, "scale", f"{text} Check how they were made.", {"before": was, "after": now}, gap.effect)
+        return Change(
+            name, "scale", f"{text} Check how they were made.", {"before": was, "after": now}, difference.effect
+        )
     halves = pair.halves()
-    fitted = [own[half & ~np.isnan(length)] for own, half, length in zip((before, after), halves, lengths)]
+    fitted = [vectors[half & ~np.isnan(length)] for vectors, half, length in zip((before, after), halves, lengths)]
     if not all(map(len, fitted)):
         return None
-    centre, moved = (own.mean(axis=0, dtype=np.float64) for own in fitted)
-    for measure in (lambda own: own @ (moved - centre), lambda own: np.linalg.norm(own, axis=1)):
-        scores = (np.where(half, np.nan, measure(own - centre)) for own, half in zip((before, after), halves))
-        if gap := widest_gap(pair, *scores):
-            was, now = (gap.was, gap.now) if gap.now > gap.was else (1 - gap.was, 1 - gap.now)
+    centre, moved = (vectors.mean(axis=0, dtype=np.float64) for vectors in fitted)
+    for measure in (lambda centred: centred @ (moved - centre), lambda centred: np.linalg.norm(centred, axis=1)):
+        scores = (np.where(half, np.nan, measure(vectors - centre)) for vectors, half in zip((before, after), halves))
+        if difference := largest_difference(pair, *scores):
+            was, now = (
+                (difference.was, difference.now)
+                if difference.now > difference.was
+                else (1 - difference.was, 1 - difference.now)
+            )
             text = (
                 f'The vectors in column "{name}" have moved: {percent(now)} of them lie in a part of the space that '
                 f"held {percent(was)} before. Either what they describe has changed, or the model that made them."
             )
-            return Change(name, "vectors", text, {"before": was, "after": now}, gap.effect)
+            return Change(name, "vectors", text, {"before": was, "after": now}, difference.effect)
     return None
