@@ -209,3 +209,24 @@ def nearest(X, y, k, metric, new=None, rows=None):
         np.fill_diagonal(distances, np.inf)
     order = np.argsort(distances.round(11), axis=1, kind="stable")[:, :k]
     return order, np.take_along_axis(distances, order, axis=1)
+
+
+def weighed_distances(X, y, column_weight):
+    """Cosine distance between the vectors, plus the weighted mean of half the other columns' squared distances."""
+    frame, labelled = pd.DataFrame(X), np.array([label is not None for label in y])
+    cosines, others = [], []
+    for name in frame:
+        if _is_vector(frame[name]):
+            vectors = _vectors(frame[name])
+            mean = np.nanmean(vectors[labelled], axis=0)
+            vectors[np.isnan(vectors).all(axis=1) | ~vectors.any(axis=1)] = mean
+            cosines.append(cdist(vectors, vectors, "cosine"))
+        elif frame[name].dtype.kind == "O":
+            others.append(_levels(frame[name])[:, None] != _levels(frame[name]))
+        else:
+            values = frame[name].fillna(frame[name][labelled].mean()).to_numpy(float)
+            others.append(((values[:, None] - values) / values[labelled].std()) ** 2 / 2)
+    distances = np.mean(cosines, axis=0) + column_weight * np.mean(others, axis=0)
+    distances[:, ~labelled] = np.inf
+    np.fill_diagonal(distances, np.inf)
+    return distances

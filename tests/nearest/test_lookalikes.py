@@ -16,7 +16,6 @@ import daskcomplexity as dc
         ("plain", "auto", "euclidean"),
         ("nominal", "auto", "euclidean"),
         ("vector", "auto", "cosine"),
-        ("mixed", "cosine", "cosine"),
         ("mixed", "euclidean", "euclidean"),
     ],
 )

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import dask
@@ -8,6 +9,7 @@ import pytest
 from helpers import analyze, arrays, small_blocks, wavy
 from nearest.tables import awkward, clustered
 
+import daskcomplexity as dc
 from daskcomplexity.measures.nearest.formulas import best_accuracy
 from daskcomplexity.search.cells import searching
 
@@ -36,7 +38,6 @@ def recall(found, true):
         ("nominal", "euclidean", 3),
         ("nominal", "cosine", 10),
         ("vector", "cosine", 25),
-        ("mixed", "cosine", 10),
         ("mixed", "euclidean", 1),
     ],
 )
@@ -45,6 +46,26 @@ def test_small_tables_are_exact(kind, metric, k):
     with small_blocks(256):
         result = analyze(X, y, measures="nearest", metric=metric, n_nearest=k)
     assert_as_naive(result, X, y, metric)
+
+
+def test_columns_beside_a_vector_are_scaled_and_weighed_apart():
+    X, y = awkward(300, "mixed")
+    result = analyze(X, y, measures="nearest")
+    distances = naive.weighed_distances(X, y, result.summary["nearest"]["column_weight"])
+    found = arrays(result, FIELDS)
+    np.testing.assert_allclose(found["nearest_distance"], np.sort(distances)[:, :10], atol=1e-6)
+    np.testing.assert_allclose(found["nearest_distance"], np.take_along_axis(distances, found["nearest"], 1), atol=1e-6)
+    np.testing.assert_array_equal(result.lookalikes([3, 5, 7], 10).row, found["nearest"][[3, 5, 7]].ravel())
+
+
+def test_a_store_without_weights_keeps_the_cosine_of_whole_rows(tmp_path):
+    """Format 2 stored the metric alone."""
+    X, y = awkward(400, "mixed")
+    analyze(X[:300], y[:300], measures="nearest", output=tmp_path / "run.zarr")
+    group = tmp_path / "run.zarr" / "spaces" / "nearest" / "zarr.json"
+    group.write_text(json.dumps(json.loads(group.read_text()) | {"attributes": {"metric": "cosine"}}))
+    scored = dc.open_result(tmp_path / "run.zarr").score(X[300:], y[300:])
+    assert_as_naive(scored, X[:300], y[:300], "cosine", X[300:], y[300:])
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1.0, 1e25])

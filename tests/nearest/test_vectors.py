@@ -63,3 +63,30 @@ def test_the_lookalikes_command(run, capsys):
     assert main(["lookalikes", str(store), "7"]) == 0
     assert capsys.readouterr().out.splitlines()[2].split()[:4] == ["7", "1", str(found.row[0]), found.name[0]]
     assert main(["lookalikes", str(store), "300"]) == 2
+
+
+def beside_vectors(seed, rows):
+    rng = np.random.default_rng(seed)
+    return {"channel": rng.choice(list("abc"), rows), "income": rng.lognormal(10, 0.5, rows)}
+
+
+def test_other_columns_neither_drown_the_vectors_nor_hide_their_copies():
+    X, y = clustered(600)
+    alone = analyze_by_default(X, y, measures="nearest").summary["nearest"]
+    stored = analyze_by_default(X.assign(**beside_vectors(0, 600)), y, measures="nearest")
+    assert stored.summary["warnings"] == []
+    assert stored.summary["nearest"]["nearest_error"] == pytest.approx(alone["nearest_error"], abs=0.005)
+    found = stored.score(X[:100].assign(**beside_vectors(1, 100))).duplicates().compute()
+    assert found.near_row.tolist() == list(range(100)) and (found.near_distance > 0).all()
+
+
+def test_columns_that_decide_the_label_are_not_drowned_by_the_vectors():
+    frame = clustered(600)[0].assign(**beside_vectors(0, 600))
+    found = analyze_by_default(frame, frame.income > 22_000, measures="nearest").summary["nearest"]
+    assert found["nearest_error"] < 0.15
+
+
+def test_a_vector_column_of_large_numbers_does_not_drown_another():
+    X, y = clustered(600)
+    loud = list(1000 * np.random.default_rng(5).standard_normal((600, 64)))
+    assert analyze_by_default(X.assign(loud=loud), y, measures="nearest").summary["nearest"]["nearest_error"] < 0.1

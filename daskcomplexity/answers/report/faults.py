@@ -18,12 +18,11 @@ _FAULTS: dict[str, tuple[str, Urgency | None, str]] = {
     "free_text": ("free text that could not be used", Urgency.MISREAD, "Turn the free text into vectors."),
     "stray_text": ("text among numbers", Urgency.MISREAD, "Mend the text among the numbers."),
     "numbers_as_text": ("numbers held as text", Urgency.MISREAD, "Convert the numbers that are held as text."),
-    "similar_spellings": ("labels that differ only in spelling", Urgency.MISREAD, "Spell each label in one way."),
+    "similar_spellings": ("values that differ only in spelling", Urgency.MISREAD, "Spell each value in one way."),
     "label_is_quantity": ("a label that looks like a quantity", Urgency.MISREAD, "Check that the label is a class."),
     "duplicate_rows": ("repeated rows", Urgency.REPEATS, "Find out why rows are repeated."),
     "conflicting_labels": ("copies with different labels", Urgency.REPEATS, "Look into the conflicting labels."),
     "near_duplicates": ("near copies", Urgency.REPEATS, "Keep near copies on one side of any split."),
-    "drowned_vectors": ("a column that drowns the vectors", None, ""),
     "mostly_missing": ("a column that is mostly empty", None, ""),
     "unlabelled_rows": ("rows without a label", None, ""),
     "unseen_labels": ("labels that the stored run lacks", None, ""),
@@ -40,7 +39,8 @@ def section(facts: Facts) -> Section:
     notices, reading, copies = facts.notices_for("data"), facts.summary["reading"], facts.summary.get("duplicates")
     first = {notice.code: notice for notice in reversed(notices)}
     found = [name for code, (name, _, _) in _FAULTS.items() if code in first]
-    found += ["trouble in reading it"] if first.keys() - _FAULTS.keys() else []
+    if first.keys() - _FAULTS.keys():
+        found.append("trouble in reading it")
     advice = [
         Advice(urgency, action, first[code].text)
         for code, (_, urgency, action) in _FAULTS.items()
@@ -51,11 +51,9 @@ def section(facts: Facts) -> Section:
         found.append("a column that may give the label away")
         blocks.append(Text(leak.reason, "A possible leak."))
         advice.append(leak)
-    minor = (
-        [f"{share(copies['rows'] / facts.summary['rows'])} of rows have an exact copy"]
-        if copies and copies["rows"]
-        else []
-    )
+    minor = []
+    if copies and copies["rows"]:
+        minor.append(f"{share(copies['rows'] / facts.summary['rows'])} of rows have an exact copy")
     if gaps := len(reading["missing"]):
         minor.append(f"{counted(gaps, 'column')} {'has' if gaps == 1 else 'have'} missing values")
     if outliers := facts.summary.get("nearest", {}).get("outliers"):
@@ -66,6 +64,8 @@ def section(facts: Facts) -> Section:
         answer = f"Nothing serious was found, though {listed(minor)}." if minor else "The checks found nothing."
         answer += "" if _columns_checked(facts) else " " + _NOT_CHECKED[facts.stored.scored]
     blocks += [*_duplicates(facts), *near.outliers(facts), *_gaps(facts)]
+    if reading["notes"]:
+        blocks.append(Text(" ".join(reading["notes"]), "How it was read."))
     if reading["constant"]:
         names = [*map(named, reading["constant"][:_LISTED]), *_more(len(reading["constant"]) - _LISTED)]
         blocks.append(Text(f"{listed(names)}.", "Columns that never vary:"))
@@ -131,7 +131,7 @@ def _duplicates(facts: Facts) -> Iterator[Block]:
         [
             Cell(str(group["row"]), group["row"]),
             count_cell(group["rows"]),
-            Cell(", ".join(f"{own['rows']:,} × {named(own['label'])}" for own in group["labels"])),
+            Cell(", ".join(f"{label['rows']:,} × {named(label['label'])}" for label in group["labels"])),
         ]
         for group in copies["largest"][:_LISTED]
     ]
@@ -140,9 +140,10 @@ def _duplicates(facts: Facts) -> Iterator[Block]:
 
 
 def _gaps(facts: Facts) -> Iterator[Block]:
-    missing = sorted(facts.summary["reading"]["missing"].items(), key=lambda own: -own[1])
+    missing = sorted(facts.summary["reading"]["missing"].items(), key=lambda item: -item[1])
     if not missing:
-        yield from [Text("No value is missing in the labelled rows.", "Gaps.")] if facts.labelled else []
+        if facts.labelled:
+            yield Text("No value is missing in the labelled rows.", "Gaps.")
         return
     most = f" These {_LISTED} have the most." if len(missing) > _LISTED else ""
     yield Text(f"Values are missing in {counted(len(missing), 'column')}.{most}", "Gaps.")

@@ -17,9 +17,12 @@ _OUTLIERS_LISTED, _FEWEST_ROWS = 5, 100
 
 
 def agreement(facts: Facts) -> str:
-    return (
-        f"For {share(1 - facts.summary['nearest']['nearest_error'])} of rows, the nearest other row has the same label."
-    )
+    nearest = facts.summary["nearest"]
+    with_copies = share(1 - nearest["nearest_error"])
+    text = f"For {with_copies} of rows, the nearest other row has the same label."
+    if (error := nearest.get("error_without_copies")) is not None and share(1 - error) != with_copies:
+        text += f" With exact and near copies left aside, that is {share(1 - error)}."
+    return text
 
 
 def best_accuracy(facts: Facts) -> Iterator[Block]:
@@ -30,7 +33,7 @@ def best_accuracy(facts: Facts) -> Iterator[Block]:
         low, high = map(share, nearest["best_accuracy"])
         text = (
             f"By Cover and Hart's rule, the best possible accuracy is then from {low} to {high}. That holds for "
-            "plentiful rows and a fitting distance, and may otherwise be too low."
+            "plentiful rows and a suitable distance, and may otherwise be too low."
         )
     yield Text(f"{agreement(facts)} {text}" if facts.word else text, "How far could a model get?")
 
@@ -45,7 +48,7 @@ def disagreeing_rows(facts: Facts) -> Section | None:
         return Section("labels", question, "None: no row is outvoted by its nearest rows.")
     frame = frame_of(facts.executor, facts.stored, rows)
     answer = "These are outvoted by their nearest rows. A wrong label does that, and so does a rare class or overlap."
-    figures = {"Nearest rows that disagree": [share_cell(own) for own in ours(frame, "disagreement", "nearest")]}
+    figures = {"Nearest rows that disagree": list(map(share_cell, ours(frame, "disagreement", "nearest")))}
     return Section("labels", question, answer, row_listing(facts, frame, figures))
 
 
@@ -58,17 +61,17 @@ def outliers(facts: Facts) -> Iterator[Block]:
             f"There is a near copy of {copies}, with another label for {conflicts:,} of them.", "Near duplicates."
         )
     if not nearest["outliers"]:
-        yield Text("No row lies unusually far from its nearest rows.", "Outliers.")
+        yield Text("No row lies unusually far from the rest.", "Outliers.")
         return
     rows = highest(facts.executor, facts.stored, partial(_remoteness_of_outliers, facts.stored), _OUTLIERS_LISTED)
     frame = frame_of(facts.executor, facts.stored, rows)
     text = (
-        f"The table has {counted(nearest['outliers'], 'row')} unusually far from all others. Remoteness is the "
-        "distance to a row's nearest rows, as a multiple of the usual one."
+        f"The table has {counted(nearest['outliers'], 'row')} unusually far from the rest, alone or in a small clump. "
+        "Remoteness is the distance from the rest, as a multiple of the usual one."
     )
     yield Text(text, "Outliers.")
     yield from row_listing(
-        facts, frame, {"Remoteness": [score_cell(own, 1) for own in ours(frame, "remoteness", "nearest")]}
+        facts, frame, {"Remoteness": [score_cell(value, 1) for value in ours(frame, "remoteness", "nearest")]}
     )
 
 

@@ -1,49 +1,46 @@
-"""Every row's nearest rows, and what follows from them. See docs/nearest.md."""
+"""Every row's nearest rows, and what follows from them. See docs/method/nearest.md."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...engine.executor import Executor
 from ...engine.product import Resources, Workload
-from ...engine.reduction import Arrays, Reduction, joined, reduce_now
 from ...engine.run import Run
-from ...engine.step import Task
 from ...errors import Notice, counted
 from ...search.cells.blocks import searching_bytes
 from ...search.cells.searching import Delivery, Effort, search_cells
 from ...search.distance import Distance
-from ...search.exact import NO_ROW, Parts, Seeker, search_exactly
+from ...search.exact import Parts, Seeker, search_exactly
 from ...search.ladder import AUTO_EXACT_ROWS
-from ...storage import ranks
-from ...storage.table import NO_LABEL, load_table
+from ...storage.table import load_table
+from ...storage.target import load_target
 from ..base import Findings, Measure, RowArray, Summary, Total
 from ..duplicates import MATERIAL_SHARE
 from .findings import NearestFindings
-from .formulas import SCALE_ROWS, Scales, best_accuracy, disagreement, spacing
+from .flags import GROUP, Tally, fit_thresholds, write_flags, write_nearest
+from .formulas import SCALE_ROWS, Thresholds, best_accuracy
 
-GROUP = "near"
-_SAMPLED_ROWS = 20_000
-_SAMPLE = 43
 # Sorting the stored rows into cells costs more than comparing this many new rows with them all.
 _FEW_NEW_ROWS = 2_000
-_WRITE = "nearest.write"
+# With groups, the nearest rows count only if the quick model, which holds groups out, comes this close to them.
+_GROUP_MARGIN = 0.02
 
 
 def _compute(executor: Executor, run: Run) -> Findings[NearestFindings]:
-    return _find(executor, run, True, partial(_fit_scales, executor, run))
+    return _find(executor, run, True, partial(fit_thresholds, executor, run))
 
 
 def _score(executor: Executor, run: Run) -> Findings[NearestFindings]:
-    """New rows are judged by the stored rows' scales."""
-    return _find(executor, run, False, lambda distance: Scales(**run.reference.attributes(GROUP)))
+    """New rows are judged by the stored rows' thresholds."""
+    return _find(executor, run, False, lambda distance: Thresholds(**run.reference.attributes(GROUP)))
 
 
 def _find(
-    executor: Executor, run: Run, same_table: bool, scales_for: Callable[[Distance], Scales]
+    executor: Executor, run: Run, same_table: bool, thresholds_for: Callable[[Distance], Thresholds]
 ) -> Findings[NearestFindings]:
-    store, table, stored = run.store, load_table(run.store), load_table(run.reference)
+    table, stored = load_table(run.store), load_target(run.reference)
     distance = Distance.load(run.reference)
     seeker = Seeker(distance, max(run.settings.n_nearest, SCALE_ROWS), same_table)
     small = table.rows * stored.labelled <= AUTO_EXACT_ROWS**2 or table.rows <= _FEW_NEW_ROWS
@@ -56,70 +53,33 @@ def _find(
         found, effort = search_cells(executor, run, seeker)
 
     with executor.stage("measures", "nearest"):
-        executor.step(store, _WRITE, _write, [(run, distance, *job) for job in enumerate(found)])
-        scales = scales_for(distance)
-        store.write_attributes(GROUP, scales._asdict())
-        store.create_all({f"{GROUP}/{name}": table.array_of("?") for name in ("duplicate", "conflicting")})
-        reduction = Reduction(
-            partial(_flag, run, scales), lambda first, second: {"counts": first["counts"] + second["counts"]}
-        )
-        counts = reduce_now(executor, store, "nearest.flags", len(table.chunks), reduction)["counts"]
-    errors, near, conflicts, outliers = counts.tolist()
+        write_nearest(executor, run, distance, found)
+        thresholds = thresholds_for(distance)
+        tally = write_flags(executor, run, distance, thresholds)
+    labelled = load_target(run.store).labelled
     figures: NearestFindings = {
         "metric": distance.metric,
+        "column_weight": distance.weighing.column_weight if distance.weighing else None,
         "method": "exact" if exact else "cells",
         "recall": effort.recall,
         "recall_error": effort.recall_error,
         "recall_rows": effort.recall_rows,
         "cells": effort.cells,
         "rows_compared": effort.rows_compared,
-        "nearest_error": errors / table.labelled if table.labelled else None,
-        "near_duplicates": near,
-        "near_conflicts": conflicts,
-        "near_distance": float(distance.of_gaps(np.array(scales.near_gap))),
-        "outliers": outliers,
+        "nearest_error": tally.nearest_errors / labelled if labelled else None,
+        "error_without_copies": _error_without_copies(tally, labelled),
+        "near_duplicates": tally.near_duplicates,
+        "near_conflicts": tally.near_conflicts,
+        "near_distance": float(distance.of_gaps(np.array(thresholds.near_gap))),
+        "outliers": tally.outliers,
     }
     return Findings(figures, _near_notices(run, figures, same_table))
 
 
-def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Parts | Delivery) -> None:
-    span, best, k = load_table(task.store).span(chunk), found.best(task.store), run.settings.n_nearest
-    labels = task.store.read("table/label", span)
-    arrays = {
-        "nearest": best.row[:, :k],
-        "nearest_distance": np.where(best.row == NO_ROW, np.nan, distance.of_gaps(best.gap))[:, :k],
-        "disagreement": disagreement(labels, best.label[:, :k]),
-    }
-    task.store.write_chunk(span.start, arrays)
-    wrong = (labels != NO_LABEL) & (best.label[:, 0] != labels)
-    task.store.work.write_arrays(task.name, {"spacing": spacing(best.gap), "wrong": wrong})
-
-
-def _fit_scales(executor: Executor, run: Run, distance: Distance) -> Scales:
-    table = load_table(run.store)
-    sample = reduce_now(
-        executor, run.store, "nearest.scales", len(table.chunks), Reduction(partial(_sample, run), joined)
-    )
-    return Scales.fit(sample["spacing"], distance.typical_gap(table), embedded=bool(table.vectors))
-
-
-def _sample(run: Run, chunk: int) -> Iterator[Arrays]:
-    table = load_table(run.store)
-    rank = ranks.rank(np.r_[table.span(chunk)], run.settings.random_state, _SAMPLE)
-    yield {"spacing": run.store.work.read_arrays(f"{_WRITE}/{chunk}")["spacing"][rank < _SAMPLED_ROWS / table.rows]}
-
-
-def _flag(run: Run, scales: Scales, chunk: int) -> Iterator[Arrays]:
-    written = run.store.work.read_arrays(f"{_WRITE}/{chunk}")
-    own, wrong = written["spacing"], written["wrong"]
-    near, remoteness = scales.near(own), own["mean"] / scales.usual
-    outlier = own["mean"] > scales.fence
-    flags = {f"{GROUP}/duplicate": near, f"{GROUP}/conflicting": near & wrong}
-    run.store.write_chunk(
-        load_table(run.store).span(chunk).start, {"remoteness": remoteness, "outlier": outlier, **flags}
-    )
-    inexact = near & (own["first"] > 0)
-    yield {"counts": np.sum([wrong, inexact, inexact & wrong, outlier], axis=1)}
+def _error_without_copies(tally: Tally, labelled: int) -> float | None:
+    """None unless most rows have a neighbour that is no copy of theirs."""
+    judged = tally.with_distinct_neighbor
+    return tally.distinct_neighbor_errors / judged if 2 * judged > labelled else None
 
 
 def _near_notices(run: Run, found: NearestFindings, same_table: bool) -> list[Notice]:
@@ -136,18 +96,28 @@ def _near_notices(run: Run, found: NearestFindings, same_table: bool) -> list[No
 
 
 def _conclude(run: Run, summary: Summary) -> list[Notice]:
-    model_accuracy = summary.get("model", {}).get("accuracy")
-    classes = int(np.count_nonzero(load_table(run.reference).class_rows))
-    estimate, reason = best_accuracy(summary["nearest"]["nearest_error"], classes, model_accuracy)
-    summary["nearest"] |= {"best_accuracy": estimate, "best_accuracy_reason": reason}
+    found: NearestFindings = summary["nearest"]
+    found["best_accuracy"], found["best_accuracy_reason"] = _best_accuracy(run, found, summary.get("model", {}))
     return []
+
+
+def _best_accuracy(run: Run, found: NearestFindings, model: Summary) -> tuple[list[float] | None, str | None]:
+    """A copy shares its row's label whatever the task is like, and so may a row of the same group."""
+    error, reached = found["error_without_copies"], model.get("accuracy")
+    if found["nearest_error"] is None:
+        return None, "No row has a label."
+    if error is None:
+        return None, "Most rows have only copies among their nearest, and those say nothing about new rows."
+    if load_table(run.reference).group is not None and (reached is None or reached < 1 - error - _GROUP_MARGIN):
+        return None, "The nearest row may be of the same group, and then says nothing about new groups."
+    return best_accuracy(error, int(np.count_nonzero(load_target(run.reference).class_rows)), reached)
 
 
 def _resources(workload: Workload) -> Resources:
     rows, columns, settings = workload
     return Resources(
         task_bytes=searching_bytes(rows, columns, settings.n_nearest),
-        disk_bytes_per_row=8 * columns + 40 * settings.n_nearest,
+        disk_bytes_per_row=8 * columns + 40 * settings.n_nearest + 130,
         seconds={"nearest": 60 * workload.millions * workload.widening},
         # The cells that are searched grow with the root of the row count.
         exponents={"nearest": 1.4},

@@ -5,6 +5,8 @@ from typing import NotRequired, TypedDict
 
 class NearestFindings(TypedDict):
     metric: str
+    column_weight: float | None
+    """What the other columns together weigh against the vector columns, where cosine has both."""
     method: str
     recall: float
     recall_error: float
@@ -12,6 +14,8 @@ class NearestFindings(TypedDict):
     cells: int
     rows_compared: float
     nearest_error: float | None
+    error_without_copies: float | None
+    """The same for the nearest row that is no exact or near copy. None where most rows have none among their ten."""
     near_duplicates: int
     near_conflicts: int
     near_distance: float

@@ -1,0 +1,142 @@
+"""From each row's nearest rows to the arrays in the store: disagreement, near duplicates and outliers."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.reduction import Arrays, Reduction, added, joined, reduce_now
+from ...engine.run import Run
+from ...engine.step import Task
+from ...search.distance import Distance
+from ...search.exact import NO_ROW, Best
+from ...storage import ranks
+from ...storage.missing import empty_rows
+from ...storage.store import Store
+from ...storage.table import load_table, read_rows
+from ...storage.target import NO_LABEL, load_target
+from .formulas import OF_ANY_ROW, SCALE_ROWS, SET_WIDTH, Spacing, Thresholds, disagreement
+from .landmarks import Landmarks, draw_landmarks
+
+GROUP = "near"
+_WRITE = "nearest.write"
+_SAMPLED_ROWS = 20_000
+_SAMPLE = 43  # The purpose of a seeded hash.
+# Rows within this share of the typical gap are copies however many of the table's rows have such, if each set of
+# them is a small share of the table. A set of five to ten shows as this ratio between two gaps.
+_TIGHT, _SMALL_SHARE, _SET_RATIO = 1e-3, 0.05, 100
+
+
+class Found(Protocol):
+    """A chunk's nearest rows, as a search leaves them in the working area."""
+
+    def best(self, store: Store) -> Best: ...
+
+
+class Tally(NamedTuple):
+    """Numbers of rows."""
+
+    nearest_errors: int
+    near_duplicates: int
+    near_conflicts: int
+    outliers: int
+    with_distinct_neighbor: int
+    """Labelled rows that have a row other than a copy among their ten nearest."""
+    distinct_neighbor_errors: int
+
+
+def write_nearest(executor: Executor, run: Run, distance: Distance, found: Sequence[Found]) -> None:
+    jobs = [(run, distance, *job) for job in enumerate(found)]
+    executor.step(run.store, _WRITE, _write, jobs, after=[draw_landmarks(executor, run)])
+
+
+def fit_thresholds(executor: Executor, run: Run, distance: Distance) -> Thresholds:
+    table, reduction = load_table(run.store), Reduction(partial(_sample, run, distance), joined)
+    sample = reduce_now(executor, run.store, "nearest.scales", len(table.chunks), reduction)
+    spacing, typical_gap = Spacing.of(sample["gaps"]), distance.typical_gap(table)
+    return Thresholds.fit(spacing, sample["reach"], sample["among_copies"], typical_gap, embedded=bool(table.vectors))
+
+
+def write_flags(executor: Executor, run: Run, distance: Distance, thresholds: Thresholds) -> Tally:
+    table = load_table(run.store)
+    run.store.write_attributes(GROUP, thresholds._asdict())
+    run.store.create_all({f"{GROUP}/{name}": table.array_of("?") for name in ("duplicate", "conflicting")})
+    reduction = Reduction(partial(_flag, run, distance, thresholds), added)
+    return Tally(*reduce_now(executor, run.store, "nearest.flags", len(table.chunks), reduction)["counts"].tolist())
+
+
+def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Found) -> None:
+    rows, best, k = read_rows(task.store, chunk), found.best(task.store), run.settings.n_nearest
+    arrays = {
+        "nearest": best.row[:, :k],
+        "nearest_distance": np.where(best.row == NO_ROW, np.nan, distance.of_gaps(best.gap))[:, :k],
+        "disagreement": disagreement(rows.label, best.label[:, :k]),
+    }
+    task.store.write_chunk(load_table(task.store).span(chunk).start, arrays)
+    evidence = {
+        "gaps": best.gap[:, :SCALE_ROWS],
+        "nearest_labels": best.label[:, :SCALE_ROWS],
+        "label": rows.label,
+        "reach": Landmarks.load(run, distance).reach(distance.points(rows)),
+        "is_empty": empty_rows(rows),
+    }
+    task.store.work.write_arrays(task.name, evidence)
+
+
+def _crowd_share(run: Run, distance: Distance, chunk: int, gaps: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """`Landmarks.crowd_share` for the rows of a chunk that are `asked` about, and NaN for the others."""
+    shares = np.full(len(gaps), np.nan)
+    if asked.any():
+        queries = distance.points(read_rows(run.store, chunk).take(asked))
+        widest_gap = OF_ANY_ROW * distance.typical_gap(load_table(run.reference))
+        shares[asked] = Landmarks.load(run, distance).crowd_share(queries, gaps[asked], widest_gap)
+    return shares
+
+
+def _sample(run: Run, distance: Distance, chunk: int) -> Iterator[Arrays]:
+    table, evidence = load_table(run.store), run.store.work.read_arrays(f"{_WRITE}/{chunk}")
+    chosen = ranks.rank(np.r_[table.span(chunk)], run.settings.random_state, _SAMPLE) < _SAMPLED_ROWS / table.rows
+    gaps, spacing, tight_gap = evidence["gaps"], Spacing.of(evidence["gaps"]), _TIGHT * distance.typical_gap(table)
+    asked = chosen & (spacing.middle > 0) & (spacing.last <= tight_gap)
+    among_copies = _crowd_share(run, distance, chunk, gaps, asked) <= _SMALL_SHARE
+    among_copies |= (spacing.middle <= tight_gap) & (spacing.last > np.maximum(_SET_RATIO * spacing.middle, tight_gap))
+    yield {"gaps": gaps[chosen], "reach": evidence["reach"][chosen], "among_copies": among_copies[chosen]}
+
+
+def _flag(run: Run, distance: Distance, thresholds: Thresholds, chunk: int) -> Iterator[Arrays]:
+    evidence = run.store.work.read_arrays(f"{_WRITE}/{chunk}")
+    gaps, labels, spacing = evidence["gaps"], evidence["label"], Spacing.of(evidence["gaps"])
+    is_copy = gaps <= thresholds.copy_gap(spacing)[:, None]
+    if thresholds.usual_reach is not None:
+        asked = (spacing.middle <= thresholds.near_gap) & ~is_copy[:, 0]
+        is_copy[~np.isnan(_crowd_share(run, distance, chunk, gaps, asked))] = True
+    is_near = is_copy[:, 0] & ~evidence["is_empty"]
+
+    clump_remoteness = thresholds.clump_remoteness(spacing, evidence["reach"])
+    clump_remoteness[_lies_among_a_small_class(run, labels, evidence["nearest_labels"]) | evidence["is_empty"]] = 0
+    is_outlier = (spacing.mean > thresholds.fence) | (clump_remoteness > 0)
+
+    is_rival = (labels != NO_LABEL)[:, None] & (evidence["nearest_labels"] != labels[:, None])
+    arrays = {
+        "remoteness": np.maximum(spacing.mean / thresholds.usual, clump_remoteness),
+        "outlier": is_outlier,
+        f"{GROUP}/duplicate": is_near,
+        f"{GROUP}/conflicting": is_near & is_rival[:, 0],
+    }
+    run.store.write_chunk(load_table(run.store).span(chunk).start, arrays)
+
+    is_copy |= is_copy[:, :1] & (gaps <= SET_WIDTH * gaps[:, :1])
+    is_inexact, is_distinct = is_near & (spacing.first > 0), ~is_copy & np.isfinite(gaps)
+    is_judged = (labels != NO_LABEL) & is_distinct.any(axis=1)
+    is_error = is_judged & is_rival[np.arange(len(gaps)), is_distinct.argmax(axis=1)]
+    marks = is_rival[:, 0], is_inexact, is_inexact & is_rival[:, 0], is_outlier, is_judged, is_error
+    yield {"counts": np.sum(marks, axis=1)}
+
+
+def _lies_among_a_small_class(run: Run, labels: np.ndarray, nearest_labels: np.ndarray) -> np.ndarray:
+    """(rows,) whether a row and all its nearest are of one small class. Such a clump is that class, and no fault."""
+    stored, first = load_target(run.reference), nearest_labels[:, 0]
+    is_one_class = (nearest_labels == first[:, None]).all(axis=1) & ((labels == first) | (labels == NO_LABEL))
+    return is_one_class & (stored.rows_of(first) <= _SMALL_SHARE * stored.labelled)

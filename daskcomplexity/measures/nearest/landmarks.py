@@ -1,0 +1,88 @@
+"""What a row's ten nearest cannot show: that all of them are near copies, or that all lie far from the table.
+
+For that, the row is also compared with a few hundred seeded rows of the table, called landmarks.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.reduction import Arrays, Reduction, joined, reduced, start_reduction
+from ...engine.run import Run
+from ...engine.step import Step
+from ...search.distance import Distance, Points
+from ...search.exact import Seeker
+from ...spaces.survey import rows_below
+from ...storage.layout import CHUNK_BYTES, slabs
+from ...storage.table import Rows, load_table
+from ...storage.target import load_target
+from .formulas import SCALE_ROWS, Spacing
+
+_STEP = "nearest.landmarks"
+_LANDMARKS = 512
+# A clump holds at most this many rows, within these bounds on its share. Anything larger is a part of the table.
+_CLUMP_ROWS, _CLUMP_SHARES = 40, (0.025, 0.05)
+# The empty space around a crowd ends at least this many times as far out as it begins, and would hold this many
+# landmarks at the crowd's density.
+_LEAST_JUMP, _LEAST_MISSING = 4, 15
+_MOST_DIMENSIONS = 5
+
+
+def draw_landmarks(executor: Executor, run: Run) -> Step:
+    """Start the pass. The reference's rows and the seed decide, so `score` draws the same ones again."""
+    table = load_table(run.reference)
+    rate = min(_LANDMARKS, CHUNK_BYTES // (8 * table.width)) / load_target(run.reference).labelled
+    return start_reduction(executor, run.store, _STEP, len(table.chunks), Reduction(partial(_draw, run, rate), joined))
+
+
+def _draw(run: Run, rate: float, chunk: int) -> Iterator[Arrays]:
+    yield rows_below(run.reference, chunk, rate, run.settings.random_state)._asdict()
+
+
+class Landmarks(NamedTuple):
+    distance: Distance
+    points: Points
+    table_rows: int
+
+    @classmethod
+    def load(cls, run: Run, distance: Distance) -> "Landmarks":
+        rows = Rows(**reduced(run.store, _STEP))
+        return cls(distance, distance.points(rows), load_target(run.reference).labelled)
+
+    @property
+    def clump_share(self) -> float:
+        return float(np.clip(_CLUMP_ROWS / self.table_rows, *_CLUMP_SHARES))
+
+    def reach(self, queries: Points) -> np.ndarray:
+        """(rows,) the distance within which there are more rows than a clump can hold. For cosine it is a chord."""
+        rank = math.floor(self.clump_share * len(self.points.row)) + 1
+        return np.sqrt(Seeker(self.distance, rank, False).among(queries, [self.points]).gap[:, -1])
+
+    def crowd_share(self, queries: Points, gaps: np.ndarray, widest_gap: float) -> np.ndarray:
+        """(rows,) about the share of the table in each row's crowd, or NaN for a row that is in none.
+
+        A crowd holds the row and its ten nearest, whose `gaps` must not all be 0. It is at most `widest_gap` wide, and
+        has empty space around it. That tells it from a dense place, where the rows thin out gradually.
+        """
+        shares, count = np.full(len(gaps), np.nan), len(self.points.row)
+        last, dimensions = Spacing.of(gaps).last[:, None], _cautious_dimensions(gaps)[:, None]
+        for slab in slabs(len(gaps), count):
+            outwards = np.maximum(np.sort(self.distance.gaps(queries.take(slab), self.points)), last[slab])
+            inner = np.hstack([last[slab], outwards[:, :-1]])
+            inside = np.maximum(np.arange(count), SCALE_ROWS * count / self.table_rows)
+            jump = np.sqrt(outwards / inner).clip(max=1e30)
+            missing = inside * (jump ** dimensions[slab] - 1)
+            is_edge = (inner <= widest_gap) & (jump > _LEAST_JUMP) & (missing > _LEAST_MISSING)
+            shares[slab] = np.where(is_edge.any(axis=1), is_edge.argmax(axis=1) / count, np.nan)
+        return shares
+
+
+def _cautious_dimensions(gaps: np.ndarray) -> np.ndarray:
+    """(rows,) half the maximum-likelihood estimate of the local dimension, from 1 up. Exact copies are left out."""
+    counted = (gaps > 0) & np.isfinite(gaps)
+    logs = np.log(np.divide(Spacing.of(gaps).last[:, None], gaps, out=np.ones_like(gaps), where=counted))
+    return np.clip((counted.sum(axis=1) - 1) / np.maximum(logs.sum(axis=1), 1e-9), 1, _MOST_DIMENSIONS)
