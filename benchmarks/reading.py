@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from common import measure, run_parts, wavy
 from pyarrow import csv as arrow_csv
 
-from daskcomplexity.engine.executor import executor_for
+from daskcomplexity.engine.choice import executor_for
 from daskcomplexity.ingest.copying import ingest
 from daskcomplexity.ingest.selection import select
 from daskcomplexity.pipeline.output import Output

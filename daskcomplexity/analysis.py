@@ -6,10 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Annotated, Any, ParamSpec
 
-from distributed import Client
-
-from .engine.executor import Executor, executor_for
-from .errors import InputError
+from .engine.choice import ClientChoice, executor_for
+from .engine.executor import Executor
 from .ingest.selection import select
 from .options import Option, describe_options
 from .pipeline.output import Output, Path
@@ -24,7 +22,10 @@ P = ParamSpec("P")
 class _Destination:
     _: KW_ONLY
     output: Annotated[Path | None, Option("the Zarr store to write or resume", none="a temporary one")] = None
-    client: Annotated[Client | None, Option("the Dask client", none="the active one, or else local threads")] = None
+    client: Annotated[
+        ClientChoice,
+        Option("the Dask client, or False for local threads", none="the active one, or else local threads"),
+    ] = None
     overwrite: Annotated[bool, Option("compute again, and replace the run that is in the output")] = False
 
 
@@ -56,7 +57,7 @@ def analyze(
     y: Any = None,
     *,
     output: Path | None = None,
-    client: Client | None = None,
+    client: ClientChoice = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Result:
@@ -66,8 +67,6 @@ def analyze(
     The labels are `y`, or the column named by `label`. The same call resumes an unfinished output, and returns a
     finished one at once. With more `measures`, it adds them to a finished one.
     """
-    if client is not None and getattr(client, "status", None) != "running":
-        raise InputError("client is not a running Dask client. Start one, or leave it out to use local threads.")
     return warn_about(analyze_on(executor_for(client), data, y, options, output, overwrite))
 
 

@@ -85,7 +85,7 @@ class ComplexityAnalyzer(AnalysisEstimator):
         if not name.endswith("_") or find_array(name[:-1]) is None:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         check_is_fitted(self)
-        return getattr(self.result_, name[:-1]).compute()
+        return getattr(self.result_, name[:-1]).compute(scheduler="sync")
 
 
 def _seed(random_state: Any) -> Any:

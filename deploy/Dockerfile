@@ -1,25 +1,28 @@
 # From the repository's root:  docker build --file deploy/Dockerfile --tag daskcomplexity .
-# The base needs Python 3.11 or later, with venv.
+# The base must be of the Debian family, with Python 3.11 or later and venv.
 ARG BASE=python:3.13-slim
 FROM ${BASE}
 
-COPY pyproject.toml README.md /tmp/source/
+# LightGBM needs the system's OpenMP library.
+RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
+
+COPY pyproject.toml README.md deploy/constraints.txt /tmp/source/
 COPY daskcomplexity /tmp/source/daskcomplexity
 RUN python3 -m venv /opt/daskcomplexity \
-    && /opt/daskcomplexity/bin/pip install --quiet --no-cache-dir '/tmp/source[s3]' \
+    && /opt/daskcomplexity/bin/pip install --quiet --no-cache-dir --constraint /tmp/source/constraints.txt \
+        '/tmp/source[s3]' \
     && rm -rf /tmp/source
 
-# Compile now, for this builder's kind of CPU. The cache goes by the sources' times, of which a layer keeps only whole
-# seconds. Python copies it to /tmp as it starts, because numba needs a cache that it can write to.
-RUN packages=$(/opt/daskcomplexity/bin/python -c 'import site; print(site.getsitepackages()[0])') \
-    && find "$packages/daskcomplexity" -name '*.py' -exec touch -d 2000-01-01 {} + \
-    && NUMBA_CACHE_DIR=/opt/compiled /opt/daskcomplexity/bin/daskcomplexity demo --json \
-        --measures mrca variation model duplicates nearest ho_basu >/dev/null \
-    && echo 'import os; os.path.isdir("/tmp/numba") or os.system("cp -rn /opt/compiled/. /tmp/numba")' \
-        >"$packages/compiled.pth"
+ENV PATH=/opt/daskcomplexity/bin:/usr/local/bin:/usr/bin:/bin NUMBA_CACHE_DIR=/var/cache/daskcomplexity
 
-# Everything that a run writes for itself goes under /tmp, so the rest can be mounted read-only.
-ENV PATH=/opt/daskcomplexity/bin:/usr/local/bin:/usr/bin:/bin HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba
+# Compile now, for this builder's kind of CPU. The cache goes by the sources' times, of which a layer keeps only whole
+# seconds. numba reads a cache only if it can also write to it.
+RUN find /opt/daskcomplexity/lib/*/site-packages/daskcomplexity -name '*.py' -exec touch -d 2000-01-01 {} + \
+    && daskcomplexity demo --json --measures mrca variation model duplicates nearest ho_basu >/dev/null \
+    && chown -R 10001:10001 /var/cache/daskcomplexity
+
+# A run writes only to /tmp and to that cache, so the rest can be mounted read-only.
+ENV HOME=/tmp
 WORKDIR /tmp
 USER 10001:10001
 ENTRYPOINT ["daskcomplexity"]

@@ -12,8 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..clusters.access import sharing
 from ..engine.executor import Executor
-from ..errors import InputError, suggestion
+from ..engine.requirements import to_read_store
+from ..errors import InputError, RunError, counted, suggestion
 from ..ingest.values import NUMBER
 from ..storage.faults import faults_explained
 from ..storage.files import Files, locate
@@ -47,14 +49,24 @@ def export_all(executor: Executor, stored: StoredRun, path: Path, region: int | 
     with faults_explained(url):
         if Files(url).is_file() or Files(url).names():
             raise InputError(f"{url} is not an empty folder, and its files would mix with the parts. Name a new one.")
-        executor.run("export", [(_write_part, stored, url, format, chunk, region) for chunk in stored.table.chunks])
+        with sharing(executor, url, url, [to_read_store(stored.store)], or_threads=True):
+            jobs = [(_write_part, stored, url, format, chunk, region) for chunk in stored.table.chunks]
+            written = dict(executor.run("export", jobs))
+        found = Files(url).sizes()
+        if lost := [name for name, size in written.items() if found.get(name) != size]:
+            raise RunError(
+                f"{counted(len(lost), 'part')} of the export did not arrive whole in {url}, such as {lost[0]}. Check "
+                "that every worker has that folder, empty it, and export again."
+            )
         Files(url).write("_SUCCESS", b"")
 
 
-def _write_part(stored: StoredRun, url: str, format: str, chunk: int, region: int | str | None) -> None:
-    buffer = io.BytesIO()
+def _write_part(stored: StoredRun, url: str, format: str, chunk: int, region: int | str | None) -> tuple[str, int]:
+    """Returns the part's name and size."""
+    name, buffer = f"part-{chunk:06}.{format}", io.BytesIO()
     _write(stored, buffer, format, iter([_in_region(stored, chunk, region)]))
-    Files(url).write(f"part-{chunk:06}.{format}", buffer.getvalue())
+    Files(url).write(name, buffer.getvalue())
+    return name, buffer.getbuffer().nbytes
 
 
 def _to_file(stored: StoredRun, path: Path, frames: Iterator[pd.DataFrame]) -> None:

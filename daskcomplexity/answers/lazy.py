@@ -1,16 +1,21 @@
 """A finished run's rows as Dask collections. They keep a temporary store alive, and refuse one that was replaced."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 
+from ..engine.choice import active_client
+from ..engine.placement import Placement
+from ..engine.requirements import Requirements, to_read_store
 from ..measures.base import RowArray
 from ..measures.mrca.profiles import stored_profiles
-from ..storage.lifecycle import digest
+from ..storage.keys import digest
 from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from . import rows
@@ -18,6 +23,10 @@ from .duplicates import chunk_duplicates
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+
+# Up to here, a collection takes its values along to workers that cannot read the store.
+_MOST_CARRIED_VALUES = 100_000_000
+_VALUES_IN_A_FRAMES_ROW = 25
 
 
 def row_array(stored: StoredRun, folder: TemporaryFolder | None, array: RowArray) -> da.Array:
@@ -31,27 +40,50 @@ def profiles(stored: StoredRun, folder: TemporaryFolder | None) -> da.Array:
 
 
 def frame(stored: StoredRun, folder: TemporaryFolder | None) -> "dd.DataFrame":
-    import dask.dataframe as dd
-
     table = stored.table
     indexed = any(column["role"] == "index" for column in table.carried)
     divisions = None if indexed else (*range(0, table.rows, table.chunk_rows), table.rows - 1)
-    load = _Reader(stored, folder, partial(rows.chunk_frame, stored))
-    return dd.from_map(load, list(table.chunks), meta=rows.chunk_frame(stored, 0, slice(0)), divisions=divisions)
+    meta = rows.chunk_frame(stored, 0, slice(0))
+    return frame_by_chunk(stored, folder, partial(rows.chunk_frame, stored), meta, divisions)
 
 
 def duplicates(stored: StoredRun, folder: TemporaryFolder | None) -> "dd.DataFrame":
+    load = partial(chunk_duplicates, stored)
+    return frame_by_chunk(stored, folder, load, load(0).iloc[:0])
+
+
+def frame_by_chunk(
+    stored: StoredRun,
+    folder: TemporaryFolder | None,
+    load: Callable[[int], pd.DataFrame],
+    meta: pd.DataFrame,
+    divisions: tuple[int, ...] | None = None,
+) -> "dd.DataFrame":
     import dask.dataframe as dd
 
-    load = partial(chunk_duplicates, stored)
-    return dd.from_map(_Reader(stored, folder, load), list(stored.table.chunks), meta=load(0).iloc[:0])
+    reader, chunks = _Reader(stored, folder, load), list(stored.table.chunks)
+    if _must_be_carried(stored, stored.table.rows * _VALUES_IN_A_FRAMES_ROW):
+        parts = [dask.delayed(reader(chunk), traverse=False) for chunk in chunks]
+        return dd.from_delayed(parts, meta=meta, divisions=divisions, verify_meta=False)
+    return dd.from_map(reader, chunks, meta=meta, divisions=divisions)
+
+
+def _must_be_carried(stored: StoredRun, values: int) -> bool:
+    """Whether the collection would be computed on a cluster where some worker cannot read the store."""
+    client = active_client()
+    if client is None or client.asynchronous or values > _MOST_CARRIED_VALUES:
+        return False
+    placement = Placement(client, {}, Requirements((to_read_store(stored.store),)))
+    placement.check(name_faults=False)
+    return bool(placement.avoided)
 
 
 def _lazy(stored: StoredRun, folder: Any, name: str, shape: tuple[int, ...], read: Callable[..., Any]) -> da.Array:
     meta = read(slice(0, 0))
     reader = _ArrayReader(_Reader(stored, folder, read), shape, meta.dtype)
     key = f"{name}-{digest([stored.url, stored.store.run, stored.store.visit])}"
-    return da.from_array(reader, (stored.table.chunk_rows, *shape[1:]), key, fancy=False, meta=meta)
+    source = reader[:] if _must_be_carried(stored, math.prod(shape)) else reader
+    return da.from_array(source, (stored.table.chunk_rows, *shape[1:]), key, fancy=False, meta=meta)
 
 
 def _labels(stored: StoredRun, name: str, span: slice) -> np.ndarray:

@@ -9,7 +9,7 @@ import dask
 from distributed import Client
 from distributed.comm import CommClosedError
 
-from ..engine.watch import WORKER_TIMEOUT
+from ..engine.placement import WORKER_TIMEOUT
 from ..errors import RunError
 from .allocation import allocation
 from .existing import join, scheduler_address

@@ -9,16 +9,20 @@ from multiprocessing import resource_tracker
 from types import FrameType
 from typing import Any
 
+import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny
 
 from ..engine.progress import log
-from .spec import LOOPBACK, LOOPBACK_PORT, ClusterSpec
+from .spec import LOOPBACK, LOOPBACK_PORT, WORKER_ENVIRONMENT, ClusterSpec
+
+_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 
 
 @contextmanager
 def local_cluster(spec: ClusterSpec) -> Iterator[Client]:
     with ExitStack() as stack:
+        stack.enter_context(dask.config.set({_ENVIRONMENT: dask.config.get(_ENVIRONMENT) | WORKER_ENVIRONMENT}))
         # Dask cannot stop a cluster that is half started.
         with _signals_put_off():
             local = stack.enter_context(

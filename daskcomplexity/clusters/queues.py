@@ -16,7 +16,7 @@ from tornado.ioloop import PeriodicCallback
 
 from ..engine.progress import log
 from ..errors import InputError
-from .spec import LOOPBACK_PORT, WORKER_CONFIG, ClusterSpec
+from .spec import LOOPBACK_PORT, WORKER_CONFIG, WORKER_ENVIRONMENT, ClusterSpec
 
 _MILLISECONDS_BETWEEN_REPLACEMENTS = 1000
 _MOST_SECONDS_BETWEEN_SUBMISSIONS = 60
@@ -113,6 +113,7 @@ def _queue_options(spec: ClusterSpec) -> dict[str, Any]:
         name: getattr(spec, name) for name in ("queue", "account", "walltime", "interface") if getattr(spec, name)
     }
     exports = [f"export DASK_{key.upper().replace('.', '__')}={value}" for key, value in WORKER_CONFIG.items()]
+    exports += [f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()]
     return {
         **options,
         **spec.jobqueue,

@@ -11,6 +11,9 @@ LOOPBACK = "127.0.0.1"
 LOOPBACK_PORT = f"{LOOPBACK}:0"
 # Our tasks return almost nothing, so there is nothing to spill, and a paused worker would stay paused.
 WORKER_CONFIG = {f"distributed.worker.memory.{threshold}": False for threshold in ("target", "spill", "pause")}
+# By default Dask has glibc give every temporary array back to the system, which costs a third of a run. With these, a
+# worker keeps up to 16 MB for each thread. Only workers that we start get them.
+WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": 4 * 2**20, "MALLOC_TRIM_THRESHOLD_": 16 * 2**20}
 
 
 @dataclass(frozen=True)

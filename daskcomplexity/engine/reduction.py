@@ -65,8 +65,12 @@ def reduced(store: Store, name: str) -> Arrays:
 
 def reduce_now(executor: Executor, store: Store, name: str, chunks: int, reduction: Reduction) -> Arrays:
     """Make the pass, and bring its result, which must be small, to the client."""
-    with executor.working():
-        executor.outcomes(start_reduction(executor, store, name, chunks, reduction))
+
+    def work() -> None:
+        with executor.working():
+            executor.outcomes(start_reduction(executor, store, name, chunks, reduction))
+
+    executor.persist(work)
     return reduced(store, name)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from .allocator import reuse_freed_memory
 from .libraries import load_scikit_learn
 
 _lock = threading.Lock()
@@ -31,26 +30,32 @@ def _loaded_pools(with_scikit_learn: bool) -> ThreadpoolController:
 
 
 def serially(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function with this thread's pools set to 1, and freed memory reused."""
-    _pools().limit(limits=1)
-    reuse_freed_memory()
+    """Limit OpenMP, which may have been loaded since `one_thread` began, for the rest of this thread's task."""
+    _pools().select(user_api="openmp").limit(limits=1)
     return function(*arguments)
-
-
-def on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
-    """The same on a worker, which stays so: dask-ml's tasks will find OpenMP on one thread too."""
-    load_scikit_learn()
-    return serially(function, *arguments)
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Set the pools to 1, and give the caller's settings back when the last run in this process ends."""
-    with _lock:
-        _limits.append(_pools().limit(limits=1))
+    """Set the pools to 1, and give the owner's settings back. OpenMP's belong to a thread, and BLAS's to a process."""
+    pools = _pools()
+    with _lock, _in_control_of(pools):
+        _limits.append(pools.select(user_api="blas").limit(limits=1))
     try:
-        yield
+        with pools.select(user_api="openmp").limit(limits=1):
+            yield
     finally:
-        with _lock:
-            # Only the first of overlapping runs saw the caller's own settings, and it is the last to be taken.
+        with _lock, _in_control_of(pools):
+            # Only the first of overlapping callers saw the owner's settings, and it is the last to be taken.
             _limits.pop().restore_original_limits()
+
+
+@contextmanager
+def _in_control_of(pools: ThreadpoolController) -> Iterator[None]:
+    """threadpoolctl lets only one thread set OpenBLAS's limit, and ignores the others until that one lets go."""
+    guarded = [pool for pool in pools.lib_controllers if hasattr(pool, "clear_controlling_thread")]
+    for pool in guarded:
+        pool.clear_controlling_thread(force=True)
+    yield
+    for pool in guarded:
+        pool.clear_controlling_thread()

@@ -1,51 +1,46 @@
-"""End a run that has been left without workers. Dask itself would wait for ever."""
+"""Watch a cluster's workers while tasks wait. Dask itself would wait for ever for a worker that can take them."""
 
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import dask
-from dask.utils import parse_timedelta
-from distributed import Client, Future
+from .backends import OnClient
+from .placement import Placement, no_worker_within, worker_timeout
 
-from ..errors import RunError
-
-WORKER_TIMEOUT = "daskcomplexity.worker_timeout"
 _SECONDS_BETWEEN_LOOKS = 1
 
 
-@contextmanager
-def workers_watched(client: Client) -> Iterator[None]:
-    """Raise a RunError from whatever waits inside this block, once its tasks have had no worker for the timeout.
+class PlacementChanged(Exception):
+    """The waiting tasks were withdrawn, so that they can be handed to other workers."""
 
-    Cancelling the tasks ends any wait for them, dask-ml's included. Tasks that the client had before are left alone.
-    """
-    seconds = parse_timedelta(dask.config.get(WORKER_TIMEOUT, 600))
-    earlier, ended, gave_up = set(client.futures), threading.Event(), threading.Event()
+
+@contextmanager
+def workers_watched(placement: Placement, backend: OnClient) -> Iterator[None]:
+    """Check the workers that join, and end any wait inside this block once its tasks have nowhere to run."""
+    seconds, ended, reasons = worker_timeout(), threading.Event(), list[Exception]()
 
     def watch() -> None:
         served = time.monotonic()
-        while not ended.wait(_SECONDS_BETWEEN_LOOKS):
-            waiting = [key for key, state in client.futures.copy().items() if key not in earlier and not state.done()]
+        while not reasons and not ended.wait(_SECONDS_BETWEEN_LOOKS):
             with suppress(Exception):  # If the scheduler has gone, the run finds that out for itself.
+                placement.check(only_newcomers=bool(placement.usable))
                 # An adaptive cluster rightly has no workers while nothing waits.
-                if not waiting or client.nthreads():
+                if placement.usable or not backend.is_waiting:
                     served = time.monotonic()
-                elif time.monotonic() - served > seconds + _SECONDS_BETWEEN_LOOKS:
-                    gave_up.set()
-                    client.cancel([Future(key, client) for key in waiting])
+                if time.monotonic() - served > seconds + _SECONDS_BETWEEN_LOOKS:
+                    reasons.append(no_worker_within(seconds, ", and the run has none left"))
+                elif backend.leaves_out_most_of(placement.usable):
+                    reasons.append(PlacementChanged())
+                if reasons:
+                    backend.stop()
 
     threading.Thread(target=watch, name="daskcomplexity-watch", daemon=True).start()
     try:
         yield
     except Exception:
-        if not gave_up.is_set():
-            raise
-        raise RunError(
-            f"No worker arrived within {seconds:g} s, and the run has none left. Check the workers' logs and the "
-            f"queue, or wait longer with --worker-timeout (in Python, Dask's setting {WORKER_TIMEOUT}). A run with "
-            "--output keeps its finished work: run the same command again to resume."
-        ) from None
+        if reasons:
+            raise reasons[0] from None
+        raise
     finally:
         ended.set()

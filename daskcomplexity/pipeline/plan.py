@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..clusters.checks import WORKER_BYTES
 from ..engine.executor import Executor
 from ..engine.product import Resources, Workload
 from ..engine.progress import log
+from ..engine.requirements import WORKER_BYTES
 from ..errors import InputError
 from ..ingest import values
 from ..ingest.readers import memory
@@ -106,7 +106,7 @@ def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[
     codes = pc.dictionary_encode(values.plain(sample[selection.label].combine_chunks())).indices.fill_null(0).to_numpy()
     labels = memory.read(codes if 1 <= codes.max() < len(sample) / 2 - 1 else np.arange(len(sample)) % 2)
     source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
-    trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[], group=None)
+    trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[], group=None, time=None)
     executor, level = Executor(lambda: None), log.level
     log.setLevel(logging.WARNING)
     try:

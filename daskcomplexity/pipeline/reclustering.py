@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from ..engine.executor import Executor
+from ..engine.requirements import to_read_store
 from ..engine.run import Run
 from ..ingest.fingerprint import Fingerprint
 from ..measures.base import Summary
 from ..measures.mrca.profiles import profiles_from_counts
 from ..measures.mrca.regions import find_regions
 from ..storage.view import StoredRun
+from .fallback import refusal_of, require_small
 from .output import Output
 from .request import Request
 from .reuse import copy_paths
@@ -37,5 +39,9 @@ def recluster(executor: Executor, stored: StoredRun, n_regions: int, output: Out
             return with_other_regions(executor, run, stored, regions)
 
     with explained(output.url):
+        inputs = [to_read_store(stored.store)]
+        if refusal := refusal_of(executor, output, inputs):
+            require_small(refusal, stored.table.rows, stored.table.width)
+            executor.use_threads()
         claim = output.claim(request)
-        return complete(executor, output, claim, settings, None, [stored.url], 0, attempt)
+        return complete(executor, output, claim, settings, None, inputs, 0, attempt)

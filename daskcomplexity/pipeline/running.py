@@ -2,15 +2,16 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import NamedTuple
 
 from distributed import KilledWorker
 
-from ..clusters.checks import check_memory, check_output, check_workers
+from ..clusters.access import sharing
 from ..engine.executor import Executor, groups
 from ..engine.product import Workload
 from ..engine.progress import log
+from ..engine.requirements import Access, Requirements, to_read, to_read_store
 from ..engine.run import Run
 from ..errors import RunError
 from ..ingest.fingerprint import Fingerprint, fingerprint
@@ -30,8 +31,8 @@ from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from ..storage.work import LostWork, WorkArea
 from .costs import resources_of
+from .fallback import brought_to_client, refusal_of
 from .output import Output
-from .output import Path as Path
 from .request import Request
 from .reuse import reuse_products
 from .stages import run_stages
@@ -61,22 +62,26 @@ def run_table(
     stages: Stages = run_stages,
 ) -> Finished:
     """Take a table to a finished store."""
-    inputs = [*selection.source.files[:1], *([reference.url] if reference else [])]
-    output.require_apart_from(inputs)
-    rows = max(selection.rows, reference.table.rows if reference else 0)
+    files = selection.source.files[:1]
+    output.require_apart_from([*files, *([reference.url] if reference else [])])
+    inputs = [*map(to_read, files), *([to_read_store(reference.store)] if reference else [])]
+    stored_rows = reference.table.rows if reference else 0
+    rows = max(selection.rows, stored_rows)
     if rows <= _SMALL_ROWS and rows * selection.width <= _SMALL_VALUES:
         executor.prefer_threads()
-    lazy = is_lazy(selection.source) or is_lazy(selection.labels)
     with explained(output.url), ExitStack() as stack:
+        if refusal := refusal_of(executor, output, inputs):
+            selection = brought_to_client(executor, selection, refusal, stored_rows)
+            executor.use_threads()
+        lazy = is_lazy(selection.source) or is_lazy(selection.labels)
         # A finished store is only read. Otherwise a Dask input is computed now, once, and kept until the run ends.
         if lazy and not output.may_return(settings.measures):
             area = WorkArea(output.url, _SPOOL + uuid.uuid4().hex)
             stack.enter_context(reserved(output.url))
             stack.callback(area.files.remove, "")
-            _check_cluster(executor, output, area, inputs)
-            selection = spool(executor, area, selection)
-        elif not output.folder and not selection.source.files and executor.client is not None:
-            check_workers(executor.client)
+            with _sharing(executor, output, inputs):
+                selection = spool(executor, area, selection)
+            executor.prefer(Requirements((to_read(area.files.url),)))
         identity = Fingerprint(uuid.uuid4().hex, "all")
         if not output.folder:
             identity = fingerprint(executor, selection)
@@ -100,28 +105,34 @@ def complete(
     claim: Claim,
     settings: Settings,
     reference: StoredRun | None,
-    inputs: Sequence[str],
+    inputs: Sequence[Access],
     memory: int,
     attempt: Callable[[Run], Summary],
 ) -> Finished:
-    """Finish the claimed store, unless it is finished. A task needs `memory` bytes, and must see the `inputs`."""
-    if "summary" in claim.header:
-        log.info("%s is already finished", output.url)
-    else:
-        run = Run(claim.store, reference.store if reference else claim.store, settings, claim.layout)
-        with claim.dropped_if_hopeless():
-            _check_cluster(executor, output, claim.store.work, inputs)
-            if executor.client is not None:
-                check_memory(executor.client, memory)
-            if any(measure.at_top for measure in measures_named(settings.measures)) and not is_cached(arrange):
-                log.info("the first run on this machine also compiles its code, which takes up to a minute")
-            executor.resuming = claim.resumed
-            _attempt_until_finished(executor, claim, lambda: attempt(run))
-        _tidy(executor, claim.store)
+    """Finish the claimed store, unless it is finished. A task needs `memory` bytes, and must have the `inputs`."""
     store = Store.visiting(output.url, {"run": claim.store.run})
-    if claim.is_replacement or claim.store.moving:
-        _move_into_place(executor, claim, store)
+    finished, must_move = "summary" in claim.header, claim.is_replacement or claim.store.moving
+    if finished:
+        log.info("%s is already finished", output.url)
+    if must_move or not finished:
+        with claim.dropped_if_hopeless(), _sharing(executor, output, inputs, memory):
+            if not finished:
+                run = Run(claim.store, reference.store if reference else claim.store, settings, claim.layout)
+                if any(measure.at_top for measure in measures_named(settings.measures)) and not is_cached(arrange):
+                    log.info("the first run on this machine also compiles its code, which takes up to a minute")
+                executor.resuming = claim.resumed
+                executor.persist(lambda: _attempt_until_finished(executor, claim, lambda: attempt(run)))
+                executor.persist(lambda: _tidy(executor, claim.store))
+            if must_move:
+                executor.persist(lambda: _move_into_place(executor, claim, store))
+    executor.prefer(Requirements((to_read_store(store),)))
     return Finished(StoredRun(store), output.folder)
+
+
+def _sharing(
+    executor: Executor, output: Output, inputs: Sequence[Access], memory: int = 0
+) -> AbstractContextManager[None]:
+    return sharing(executor, f"{output.url}/work", None if output.folder else output.url, inputs, memory)
 
 
 def _move_into_place(executor: Executor, claim: Claim, store: Store) -> None:
@@ -130,12 +141,6 @@ def _move_into_place(executor: Executor, claim: Claim, store: Store) -> None:
     batches = [keys[start : start + _OBJECTS_PER_TASK] for start in range(0, len(keys), _OBJECTS_PER_TASK)]
     executor.run("replace", [(replacement.move_objects, store, batch) for batch in batches])
     replacement.end_move(store)
-
-
-def _check_cluster(executor: Executor, output: Output, area: WorkArea, inputs: Sequence[str]) -> None:
-    if executor.client is not None:
-        check_workers(executor.client)
-        check_output(executor.client, area, inputs, temporary=output.folder is not None)
 
 
 def _attempt_until_finished(executor: Executor, claim: Claim, attempt: Callable[[], Summary]) -> None:

@@ -15,7 +15,8 @@ from ..spaces.projection import ProjectedSpace, is_same_projection
 from ..spaces.space import LinearSpace
 from ..storage.layout import Layout
 from ..storage.view import StoredRun
-from .running import Finished, Output, Path, run_table
+from .output import Output, Path
+from .running import Finished, run_table
 from .stages import scoring_stages
 
 

@@ -32,6 +32,13 @@ def may_pass(error: BaseException) -> bool:
     return isinstance(error, _loaded(_CONNECTION_ERRORS)) or (isinstance(error, OSError) and not lasting)
 
 
+def is_outage(error: BaseException) -> bool:
+    """Whether the storage could not be reached at all, as while its server restarts."""
+    # s3fs gives a server's own errors these numbers.
+    unavailable = isinstance(error, OSError) and error.errno in (errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EBUSY))
+    return unavailable or isinstance(error, (ConnectionError, TimeoutError, *_loaded(_CONNECTION_ERRORS)))
+
+
 def _loaded(errors: dict[str, tuple[str, ...]]) -> tuple[type[Exception], ...]:
     """These libraries are optional and slow to import, and one that is not loaded has raised nothing."""
     found = (getattr(sys.modules.get(module), name, None) for module, names in errors.items() for name in names)

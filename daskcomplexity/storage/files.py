@@ -130,6 +130,11 @@ class Files:
         names = (path.rstrip("/") for path in paths)
         return sorted(os.path.basename(path) for path in names if path != self.path(key) and not path.endswith(PARTIAL))
 
+    def sizes(self) -> dict[str, int]:
+        """The bytes in each object at the top."""
+        entries = patiently(lambda: self.fs.ls(self.root, detail=True))
+        return {os.path.basename(entry["name"]): entry["size"] for entry in entries}
+
     def keys_below(self, key: str) -> list[str]:
         paths = patiently(lambda: self.fs.find(self.path(key)))
         return sorted(path[len(self.root) + 1 :] for path in paths if not path.endswith(PARTIAL))

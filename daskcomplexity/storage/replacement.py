@@ -11,6 +11,7 @@ from typing import Any
 
 from .files import Files
 from .store import REPLACEMENTS, Store, read_header, replacement_url, write_group, write_header
+from .work import CHECK_FILE
 
 
 def commit(output: str, replacement: Store) -> None:
@@ -30,7 +31,8 @@ def make_room(store: Store) -> list[str]:
     if "moving" not in (header := store.header()):
         return []
     members = {*header["moving"], *header["members"], "work"}
-    for path in _stale([key for member in sorted(members) for key in top.keys_below(member)], keys):
+    present = [key for member in sorted(members) for key in top.keys_below(member) if CHECK_FILE not in key]
+    for path in _stale(present, keys):
         top.remove(path)
     # Where deletes are denied, an empty group takes the place of what could not be removed.
     for member in members.intersection(top.names()).difference(key.partition("/")[0] for key in keys):

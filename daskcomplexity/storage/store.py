@@ -1,4 +1,4 @@
-"""The lasting format, which docs/store.md describes: Zarr arrays, and JSON in the attributes of groups."""
+"""The lasting format, which docs/reference/store.md describes: Zarr arrays, and JSON in the attributes of groups."""
 
 import json
 import uuid
@@ -92,13 +92,19 @@ class Store:
     def header(self) -> dict[str, Any]:
         """The root attribute. It also serves as the check that the store still holds all of this run."""
         header = read_header(self.url)
-        if header is None or self.run not in (header["run"], *header.get("extends", ())):
-            raise RunError(f"{self.url} was removed or taken over by a run with other input or settings.")
+        if header is None:
+            raise RunError(
+                f"{self.url} was removed, or this host cannot see it. For a store on the client's disk, compute with "
+                'scheduler="threads".'
+            )
+        if self.run not in (header["run"], *header.get("extends", ())):
+            raise RunError(f"{self.url} was taken over by a run with other input or settings.")
         return header
 
     def attributes(self, group: str) -> dict[str, Any]:
         found = self.files.read_json(f"{group}/zarr.json")
         if found is None:
+            self.header()
             raise DamagedStore(self.url, group, "it is missing")
         return found["attributes"]
 

@@ -16,6 +16,8 @@ from .files import Files
 
 LAYOUT = 3
 CHECKSUM_BYTES = 4
+CHECK_FILE = ".check-"
+"""How the names begin of the empty files by which a run sees that its workers share a folder."""
 _DISCARDED = "discarded"
 
 Span = tuple[str, int, int]

@@ -7,6 +7,7 @@ spec:
   timeZone: Etc/UTC
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 3600
+  failedJobsHistoryLimit: 7  # A failed Job's pod has the logs of the client, the scheduler and the workers.
   jobTemplate:
     spec:
       backoffLimit: 3

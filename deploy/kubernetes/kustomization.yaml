@@ -1,6 +1,6 @@
-# Needs the Dask Kubernetes operator.
+# Needs the Dask Kubernetes operator, and a folder tls/ that holds ca.crt, tls.crt and tls.key.
 #   kubectl apply --kustomize deploy/kubernetes
-#   kubectl --namespace daskcomplexity create secret generic daskcomplexity-s3 --from-env-file s3.env
+#   kubectl --namespace daskcomplexity create secret generic daskcomplexity-tls --from-file tls/
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: daskcomplexity
@@ -11,6 +11,6 @@ resources:
   - cronjob.yaml
 configMapGenerator:
   - name: daskcomplexity
-    files: [job.toml, daskjob.yaml, launch.py]
+    files: [job.toml, dask.yaml, daskjob.yaml, launch.py]
 generatorOptions:
   disableNameSuffixHash: true  # daskjob.yaml names it.

@@ -9,10 +9,12 @@ import signal
 import ssl
 import sys
 import time
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
+from urllib.parse import quote
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import yaml
@@ -23,6 +25,7 @@ POLL_SECONDS = 2
 OPERATOR_TIMEOUT = 600
 API_TIMEOUT = 600  # An upgrade of the control plane takes minutes, and the run goes on without it.
 CLEANUP_TIMEOUT = 20
+LOG_SECONDS, LOG_LINES = 30, 200
 # These are retried, as is any status from 500 up: a token being rotated, a request timeout, and rate limiting.
 TRANSIENT_STATUSES = (401, 408, 429)
 
@@ -71,9 +74,12 @@ class Api:
 
 def dask_job(file: Path, date: str) -> dict[str, Any]:
     job = yaml.safe_load(file.read_text())
-    job["metadata"]["name"] = NAME
-    job["spec"]["cluster"]["spec"]["scheduler"]["service"]["selector"]["dask.org/cluster-name"] = NAME
-    job["spec"]["job"]["spec"]["containers"][0]["args"] += ["--date", date]
+    name, job["metadata"]["name"] = job["metadata"]["name"], NAME
+    cluster, client = job["spec"]["cluster"]["spec"], job["spec"]["job"]["spec"]["containers"][0]
+    cluster["scheduler"]["service"]["selector"]["dask.org/cluster-name"] = NAME
+    for container in (client, cluster["worker"]["spec"]["containers"][0]):
+        container["args"] = [text.replace(f"//{name}-scheduler", f"//{NAME}-scheduler") for text in container["args"]]
+    client["args"] += ["--date", date]
     return job
 
 
@@ -81,7 +87,38 @@ def remove(api: Api, retry_for: float | None = None) -> None:
     api("DELETE", DASK, f"daskjobs/{NAME}", {"propagationPolicy": "Foreground"}, retry_for)
 
 
-def client_status(api: Api) -> int:
+class ClusterLogs:
+    """The ends of the scheduler's and the workers' logs, copied as they run: the operator deletes them with the run."""
+
+    def __init__(self, api: Api) -> None:
+        self.api, self.due = api, 0.0
+        self.by_pod: dict[str, str] = {}
+
+    def copy(self, at_once: bool = False) -> None:
+        if not at_once and time.monotonic() < self.due:
+            return
+        selector = quote(f"dask.org/cluster-name={NAME},dask.org/component in (scheduler,worker)", safe="")
+        with suppress(OSError, HTTPException):  # The run matters more than its logs.
+            for pod in json.loads(self.api.send("GET", CORE, f"pods?labelSelector={selector}", None))["items"]:
+                self._copy_from(pod)
+        self.due = time.monotonic() + LOG_SECONDS
+
+    def _copy_from(self, pod: dict[str, Any]) -> None:
+        name = pod["metadata"]["name"]
+        wanted = {name: ""}
+        if any(container["restartCount"] for container in pod["status"].get("containerStatuses", [])):
+            wanted[f"{name}, before it restarted"] = "&previous=true"
+        for title, option in wanted.items():
+            with suppress(HTTPError):  # The pod has not started, or has just gone.
+                self.by_pod[title] = self.api.send("GET", CORE, f"pods/{name}/log?tailLines={LOG_LINES}{option}", None)
+
+    def show(self) -> None:
+        self.copy(at_once=True)
+        for title, text in self.by_pod.items():
+            say(f"the end of the log of {title}:\n{text}")
+
+
+def client_status(api: Api, logs: ClusterLogs) -> int:
     deadline = time.monotonic() + OPERATOR_TIMEOUT
     while True:
         if pod := api("GET", CORE, f"pods/{NAME}-runner"):
@@ -94,6 +131,7 @@ def client_status(api: Api) -> int:
                 )
         elif time.monotonic() > deadline:
             raise OSError(f"There is no pod {NAME}-runner. It was deleted, or the Dask operator is not running.")
+        logs.copy()
         time.sleep(POLL_SECONDS)
 
 
@@ -104,6 +142,7 @@ def say(line: str) -> None:
 def main(file: Path, account: Path) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     api = Api(account)
+    logs = ClusterLogs(api)
     # Every retry belongs to the same Job, so it has the same output and resumes. The next Job starts afresh.
     created = json.loads(api("GET", BATCH, f"jobs/{os.environ['JOB_NAME']}"))["metadata"]["creationTimestamp"]
     date = created.replace(":", "")
@@ -113,7 +152,9 @@ def main(file: Path, account: Path) -> int:
     try:
         api("POST", DASK, "daskjobs?fieldValidation=Strict", dask_job(file, date))
         say(f"started the run of {date}; follow it with: kubectl logs --follow {NAME}-runner")
-        status = client_status(api)
+        status = client_status(api, logs)
+        if status:
+            logs.show()
         try:
             print(api("GET", CORE, f"pods/{NAME}-runner/log", retry_for=CLEANUP_TIMEOUT), end="")
         except OSError as error:

@@ -1,4 +1,14 @@
-# The CronJob's pod alone has a token. Dask's pods have none.
+# The client and the workers reach the bucket by workload identity, so no key is stored. They have no role here.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: daskcomplexity-run
+  annotations:
+    # CHANGE. On GKE it is iam.gke.io/gcp-service-account, and on AKS azure.workload.identity/client-id.
+    eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/daskcomplexity
+automountServiceAccountToken: false
+---
+# The CronJob's pod alone has a token for the API server.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -17,8 +27,15 @@ rules:
     resourceNames: [daskcomplexity-nightly]
     verbs: [get, delete]
   - apiGroups: [""]
-    resources: [pods, pods/log]
+    resources: [pods]
     resourceNames: [daskcomplexity-nightly-runner]
+    verbs: [get]
+  # The workers' names are not known beforehand, and their logs are kept after a failure.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/log]
     verbs: [get]
   - apiGroups: [batch]
     resources: [jobs]

@@ -63,6 +63,7 @@ def analyze(local, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("way", ["flag", "file", "environment"])
+@pytest.mark.slow
 def test_an_existing_scheduler_gives_the_local_numbers(way, local, secured, admin, analyze, monkeypatch):
     address = json.loads(secured[0].read_text())["address"]
     assert address.startswith("tls://")
@@ -80,6 +81,7 @@ def test_an_existing_scheduler_gives_the_local_numbers(way, local, secured, admi
     assert_identical(local[1], dc.open_result("run.zarr"))
 
 
+@pytest.mark.slow
 def test_tls_without_its_settings_is_explained(secured, analyze):
     status, log = analyze(f"--scheduler-file={secured[0]}", "--worker-timeout=2")
     assert status == 1 and "TLS settings" in log
@@ -109,6 +111,7 @@ def test_no_worker_arrives(analyze):
         ("run", "patch('os.replace', side_effect=PermissionError)", "cannot write to {}/run.zarr"),
     ],
 )
+@pytest.mark.slow
 def test_a_cluster_that_cannot_do_the_job(where, fault, message, secured, admin, analyze, tmp_path):
     getattr(admin, where)(exec, f"from unittest.mock import patch; {fault}.start()", {})
     try:
@@ -119,6 +122,7 @@ def test_a_cluster_that_cannot_do_the_job(where, fault, message, secured, admin,
     assert not list(tmp_path.glob("run.zarr/**/*.done"))
 
 
+@pytest.mark.slow
 def test_kernels_compile_with_nowhere_to_cache_and_apart_for_each_cpu(tmp_path):
     (tmp_path / "kernel.py").write_text(
         "from daskcomplexity.jit import jit\n@jit\ndef double(x):\n    return 2 * x\nprint(double(21))\n"

@@ -39,6 +39,7 @@ def programs(folder, **bodies):
     return f"{folder}:{BIN}:{os.environ['PATH']}"
 
 
+@pytest.mark.slow
 def test_the_pbs_example_submits_workers_and_withdraws_them(tmp_path):
     path = programs(tmp_path, qsub='cp "$1" submitted; echo 17.server', qdel='echo "$1" >deleted')
     env = {**os.environ, "PATH": path, "PBS_O_WORKDIR": str(tmp_path), "PBS_JOBID": "16", "RUN_DATE": "2024-02-01"}
@@ -70,6 +71,7 @@ def test_a_queue_that_refuses_every_job(tmp_path, monkeypatch, capsys):
     assert len(lines("tries")) > 1
 
 
+@pytest.mark.slow
 def test_a_refused_job_is_submitted_again_and_a_run_left_without_workers_fails(tmp_path, monkeypatch):
     # Only the third submission is accepted. Its job's id is its process group.
     sbatch = """
@@ -85,15 +87,15 @@ def test_a_refused_job_is_submitted_again_and_a_run_left_without_workers_fails(t
             dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}),
             pytest.raises(RunError, match="within 4 s, and the run has none left.*--worker-timeout"),
             cluster(spec) as connect,
-            Executor(connect).computing("test"),
         ):
             # The timeout does not run while no task waits.
             connect().wait_for_workers(1, timeout=120)
-            assert connect().submit(abs, -3).result() == 3
+            executor = Executor(connect)
+            assert executor.run("test", [(os.getenv, "MALLOC_TRIM_THRESHOLD_")]) == [str(2**24)]
             os.killpg(int(lines("jobs")[0]), signal.SIGKILL)
             lost = time.monotonic()
             wait_for(lambda: len(lines("tries")) > 4)
-            dask.delayed(abs)(-4).compute()
+            executor.run("test", [(abs, -4)])
     finally:
         for job in lines("jobs"):
             with suppress(ProcessLookupError):

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Install Slurm, Kubernetes, the Dask operator and buildah, and run the checks that need them. Needs root on Debian,
-# and micromamba. Arguments go to pytest.
+# Install Slurm, Kubernetes, the Dask operator, SeaweedFS and buildah, and run the checks that need them. Needs root on
+# Debian, and micromamba. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 [ "$(id -u)" = 0 ] || { echo "These checks start Slurm, so they need root." >&2; exit 1; }
@@ -14,6 +14,7 @@ fi
 mkdir -p .tools
 [ -x .tools/kubernetes/bin/kube-apiserver ] ||
     micromamba create --yes --quiet --prefix "$PWD/.tools/kubernetes" -c conda-forge kubernetes-server kubernetes-client etcd
+[ -x .tools/seaweedfs/bin/weed ] || micromamba create --yes --quiet --prefix "$PWD/.tools/seaweedfs" -c conda-forge seaweedfs
 if [ ! -x .tools/operator/bin/kopf ]; then
     .venv/bin/python -m venv .tools/operator
     .tools/operator/bin/pip install --quiet dask-kubernetes
@@ -25,7 +26,7 @@ if [ ! -e .tools/base.done ]; then
     touch .tools/base.done
 fi
 
-export PATH=$PWD/.venv/bin:$PWD/.tools/kubernetes/bin:$PATH
+export PATH=$PWD/.venv/bin:$PWD/.tools/kubernetes/bin:$PWD/.tools/seaweedfs/bin:$PATH
 # Status 5 means that the arguments selected none of these tests.
 checks() { "$@" || [ $? = 5 ]; }
 # The servers run where there is no network but loopback. Slurm resolves no name unless a second address is there.

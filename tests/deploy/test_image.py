@@ -31,7 +31,12 @@ def test_the_image_builds_and_runs_the_demo_without_root(tmp_path):
     config = json.loads(buildah("inspect", container))["OCIv1"]["config"]
     inside = "run", "--isolation=chroot", container, "--"
     assert buildah(*inside, "id", "-u") == "10001"
+    compiled = buildah(*inside, "find", "/var/cache/daskcomplexity", "-name", "*.nbc")
     assert json.loads(buildah(*inside, *config["Entrypoint"], "demo", "--json", "--workers=1"))["rows"] == 569
+    assert compiled and buildah(*inside, "find", "/var/cache/daskcomplexity", "-name", "*.nbc") == compiled
+    pinned = (ROOT / "deploy/constraints.txt").read_text().lower().replace("_", "-").split()
+    installed = buildah(*inside, "pip", "freeze", "--exclude=daskcomplexity").lower().replace("_", "-").split()
+    assert not set(installed).difference(pinned)
     # What the Kubernetes manifests need of it.
     buildah(*inside, "python", "-c", "import s3fs, yaml")
     buildah(*inside, "dask", "worker", "--help")

@@ -72,7 +72,7 @@ def cluster(tmp_path_factory):
             f"--kubeconfig={config} --secure-port=0 --leader-elect=false --controllers={controllers}",
         )
         kubectl("apply", "--validate=strict", "--warnings-as-errors", "--kustomize", MANIFESTS)
-        wait_for(lambda: len(items("serviceaccounts")) == 2)
+        wait_for(lambda: len(items("serviceaccounts")) == 3)
         start(OPERATOR / "bin/kopf", f"run -m dask_kubernetes.operator.controller --standalone -n {NAMESPACE}")
         yield certificate
 
@@ -102,9 +102,12 @@ def test_a_job_fails_and_its_retry_resumes(cluster, tmp_path):
     mounts = {"/config": tmp_path / "mounted", "/var/run/secrets/kubernetes.io/serviceaccount": tmp_path / "account"}
     config, account = mounts.values()
     config.mkdir(), account.mkdir()
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=daskcomplexity -keyout tls.key -out tls.crt"
+    subprocess.run(["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True)
+    shutil.copy(tmp_path / "tls.crt", tmp_path / "ca.crt")
     (stored,) = items("configmaps", "--field-selector=metadata.name=daskcomplexity")
     for name, text in stored["data"].items():
-        (config / name).write_text(text.replace('label = "label"', 'label = "y"'))
+        (config / name).write_text(text.replace('label = "label"', 'label = "y"').replace(" /tls/", f" {tmp_path}/"))
     shutil.copy(cluster, account / "ca.crt")
     (account / "namespace").write_text(NAMESPACE)
     (account / "token").write_text(kubectl("create", "token", "daskcomplexity-launcher"))
@@ -113,13 +116,16 @@ def test_a_job_fails_and_its_retry_resumes(cluster, tmp_path):
         (container,) = pod["spec"]["containers"]
         env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), **servers.SMALL_BLOCKS, **hold.env}
         env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": PORT}
-        for source in container.get("envFrom", []):
-            env |= {"daskcomplexity-s3": secret}[source["secretRef"]["name"]]
+        # Dummy keys stand for what workload identity would give this account.
+        env |= credentials if pod["spec"].get("serviceAccountName") == "daskcomplexity-run" else {}
         env |= {entry["name"]: value(entry, pod) for entry in container.get("env", [])}
         command = " ".join(container["command"] + container.get("args", []))
         command = re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], command)
         for inside, outside in mounts.items():
             command = command.replace(f" {inside}", f" {outside}")
+        if "DASK_CONFIG" in env:
+            env["DASK_CONFIG"] = env["DASK_CONFIG"].replace("/config", str(config))
+        command = command.replace("//daskcomplexity-nightly-scheduler:", "//127.0.0.1:")
         return stack.enter_context(servers.started(command.split(), log, env=env, cwd=tmp_path))
 
     def attempt(stack):
@@ -130,6 +136,7 @@ def test_a_job_fails_and_its_retry_resumes(cluster, tmp_path):
         pods = sorted(items("pods", "--selector=dask.org/cluster-name"), key=component)
         assert list(map(component, pods)) == ["job-runner", "scheduler", "worker", "worker"], log.read_text()
         (service,) = items("services")
+        assert service["metadata"]["name"] == "daskcomplexity-nightly-scheduler"
         assert service["spec"]["selector"].items() <= pods[1]["metadata"]["labels"].items()
         return pod["metadata"]["name"], launcher, *(start(stack, each) for each in pods)
 
@@ -140,7 +147,7 @@ def test_a_job_fails_and_its_retry_resumes(cluster, tmp_path):
         kubectl("patch", "pod", pod, "--subresource=status", "--type=merge", "--patch", json.dumps({"status": status}))
         return code
 
-    with servers.s3(tmp_path / "s3.log") as (s3, secret):
+    with servers.s3(tmp_path / "s3.log") as (s3, credentials):
         s3.upload_file(str(table), "bucket", "table.parquet")
         kubectl("create", "job", "tonight", "--from=cronjob/daskcomplexity")
         with ExitStack() as stack:
@@ -158,6 +165,7 @@ def test_a_job_fails_and_its_retry_resumes(cluster, tmp_path):
     kubectl("wait", "--for=condition=Complete", "job/tonight")
     wait_for(lambda: not items("daskjobs,daskclusters,deployments,services"))
     assert "count.probe: resuming after" in log.read_text()
+    assert "Registered to: " in log.read_text() and not re.search(r"Registered to: +tcp:", log.read_text())
     assert re.search(r"Memory: +2.00 GiB", log.read_text())
     assert store.stem == items("jobs")[0]["metadata"]["creationTimestamp"].replace(":", "")
     assert_identical(expected, dc.open_result(store))

@@ -15,6 +15,8 @@ import pytest
 MANIFESTS = Path(__file__).parents[2] / "deploy/kubernetes"
 HANG_UP = 0
 FAILED_POD = {"status": {"phase": "Failed", "containerStatuses": [{"state": {"terminated": {"exitCode": 3}}}]}}
+RUNNING_POD = {"status": {"phase": "Running"}}
+WORKER = {"metadata": {"name": "worker-a1"}, "status": {"containerStatuses": [{"restartCount": 1}]}}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -26,10 +28,16 @@ class Handler(BaseHTTPRequestHandler):
             status, api.running = 409 if api.running else 201, True
         elif self.command == "DELETE":
             status = 404
+        elif name.startswith("pods?"):
+            # The operator deletes the workers as soon as the client has failed.
+            body = {"items": [] if api.failed else [WORKER]}
+        elif name.startswith("log?"):
+            body = "killed for memory" if "previous" in name else "started again"
         elif name == "tonight":
             body = {"metadata": {"creationTimestamp": "2024-02-01T02:00:00Z"}}
         else:
-            status, body = (200, FAILED_POD) if api.running else (404, {})
+            api.failed = api.running and api.calls["GET", name] > 8
+            status, body = (200, FAILED_POD if api.failed else RUNNING_POD) if api.running else (404, {})
         api.calls[self.command, name] += 1
         fault = api.fault(self.command, api.calls[self.command, name])
         if fault != HANG_UP:
@@ -77,6 +85,12 @@ def launch(tmp_path, monkeypatch):
 @pytest.mark.parametrize("fault", [500, 503, 429, HANG_UP])
 def test_every_request_may_fail_at_first(fault, launch):
     assert launch(lambda _, tries: fault if tries % 3 else None) == 3
+
+
+def test_the_workers_logs_outlast_a_failed_run(launch, capsys):
+    assert launch(lambda *_: None) == 3
+    printed = capsys.readouterr().out
+    assert 'worker-a1:\n"started again"' in printed and 'before it restarted:\n"killed for memory"' in printed
 
 
 def test_the_clients_status_survives_a_failure_to_tidy_up(launch, capsys):

@@ -3,13 +3,14 @@ import pytest
 
 from daskcomplexity.engine.executor import Executor
 from daskcomplexity.engine.shuffle import Route, deliver, receive, send
-from daskcomplexity.storage.lifecycle import Claim
+from daskcomplexity.storage.lifecycle import Claim, new_header
+from daskcomplexity.storage.store import FORMAT
 
 ROWS = 50
 
 
 def shuffle(folder, blocks, destination_of):
-    store = Claim.new(str(folder), {"input": ""}, [], False).store
+    store = Claim.start(str(folder), new_header({"format": FORMAT}, [])).store
     executor, route = Executor(lambda: None), Route(np.dtype([("to", "i4"), ("row", "i4")]), blocks, 8, ROWS)
     records = np.zeros(blocks * ROWS, route.dtype)
     records["row"] = np.arange(len(records))

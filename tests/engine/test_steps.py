@@ -17,11 +17,15 @@ from daskcomplexity.engine.product import Workload
 from daskcomplexity.engine.reduction import Reduction, added, reduce_now
 from daskcomplexity.pipeline.costs import resources_of
 from daskcomplexity.search import count
-from daskcomplexity.storage.lifecycle import Claim
+from daskcomplexity.storage.lifecycle import Claim, new_header
+from daskcomplexity.storage.store import FORMAT
 
 
 def test_a_pass_has_a_task_for_each_chunk_and_a_fixed_order(tmp_path):
-    store, values = Claim.new(str(tmp_path), {}, [], False).store, np.random.default_rng(0).standard_normal(200)
+    store, values = (
+        Claim.start(str(tmp_path), new_header({"format": FORMAT}, [])).store,
+        np.random.default_rng(0).standard_normal(200),
+    )
     reduction = Reduction(lambda chunk: [{"sum": values[chunk]}], added)
     found = reduce_now(Executor(lambda: None), store, "pass", 200, reduction)["sum"]
     edges = np.linspace(0, 200, 129).astype(int)

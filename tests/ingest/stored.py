@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from daskcomplexity.engine.executor import executor_for
+from daskcomplexity.engine.choice import executor_for
 from daskcomplexity.ingest.copying import ingest
 from daskcomplexity.ingest.readers import open_source
 from daskcomplexity.ingest.selection import select, select_like

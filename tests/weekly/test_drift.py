@@ -9,7 +9,7 @@ from helpers import analyze, small_blocks
 from scipy.stats import chi2_contingency, fisher_exact
 from weekly.weeks import changes, relabelled, some, week
 
-from daskcomplexity.engine.executor import executor_for
+from daskcomplexity.engine.choice import executor_for
 from daskcomplexity.measures.drift import find_drift
 from daskcomplexity.measures.drift.census import take_census
 from daskcomplexity.measures.drift.evidence import Shares

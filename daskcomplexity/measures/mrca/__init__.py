@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...engine.executor import Executor
-from ...engine.libraries import load_k_means
+from ...engine.k_means import load_k_means
 from ...engine.product import Product, Resources, Workload
 from ...engine.run import Run
 from ...learning.predicting import predict_out_of_fold

@@ -9,7 +9,8 @@ import dask.array as da
 import numpy as np
 
 from ...engine.executor import Executor
-from ...engine.libraries import load_k_means, load_scikit_learn
+from ...engine.k_means import load_k_means
+from ...engine.libraries import load_scikit_learn
 from ...engine.run import Run
 from ...engine.serial import serially
 from ...engine.step import Task

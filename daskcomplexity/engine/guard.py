@@ -1,0 +1,61 @@
+"""The wrapper in which every task reaches a worker. It refuses a worker that does not meet the requirements.
+
+A worker may lack this package or have another version, and Dask drops a worker that cannot unpickle a message. So the
+functions here are sent by value, and all that is ours travels as bytes until the version has been checked.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dask.delayed import Delayed
+from distributed import Future
+from distributed.protocol.pickle import dumps
+
+from ..version import __version__
+from .requirements import Requirements
+
+
+class Guard(NamedTuple):
+    fault: Callable[..., str | None]
+    """For `Client.run`: what keeps a worker from taking our tasks."""
+    task: Callable[[bytes, list[Any]], bytes]
+    """Takes a sealed call and its sealed inputs, and returns the sealed outcome."""
+
+
+def guard_for(requirements: Requirements) -> Guard:
+    version, sealed_requirements, installed = __version__, seal(requirements), version_reader()
+
+    def fault(dask_worker: Any) -> str | None:
+        import pickle
+
+        if (found := installed()) != version:
+            return f"has {found}, but the client has daskcomplexity {version}. Install the same version everywhere."
+        return pickle.loads(sealed_requirements).fault_of(dask_worker)
+
+    def task(call: bytes, inputs: list[Any]) -> bytes:
+        from distributed import get_worker
+
+        if reason := fault(get_worker()):
+            raise RuntimeError(f"Worker {get_worker().address} {reason}")
+        from daskcomplexity.engine.backends import run_sealed
+
+        return run_sealed(call, inputs)
+
+    return Guard(fault, task)
+
+
+def version_reader() -> Callable[[], str]:
+    def installed() -> str:
+        try:
+            return str(__import__("daskcomplexity").__version__)
+        except (ImportError, AttributeError):
+            return "none"
+
+    return installed
+
+
+def seal(value: Any) -> Any:
+    """Pickle a value, or each of a list's. Dask's own values stay, for Dask to fill in."""
+    if isinstance(value, list):
+        return [seal(item) for item in value]
+    return value if isinstance(value, Future | Delayed) else dumps(value)
