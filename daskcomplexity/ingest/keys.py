@@ -17,7 +17,7 @@ from ..settings import Reading
 from ..storage.store import Store
 from . import exact, values
 from .pieces import Pieces, read_as_given, read_with_text
-from .profiles import Profile
+from .profiles import DROPS_DIGITS, Profile
 
 FEWEST_ROWS = 20
 """In fewer rows, ordinary columns are distinct or evenly spaced by chance."""
@@ -61,10 +61,14 @@ def find_keys(
                 found[key] = "it is a saved index"
             elif share := _share_for_integer_keys(name, profile):
                 least_distinct[key] = share
+        elif column["kind"] == "number" and DROPS_DIGITS in profile.traits and _NAME_OF_KEY.fullmatch(name):
+            least_distinct[key] = _DISTINCT_KEYS
         elif column["kind"] == "nominal" and _may_be_text_keys(profile):
             least_distinct[key] = _DISTINCT_KEYS
     if least_distinct:
-        as_text = [key for key in least_distinct if columns[key]["kind"] == "nominal"]
+        as_text = [
+            key for key in least_distinct if columns[key]["kind"] == "nominal" or not pieces.profiles[key].integers
+        ]
         for key, sketch in _sketch(executor, store, step, pieces, list(least_distinct), as_text, reading).items():
             if _are_keys(sketch, least_distinct[key], pieces.rows):
                 found[key] = "it holds distinct keys"
@@ -93,7 +97,7 @@ def _share_for_integer_keys(name: str, profile: Profile) -> float | None:
 def _may_be_text_keys(profile: Profile) -> bool:
     """Dates and measurements that stray text has made nominal are distinct, but are no keys."""
     has_strays = profile.count("word") and profile.count("number") > profile.rows / 2
-    are_dates = profile.count("date", "local_date") > profile.rows / 2
+    are_dates = profile.count("date", "local_date", "period") > profile.rows / 2
     return profile.most_distinct > _DISTINCT_KEYS * profile.rows and not has_strays and not are_dates
 
 

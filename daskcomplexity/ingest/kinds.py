@@ -11,6 +11,7 @@ from .profiles import Profile
 
 WORDS = ("word", "boolean")
 """The sorts of text without a digit. Among numbers, dates or vectors, they stand for missing values."""
+_PLAIN_TEXT = ("word", "period", "other")
 _TYPED = ("typed number", "typed boolean", "typed date")
 _NEARLY_ALL = 0.95
 _MISREAD_NUMBERS = ("other_decimal", "amount", "local_date")
@@ -40,7 +41,7 @@ def feature_kind(
     if untyped and set(text) == {"boolean"}:
         return "boolean", None
     total = profile.count(*text)
-    if untyped and profile.count("word", "other") < total / 2:
+    if untyped and profile.count(*_PLAIN_TEXT) < total / 2:
         _refuse_misread(name, text, reading)
     if profile.count("number", "date", *WORDS) < total and _is_nearly_all(profile, "number", "date", *_MISREAD_NUMBERS):
         _refuse_misread(name, {sort: text[sort] for sort in _MISREAD_NUMBERS if sort in text}, reading)
@@ -122,7 +123,7 @@ def refuse_second_header(columns: Sequence[Evidence]) -> None:
     strays = [
         seen[sort].value
         for seen in numeric
-        for sort in ("word", "other")
+        for sort in _PLAIN_TEXT
         if sort in seen and seen[sort][:2] == (1, 0) and seen["number"].times > 1
     ]
     if len(strays) > 1 and all(seen["number"].row for seen in numeric):
@@ -171,7 +172,7 @@ def _refuse_misread(name: str, seen: Evidence, reading: Reading) -> None:
 
 def level_hint(profile: Profile) -> str:
     """The cure for a column with too many levels."""
-    if profile.count("number") > profile.count("word", "other") > 0:
-        strays = {sort: profile.seen[sort] for sort in ("word", "other") if sort in profile.seen}
+    if profile.count("number") > profile.count(*_PLAIN_TEXT) > 0:
+        strays = {sort: profile.seen[sort] for sort in _PLAIN_TEXT if sort in profile.seen}
         return f"It holds numbers but for {example(strays)}. Mend that, or list it in --na-values."
     return "If it names the rows, give it as --id. Otherwise leave it out with --drop."

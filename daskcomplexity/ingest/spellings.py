@@ -13,6 +13,7 @@ FEW_LEVELS = 256
 """In a column of more levels, values that differ only by case are likely to be codes that happen to look alike."""
 _CLEARLY_DIFFERENT = 1e-3
 _WHOLE_WITH_ZEROS = re.compile(r"-?(?:0|[1-9]\d*)(?:\.0+|,0)|-?\d(?:\.\d+)?e\+\d\d")
+_NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 
 Spelling = Callable[[str], str]
 
@@ -26,11 +27,11 @@ def as_code(spelling: str) -> str:
 
 
 def tidied(spelling: str) -> str:
-    """Without spaces or a final full stop. Among digits both can matter, so there only extra spaces go."""
-    words = unicodedata.normalize("NFC", spelling).split()
-    if any(map(str.isdigit, spelling)):
-        return as_code(" ".join(words))
-    return unicodedata.normalize("NFKC", "".join(words)).rstrip(".") or "".join(words)
+    """Without a final full stop, and without spaces other than those that part two digits."""
+    # NFKC would also turn 10² into 102.
+    text = unicodedata.normalize("NFC" if any(map(str.isdigit, spelling)) else "NFKC", spelling)
+    text = _NEEDLESS_SPACE.sub("", " ".join(text.split()))
+    return as_code(text.rstrip(".") or text)
 
 
 def folded(spelling: str) -> str:

@@ -8,6 +8,7 @@ from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import Notice, quoted
+from ..ingest.keys import WORDS_OF_FREE_TEXT, word_count
 from ..spaces.survey import load_sample, load_survey, sample_rate
 from ..storage.table import MISSING_LEVEL, Rows, Table, load_levels, load_table
 from ..storage.target import load_target
@@ -15,7 +16,6 @@ from .quantities import quantity_notices
 
 _ROWS = 4000
 _FEWEST_ROWS = 20
-_WORDS_OF_FREE_TEXT = 4
 
 
 def check_columns(executor: Executor, run: Run) -> list[Notice]:
@@ -31,7 +31,8 @@ def _check(task: Task, run: Run) -> list[Notice]:
     present += [found.moments.present[len(table.numeric) + span.start] for span in table.vector_spans]
     present += [target.labelled - rows[MISSING_LEVEL] for rows in found.level_rows]
     shares = {
-        own["name"]: rows / target.labelled for own, rows in zip(table.numeric + table.vectors + table.nominal, present)
+        column["name"]: rows / target.labelled
+        for column, rows in zip(table.numeric + table.vectors + table.nominal, present)
     }
     return [
         *_unsuited_columns(run, table, sample),
@@ -43,7 +44,9 @@ def _check(task: Task, run: Run) -> list[Notice]:
 def _unsuited_columns(run: Run, table: Table, sample: Rows) -> Iterator[Notice]:
     nominal = list(zip(table.nominal, sample.nominal.T))
     texts = [
-        own["name"] for (own, codes), levels in zip(nominal, load_levels(run.store)) if _is_free_text(codes, levels)
+        column["name"]
+        for (column, codes), levels in zip(nominal, load_levels(run.store))
+        if _is_free_text(codes, levels)
     ]
     columns = [*zip(table.numeric, sample.numeric.T), *(pair for pair in nominal if pair[0]["name"] not in texts)]
     if texts:
@@ -70,11 +73,7 @@ def _is_free_text(codes: np.ndarray, levels: np.ndarray) -> bool:
     present = codes[codes != MISSING_LEVEL]
     if len(present) < _FEWEST_ROWS or 2 * len(np.unique(present)) <= len(present):
         return False
-    # Chinese and Japanese put no spaces between words, which are about two characters long.
-    words = [
-        len(text.split()) + sum("\u3040" <= sign <= "\u9fff" for sign in text) / 2 for text in levels[present[:200] - 1]
-    ]
-    return bool(np.mean(words) >= _WORDS_OF_FREE_TEXT - 1)
+    return bool(np.mean([word_count(text) for text in levels[present[:200] - 1]]) >= WORDS_OF_FREE_TEXT)
 
 
 def _is_row_id(table: Table, column: dict[str, str | int], values: np.ndarray) -> bool:
@@ -93,9 +92,10 @@ def _copies(values: np.ndarray, labels: np.ndarray) -> bool:
 
 def _mostly_missing(present: dict[str, float]) -> Iterator[Notice]:
     if names := sorted((name for name, share in present.items() if share < 0.5), key=present.__getitem__):
+        at_most = "up to " if len(names) > 1 else ""
         yield Notice(
             "mostly_missing",
-            f"Column {quoted(names)} is mostly missing ({'up to ' * (len(names) > 1)}{1 - present[names[0]]:.0%} of "
+            f"Column {quoted(names)} is mostly missing ({at_most}{1 - present[names[0]]:.0%} of "
             "rows). Distances take a missing number as its column's mean, and a missing level as one more level, so "
             "those rows look alike. Check how it was read, or leave it out with --drop.",
         )

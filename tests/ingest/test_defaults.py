@@ -158,6 +158,7 @@ KEYS = {
     "long": 7 * 10**17 + ROW,
     "shuffled": RANDOM.permutation(200),
     "CustomerId": RANDOM.choice(10**9, 200, replace=False),
+    "hash_id": np.uint64(2**63) + ROW.astype(np.uint64),
     "Unnamed: 0": ROW % 120,
     "code": [f"K{value:x}" for value in RANDOM.choice(10**9, 200, replace=False)],
     "repeated": [f"K{min(row, 195)}" for row in ROW],
@@ -167,6 +168,7 @@ NO_KEYS = {
     "quarters": ROW / 4,
     "almost": ROW + (ROW == 64) * 10**4,
     "day": DAYS,
+    "month": pd.period_range("1990-01", periods=200, freq="M").astype(str),
     "review": [f"order {row} came rather late" for row in ROW],
     "shop": [f"S{row % 100}" for row in ROW],
     "rare": [f"K{row}" if row % 2 else None for row in ROW],
@@ -179,7 +181,7 @@ def test_counters_and_keys_are_carried(held):
         result = analyze(data, label="y", measures="duplicates")
     reading, rows = result.summary["reading"], result.to_dataframe().compute()
     assert reading["keys"] == list(KEYS) and {*reading["numeric"], *reading["nominal"]} == {"a", "b", *NO_KEYS}
-    assert cells(rows[list(KEYS)]) == cells(pd.DataFrame(KEYS))
+    assert cells(rows[list(KEYS)]) == cells(pd.DataFrame(KEYS).astype({"hash_id": str}))
     assert sum("is carried and is no feature" in note for note in reading["notes"]) == len(KEYS)
 
 
@@ -232,6 +234,11 @@ def test_spellings_are_joined(held):
     assert (table["c"].tolist(), table["y"].tolist()) == (list(colours), list(FRAME["y"]))
     assert '"RED" as "red"' in notes(table) and '"NO" as "no"' in notes(table) and table.attrs["codes"] == []
     assert stored(data, label="y", keep_spellings=True)[["c", "y"]].nunique().tolist() == [8, 8]
+
+
+def test_digits_keep_the_spaces_between_them():
+    spelled = ["<=50K", "<=50K", "<= 50K.", "1 2", "12", "10²", "102", "."]
+    assert set(stored(FRAME.assign(y=np.resize(spelled, 200)), label="y")["y"]) == set(spelled) - {"<= 50K."}
 
 
 def test_case_that_carries_meaning_is_kept():
