@@ -44,7 +44,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     rows = np.arange(span.start, span.stop)[which]
     shown_as = input_names(table)
     columns: dict[str, Any] = {"row": rows, **{shown_as[ids.name]: ids.array for ids in carried("id", "key").values()}}
-    columns["label"] = labels_of(table, stored.labels(span)[which])
+    columns["label"] = labels_of(stored, stored.labels(span)[which])
     inputs = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
     derived: dict[str, Any] = {}
     names = [*stored.settings.measures, *[DRIFT] * (DRIFT in stored.summary)]
@@ -55,7 +55,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
             if array.column and array.name in stored.header["members"]
         }
         derived |= measure.derive_columns(stored, scores) if measure.derive_columns else {}
-        scores |= {array.name: labels_of(table, scores[array.name]) for array in measure.arrays if array.labels}
+        scores |= {array.name: labels_of(stored, scores[array.name]) for array in measure.arrays if array.labels}
         taken = {*columns, *inputs}
         columns |= {free_name(key, name, taken): values for key, values in scores.items()}
     frame, index = pd.DataFrame(columns | derived | inputs), list(carried("index").values())
@@ -130,15 +130,16 @@ def _highest_in(stored: StoredRun, scores: Scores, count: int, per_class: bool, 
     return best
 
 
-def labels_of(table: Table, codes: np.ndarray) -> Any:
-    """Positions in the table's classes as a pandas array of the labels themselves."""
-    kinds, complete = {type(label) for label in table.classes}, table.labelled == table.rows
+def labels_of(stored: StoredRun, codes: np.ndarray) -> Any:
+    """Positions in the target's classes as a pandas array of the labels themselves."""
+    classes, complete = stored.target.classes, stored.target.labelled == stored.table.rows
+    kinds = {type(label) for label in classes}
     if kinds == {bool}:
-        labels = pd.array(table.classes, "bool" if complete else "boolean")
-    elif kinds == {int} and max(map(abs, table.classes)) < 2**63:
-        labels = pd.array(table.classes, "int64" if complete else "Int64")
+        labels = pd.array(classes, "bool" if complete else "boolean")
+    elif kinds == {int} and max(map(abs, classes)) < 2**63:
+        labels = pd.array(classes, "int64" if complete else "Int64")
     else:
-        labels = pd.array([str(label) for label in table.classes], "string")
+        labels = pd.array([str(label) for label in classes], "string")
     return labels.take(codes, allow_fill=bool((codes == NO_LABEL).any()))
 
 

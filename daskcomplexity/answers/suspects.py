@@ -24,8 +24,8 @@ def suspect_rows(
 
 def confusion(stored: StoredRun) -> pd.DataFrame:
     stored.require("model", "confusion")
-    table, (label, other, rows) = stored.table, stored.read("confusion").T
-    pairs = {"label": labels_of(table, label), "other": labels_of(table, other)}
+    label, other, rows = stored.read("confusion").T
+    pairs = {"label": labels_of(stored, label), "other": labels_of(stored, other)}
     return pd.DataFrame({**pairs, "rows": rows, "share": rows / stored.target.rows_of(label)})
 
 
@@ -52,7 +52,7 @@ def mistakes_with_rows(stored: StoredRun) -> pd.DataFrame:
         true, given = true[known], given[known]
         rate = noise.rate[true] * noise.destinations.between(true, given)
         rows = rate * noise.true_shares[true] * stored.target.labelled
-    labels = {"true": labels_of(stored.table, true), "given": labels_of(stored.table, given)}
+    labels = {"true": labels_of(stored, true), "given": labels_of(stored, given)}
     frame = pd.DataFrame({**labels, "rate": rate, "rows": rows})
     return frame.sort_values("rate", ascending=False, kind="stable", ignore_index=True)
 

@@ -61,9 +61,7 @@ def find_keys(
                 found[key] = "it is a saved index"
             elif share := _share_for_integer_keys(name, profile):
                 least_distinct[key] = share
-        elif column["kind"] == "number" and DROPS_DIGITS in profile.traits and _NAME_OF_KEY.fullmatch(name):
-            least_distinct[key] = _DISTINCT_KEYS
-        elif column["kind"] == "nominal" and _may_be_text_keys(profile):
+        elif _may_be_text_keys(column, profile):
             least_distinct[key] = _DISTINCT_KEYS
     if least_distinct:
         as_text = [
@@ -94,8 +92,12 @@ def _share_for_integer_keys(name: str, profile: Profile) -> float | None:
     return _DISTINCT_IN_RANGE if profile.rows >= _FEWEST_ROWS_FOR_RANGE and span <= 2 * profile.rows else None
 
 
-def _may_be_text_keys(profile: Profile) -> bool:
-    """Dates and measurements that stray text has made nominal are distinct, but are no keys."""
+def _may_be_text_keys(column: dict[str, Any], profile: Profile) -> bool:
+    """Whole numbers too long for int64 count as text."""
+    if column["kind"] != "nominal":
+        is_long = column["kind"] == "number" and DROPS_DIGITS in profile.traits
+        return is_long and bool(_NAME_OF_KEY.fullmatch(column["name"]))
+    # Dates, and measurements that stray text has made nominal, are distinct but are no keys.
     has_strays = profile.count("word") and profile.count("number") > profile.rows / 2
     are_dates = profile.count("date", "local_date", "period") > profile.rows / 2
     return profile.most_distinct > _DISTINCT_KEYS * profile.rows and not has_strays and not are_dates

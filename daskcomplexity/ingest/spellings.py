@@ -50,7 +50,7 @@ def alike(spellings: Iterable[str], form: Spelling = folded) -> list[list[str]]:
 
 def commonest(sets: Iterable[Sequence[str]], rows: Mapping[str, int]) -> dict[str, str]:
     """For each spelling that gives way, the one that names its set: the commonest without stray spaces."""
-    renamed = {}
+    renamed: dict[str, str] = {}
     for spellings in sets:
         name = max(spellings, key=lambda spelling: (spelling == " ".join(spelling.split()), rows[spelling]))
         renamed |= {spelling: name for spelling in spellings if spelling != name}
@@ -60,7 +60,8 @@ def commonest(sets: Iterable[Sequence[str]], rows: Mapping[str, int]) -> dict[st
 def matched(spellings: Iterable[str], known: Iterable[str], forms: Sequence[Spelling]) -> dict[str, str]:
     """For each new spelling, the known one that it stands for: the only one that shares a form with it."""
     known = set(known)
-    unmatched, renamed = set(spellings) - known, {}
+    unmatched = set(spellings) - known
+    renamed: dict[str, str] = {}
     for form in forms:
         if unmatched:
             single = {form(found[0]): found[0] for found in alike(known, form) if len(found) == 1}

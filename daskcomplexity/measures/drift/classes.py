@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import counted
-from ...ingest.kinds import as_stored
+from ...ingest.labels import as_stored
 from ...storage.target import NO_LABEL
 from .changes import Change, percent
 from .evidence import SMALLEST_EFFECT, Pair, Shares, marked
@@ -34,7 +34,7 @@ class Classes(NamedTuple):
 
 def aligned_classes(pair: Pair) -> Classes:
     old, new = pair.before.target, pair.after.target
-    spelled = as_stored(new.classes, old.classes)
+    spelled = as_stored(new.classes, old.classes, pair.after.table.keep_spellings)
     position = {label: code for code, label in enumerate(dict.fromkeys([*old.classes, *spelled]))}
     recoded = np.array([*(position[label] for label in spelled), NO_LABEL])
     before = np.pad(old.class_rows, (0, len(position) - len(old.classes)))

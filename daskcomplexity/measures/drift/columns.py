@@ -17,8 +17,13 @@ _LARGEST = 4.0  # No two shares are this far apart.
 
 def column_changes(pair: Pair) -> list[Change]:
     old, new = ({column["name"]: column for column in census.table.features} for census in (pair.before, pair.after))
-    changes = [Change(name, "gone", f'Column "{name}" is gone.', size=_LARGEST) for name in old if name not in new]
-    changes += [Change(name, "added", f'Column "{name}" is new.', size=_LARGEST) for name in new if name not in old]
+    # A column that only one of the runs took for a key is in both tables all the same.
+    carried = (*pair.before.table.carried, *pair.after.table.carried)
+    keys = {column["name"] for column in carried if column["role"] == "key"}
+    gone = [name for name in old if name not in new and name not in keys]
+    added = [name for name in new if name not in old and name not in keys]
+    changes = [Change(name, "gone", f'Column "{name}" is gone.', size=_LARGEST) for name in gone]
+    changes += [Change(name, "added", f'Column "{name}" is new.', size=_LARGEST) for name in added]
     pair = pair.split(2 * len(new))
     for name in filter(old.__contains__, new):
         changes += _changes_in(pair, old[name], new[name])
@@ -63,11 +68,7 @@ def _holds(column: dict[str, Any]) -> str:
 
 def steady_columns(pair: Pair, changes: list[Change]) -> list[dict[str, Any]]:
     """The columns that both tables hold alike. Dates move on, so they are not among them."""
-    changed, new = (
-        {change.subject for change in changes},
-        {column["name"]: column for column in pair.after.table.features},
-    )
-    kept = (
-        column for column in pair.before.table.features if column["name"] not in changed and column["kind"] != "date"
-    )
+    changed = {change.subject for change in changes}
+    new = {column["name"]: column for column in pair.after.table.features if column["name"] not in changed}
+    kept = (column for column in pair.before.table.features if column["name"] in new and column["kind"] != "date")
     return [column for column in kept if _holds(column) == _holds(new[column["name"]])]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import counted
+from ...ingest import spellings
 from ...storage.table import MISSING_LEVEL
 from .changes import Change, percent
 from .evidence import Pair, Shares, marked
@@ -39,10 +40,13 @@ def aligned_levels(pair: Pair, name: str) -> Levels:
         (census.levels[census.position[name]], census.tally.level_rows[census.position[name]])
         for census in (pair.before, pair.after)
     )
-    codes, names = pd.factorize(np.concatenate([old, new]))
+    # Each run names a level by its commonest spelling, which need not be the other run's.
+    renamed = spellings.matched(new, old, spellings.forms_for(len(old), pair.after.table.keep_spellings))
+    codes, names = pd.factorize(np.array([*old, *(renamed.get(level, level) for level in new)], object))
     recoded = np.append(MISSING_LEVEL, codes[len(old) :] + 1)
     before, after = np.zeros((2, len(names) + 1), np.int64)
-    before[1 : len(old_rows)], after[recoded[1:]] = old_rows[1:], new_rows[1:]
+    before[1 : len(old_rows)] = old_rows[1:]
+    np.add.at(after, recoded[1:], new_rows[1:])
     sampled = pair.before.codes(name), recoded[pair.after.codes(name)]
     return Levels(np.append(np.array([""], object), names), before, after, *sampled)
 
