@@ -87,7 +87,7 @@ def _lazy(stored: StoredRun, folder: Any, name: str, shape: tuple[int, ...], rea
 
 
 def _labels(stored: StoredRun, name: str, span: slice) -> np.ndarray:
-    classes = stored.table.classes
+    classes = stored.target.classes
     kinds = {type(label) for label in classes}
     plain = kinds == {bool} or (kinds == {int} and max(map(abs, classes)) < 2**63)
     return np.array(classes, None if plain else object)[stored.read(name, span)]
