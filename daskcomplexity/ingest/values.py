@@ -15,13 +15,14 @@ from .evidence import Evidence, sighting
 
 MARKERS = ("?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A")
 NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
-PATTERNS = {
-    "boolean": r"(?i:true|false)",
+_WITH_OR_WITHOUT_DIGITS = {"boolean": r"(?i:true|false)", "vector": vectors.PRINTED}
+_WITH_DIGITS = {
     "other_decimal": r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?",
     "dotted": r"\d{1,4}\.\d{1,2}\.\d{1,4}",
     "local_date": r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|"
     r"\d{1,2}[- ]\pL{3,9}[- ]\d{2,4}|\pL{3,9} \d{1,2},? \d{4})(?:[ T].*)?",
-    "period": r"(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])|[- ]?[QW]\d\d?)|\pL{3,9} (?:19|20)\d\d|\d\d?:\d\d(?::\d\d)?",
+    "period": r"(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])|[- ]?[QW]\d\d?)|[A-Za-z]{3,9} (?:19|20)\d\d|"
+    r"\d\d?:\d\d(?::\d\d)?",
     "amount": r"[-+−(]?(?:\p{Sc}\s*[-+−]?\d[\d.,]*|\d[\d.,]*\s?(?:%|\p{Sc})|\d{1,3}(?:,\d{3})+(?:\.\d+)?)\)?",
     "formatted": r"[-+−(']?\p{Sc}?\s*[-+−]?\d[\d.,'’\s\p{Zs}]*(?:[eE][-+−]?\d+)?(?:%|\p{Sc}|\)|-)?",
 }
@@ -194,10 +195,12 @@ def evidence(text: pa.Array, reading: Reading) -> tuple[Evidence, np.ndarray]:
     if other.any():
         encoded = pc.dictionary_encode(text)
         codes, spellings = encoded.indices.fill_null(0).to_numpy(), encoded.dictionary
-        sorts = dates.sorts(spellings)
-        for sort, pattern in {**PATTERNS, "vector": vectors.PRINTED}.items():
+        has_digit = pc.match_substring_regex(spellings, _DIGIT).to_numpy(zero_copy_only=False)
+        # Compiling the patterns costs more than matching them, and most columns of words need none.
+        sorts = dates.sorts(spellings) if has_digit.any() else {}
+        for sort, pattern in (_WITH_OR_WITHOUT_DIGITS | (_WITH_DIGITS if has_digit.any() else {})).items():
             sorts[sort] = _matches(spellings, pattern).to_numpy(zero_copy_only=False)
-        sorts["other"] = pc.match_substring_regex(spellings, _DIGIT).to_numpy(zero_copy_only=False)
+        sorts["other"] = has_digit
         for sort, matching in sorts.items():
             found[sort] = other & matching[codes]
             other = other & ~found[sort]
