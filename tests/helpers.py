@@ -64,6 +64,11 @@ def assert_identical(first, second):
         np.testing.assert_array_equal(found[field], expected[field], err_msg=field)
 
 
+def findings(result):
+    """A result's summary, or a summary, without the record of when and where it ran."""
+    return {key: value for key, value in getattr(result, "summary", result).items() if key != "run"}
+
+
 def warned(result, *words):
     return any(all(word in warning for word in words) for warning in result.summary["warnings"])
 

@@ -6,7 +6,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import analyze, arrays, assert_identical, small_blocks, warned, wavy, wavy_frame
+from helpers import analyze, arrays, assert_identical, findings, small_blocks, warned, wavy, wavy_frame
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
@@ -68,7 +68,7 @@ def test_recluster_equals_a_run_with_that_many_regions(stored, monkeypatch):
     monkeypatch.setattr("daskcomplexity.search.count.count_directly", None)
     again = stored.recluster(5)
     assert_identical(expected, again)
-    assert again.summary == expected.summary and len(stored.regions) == 3
+    assert findings(again) == findings(expected) and len(stored.regions) == 3
 
 
 def test_a_linear_projection_takes_pcas_place_and_is_stored():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from helpers import analyze, arrays, assert_identical, small_blocks, wavy
+from helpers import analyze, arrays, assert_identical, findings, small_blocks, wavy
 
 X, Y = wavy(9000, 3)
 X[:, 2] += 1e6
@@ -33,7 +33,7 @@ def test_worker_processes_with_a_memory_limit(baseline, client):
     result = analyze(X, Y, method=method, client=client)
     assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > before + 20
     assert_identical(expected, result)
-    assert result.summary == expected.summary
+    assert findings(result) == findings(expected)
 
 
 def test_nearest_rows_and_duplicates(client):

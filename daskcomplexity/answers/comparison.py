@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import quoted
 from ..measures.drift import doubt_about
-from ..storage.view import StoredRun
+from .compared import ComparedRun
 
 _FIGURES = ("rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness_per_row")
 _MODEL_FIGURES = ("accuracy", "balanced_accuracy", "auc", "baseline_accuracy", "wrong_labels")
@@ -32,10 +32,12 @@ _SHOWN_FOR_EACH = (("share in {}", "region_shares", ".1%"), ("hardness of {}", "
 _MOST_SHOWN = 20
 
 
-def compare(opened: list[StoredRun]) -> dict[str, Any]:
-    runs, warnings = [_figures(stored) for stored in opened], []
-    for number, (stored, run) in enumerate(zip(opened, runs), 1):
-        obstacles = _obstacles(opened[0], stored)
+def compare(given: list[Any]) -> dict[str, Any]:
+    """Each run is a stored run, a summary, or the path of either."""
+    opened = list(map(ComparedRun.of, given))
+    runs, warnings = [_figures(compared) for compared in opened], []
+    for number, (compared, run) in enumerate(zip(opened, runs), 1):
+        obstacles = _obstacles(opened[0], compared)
         run |= {"change": _change(runs[0], run), "comparable": not obstacles}
         warnings += [
             f"The raw figures of run {number} are not comparable with run 1's: {obstacle}" for obstacle in obstacles
@@ -44,11 +46,12 @@ def compare(opened: list[StoredRun]) -> dict[str, Any]:
     return {"runs": runs, "warnings": warnings}
 
 
-def _figures(stored: StoredRun) -> dict[str, Any]:
-    summary = stored.summary
+def _figures(compared: ComparedRun) -> dict[str, Any]:
+    summary = compared.summary
     absent = "This run did not compute that measure." if summary["labelled_rows"] else "No row has a label."
     return {
-        "store": stored.url,
+        "store": compared.name,
+        "finished": summary.get("run", {}).get("finished"),
         **{name: summary.get(name) for name in _FIGURES},
         "region_shares": {
             region["name"]: region["rows"] / summary["labelled_rows"]
@@ -118,20 +121,25 @@ def _ho_basu_sizes(number: int, first: dict[str, Any], other: dict[str, Any]) ->
     ]
 
 
-def _obstacles(first: StoredRun, other: StoredRun) -> list[str]:
+def _obstacles(first: ComparedRun, other: ComparedRun) -> list[str]:
     obstacles = [f"{doubt}."] if (doubt := doubt_about(other.summary)) else []
-    before, after = first.stored_settings, other.stored_settings
-    compared = [name for name in before if name not in _HARMLESS_SETTINGS + _CHOSEN_SETTINGS]
-    if changed := [name for name in compared if before[name] != after.get(name)]:
-        obstacles.append("; ".join(f"{name} is {after.get(name)!r}, not {before[name]!r}" for name in changed) + ".")
+    if first.settings is None or other.settings is None:
+        obstacles.append("one of them is a summary that does not list its settings. Compare their stores to be sure.")
+    else:
+        before, after = first.settings, other.settings
+        names = [name for name in before if name not in _HARMLESS_SETTINGS + _CHOSEN_SETTINGS]
+        if changed := [
+            f"{name} is {after.get(name)!r}, not {before[name]!r}" for name in names if before[name] != after.get(name)
+        ]:
+            obstacles.append("; ".join(changed) + ".")
     obstacles += _different_choices(first, other)
     # What counts is the number of rows counted against, which for scored rows is the stored run's.
-    sizes = [stored.summary["reference_rows"] for stored in (other, first)]
+    sizes = [compared.summary["reference_rows"] for compared in (other, first)]
     if max(sizes) > _SIMILAR_ROWS * min(sizes):
         obstacles.append(
             f"it has {sizes[0]:,} rows, not {sizes[1]:,}, and MRI grows with the row count. Go by MRI ÷ chance."
         )
-    readings = [stored.summary["reading"] for stored in (first, other)]
+    readings = [compared.summary["reading"] for compared in (first, other)]
     columns = [{*reading["numeric"], *reading["nominal"], *reading.get("vectors", ())} for reading in readings]
     if odd := sorted(columns[0] ^ columns[1]):
         obstacles.append(f"only one of them has the columns {quoted(odd)}.")
@@ -144,7 +152,7 @@ def _obstacles(first: StoredRun, other: StoredRun) -> list[str]:
     return obstacles
 
 
-def _different_choices(first: StoredRun, other: StoredRun) -> Iterator[str]:
+def _different_choices(first: ComparedRun, other: ComparedRun) -> Iterator[str]:
     if None not in (first.space, other.space):
         if first.space != other.space:
             yield f"its space is {other.space}, not {first.space}. Give both the same `space`."
@@ -153,9 +161,9 @@ def _different_choices(first: StoredRun, other: StoredRun) -> Iterator[str]:
                 f"class_weight is {other.class_weight!r}, not {first.class_weight!r}. Give both the same "
                 "`class_weight`."
             )
-    before, after = (stored.summary["reading"].get("robust_scales", {}) for stored in (first, other))
+    before, after = (compared.summary["reading"].get("robust_scales", {}) for compared in (first, other))
     rescaled = before.keys() ^ after.keys()
-    if first.settings.scaling == other.settings.scaling:
+    if first.settings and other.settings and first.settings["scaling"] == other.settings["scaling"]:
         # Without its wild values, a column has the scale that it has in a clean table.
         rescaled = {name for name in rescaled if (before | after)[name] != "wild values"}
     if rescaled:

@@ -19,9 +19,10 @@ from ..errors import InputError, RunError, counted, suggestion
 from ..ingest.values import NUMBER
 from ..storage.faults import faults_explained
 from ..storage.files import Files, locate
+from ..storage.origins import Origins, load_origins
 from ..storage.view import StoredRun
 from .names import free_name
-from .rows import chunk_frame, frame_of
+from .rows import chunk_frame, frame_of, with_columns
 from .targets import Path, check_target, writing
 
 ISOLATED = "isolated"
@@ -79,6 +80,8 @@ def _to_file(stored: StoredRun, path: Path, frames: Iterator[pd.DataFrame]) -> N
 def _write(stored: StoredRun, file: IO[bytes], format: str, frames: Iterator[pd.DataFrame]) -> None:
     if any(column["role"] == "index" for column in stored.table.carried):
         frames = map(_with_index, frames)
+    if origins := load_origins(stored.store):
+        frames = (_with_origins(frame, origins) for frame in frames)
     first = next(frames)
     if format == "parquet":
         schema = pa.Schema.from_pandas(first, preserve_index=False)
@@ -111,6 +114,13 @@ def _in_region(stored: StoredRun, chunk: int, region: int | str | None) -> pd.Da
         return frame
     chosen = frame["isolated"] & (frame["region"] >= 0) if region == ISOLATED else frame["region"] == region
     return frame[chosen.to_numpy()]
+
+
+def _with_origins(frame: pd.DataFrame, origins: Origins) -> pd.DataFrame:
+    """`row` follows the order of the files, which may change. A row's place in its own file does not."""
+    files, rows = origins.of(frame["row"].to_numpy())
+    position = frame.columns.get_loc("row") + 1
+    return with_columns(frame, position, "source", file=pd.array(files, "string"), file_row=rows)
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:

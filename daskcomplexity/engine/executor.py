@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Any, Concatenate, Literal, TypeVar
 
@@ -62,6 +63,7 @@ class Executor:
         self.resuming = False
         self.seconds: dict[str, float] = defaultdict(float)
         """The time that tasks have taken, by step."""
+        self.began, self.stage_seconds = datetime.now(UTC), defaultdict[str, float](float)
         self.costs: dict[str, Any] = {}
         """What counting has cost, by space, for `plan` and the benchmarks."""
 
@@ -312,6 +314,7 @@ class Executor:
     def stage(self, name: str, detail: str = "") -> Iterator[None]:
         began = time.monotonic()
         yield
+        self.stage_seconds[f"{name} ({detail})" if detail else name] += time.monotonic() - began
         log.info("%s: done in %s%s", name, duration(time.monotonic() - began), detail and f" ({detail})")
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from .labels import not_classes
 from .profiles import Integers, Profile
 from .readers.mixed import mixed_columns
 from .readers.source import Part
+from .readers.spread import FilePart
 
 LABEL, GROUP, TIME = "label", "group", "time"
 AS_GIVEN = "-given"
@@ -50,6 +52,7 @@ class Wanted(NamedTuple):
 class WrittenPart(NamedTuple):
     piece_rows: list[int]
     profiles: dict[str, Profile]
+    rows_by_file: dict[str, int]
 
 
 def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
@@ -60,7 +63,8 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
     jobs += [] if wanted.time is None else [(TIME, _feature, wanted.time)]
     sizes: list[int] = []
     totals = {key: Profile() for key, _, _ in jobs}
-    for batch in part(wanted.columns):
+    rows_by_file: Counter[str] = Counter()
+    for batch in part(wanted.columns, rows_by_file) if isinstance(part, FilePart) else part(wanted.columns):
         if not len(batch):
             continue
         arrays, piece, as_given = dict(zip(batch.column_names, batch.columns)), {}, {}
@@ -77,7 +81,7 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
             _write(task, f"{task.name}-{len(sizes)}{AS_GIVEN}", as_given, {})
         sizes.append(len(batch))
     pa.default_memory_pool().release_unused()
-    return WrittenPart(sizes, totals)
+    return WrittenPart(sizes, totals, rows_by_file)
 
 
 def _write(task: Task, name: str, columns: dict[str, pa.Array], metadata: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..errors import InputError, Notice, counted
+from ..storage.origins import save_origins
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table
 from ..storage.target import load_target
@@ -100,6 +101,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         keep_spellings=read.keep_spellings,
     )
     table.save(store, [column.names for column in levels])
+    save_origins(store, pieces.rows_by_file)
     labels.target.save(store, table.rows, table.chunk_rows)
     renamed = [column.renamed for column in levels]
     grouping = (grouping_id, source.untyped) if grouping_id else None

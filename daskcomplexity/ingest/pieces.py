@@ -1,6 +1,7 @@
 """The source's rows as Arrow pieces in the working area, before it is known what each column is."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Pieces(NamedTuple):
     names: list[str]
     starts: np.ndarray
     profiles: dict[str, Profile]
+    rows_by_file: Counter[str]
 
     @property
     def rows(self) -> int:
@@ -62,12 +64,14 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
 def write_pieces(executor: Executor, store: Store, step: str, source: Source, wanted: Wanted) -> Pieces:
     names, sizes = [], [0]
     profiles: dict[str, Profile] = {}
+    rows_by_file: Counter[str] = Counter()
     for number, written in enumerate(executor.step(store, step, write_part, [(wanted, part) for part in source.parts])):
         for key, profile in written.profiles.items():
             profiles.setdefault(key, Profile()).add(profile)
         names += [f"{step}/{number}-{piece}" for piece in range(len(written.piece_rows))]
         sizes += written.piece_rows
-    return Pieces(names, np.cumsum(sizes), profiles)
+        rows_by_file.update(written.rows_by_file)
+    return Pieces(names, np.cumsum(sizes), profiles, rows_by_file)
 
 
 def read_piece(store: Store, name: str) -> pa.RecordBatch:

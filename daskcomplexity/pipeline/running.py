@@ -33,6 +33,7 @@ from ..storage.work import LostWork, WorkArea
 from .costs import resources_of
 from .fallback import brought_to_client, refusal_of
 from .output import Output
+from .provenance import run_record
 from .request import Request
 from .reuse import reuse_products
 from .stages import run_stages
@@ -148,7 +149,7 @@ def _attempt_until_finished(executor: Executor, claim: Claim, attempt: Callable[
         try:
             with executor.working():
                 summary = attempt()
-            return claim.finish(summary)
+            return claim.finish({**summary, "run": run_record(executor, claim)})
         except Exception as error:
             # A twin of this run may have finished first, and cleared the working files.
             if claim.finished:

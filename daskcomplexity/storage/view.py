@@ -120,6 +120,5 @@ class StoredRun:
             wanted = (*self.settings.measures, measure)
             raise NotComputedError(
                 f'This run has no {what}, because "{measure}" was not among its measures. Run it again with '
-                f"measures={wanted!r} (--measures {' '.join(wanted)}), and with overwrite=True (--overwrite) or "
-                "another output."
+                f"measures={wanted!r} (--measures {' '.join(wanted)}), which adds it to the same output."
             )

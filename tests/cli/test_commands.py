@@ -13,6 +13,7 @@ from helpers import (
     analyze,
     analyze_by_default,
     assert_identical,
+    findings,
     small_blocks,
     wait_for,
     wavy_frame,
@@ -46,7 +47,7 @@ def test_from_a_file_to_every_output(call, tmp_path):
     assert "Verdict: moderate" in out and "A quick model is" in out and "baseline" in out and "Labels to check" in out
     assert "\x1b" not in out and "\\x1b[2J" in out
     expected = analyze_by_default(frame, label="y", id="key", n_radii=12)
-    assert json.loads(call("analyze", *job, "--json")[1]) == expected.summary
+    assert findings(json.loads(call("analyze", *job, "--json")[1])) == findings(expected)
     assert "is finished" in call("status", store)[1]
 
     assert call("score", store, tmp_path / "table.csv", "--output", tmp_path / "scored.zarr")[0] == 0

@@ -9,7 +9,7 @@ import dask
 import naive
 import numpy as np
 import pytest
-from helpers import analyze, arrays, assert_identical, small_blocks, wavy
+from helpers import analyze, arrays, assert_identical, findings, small_blocks, wavy
 
 from daskcomplexity import Settings
 from daskcomplexity.engine.executor import Executor
@@ -106,7 +106,7 @@ def test_finer_slices_give_the_same_bits(sampled, monkeypatch):
     monkeypatch.setattr(count, "_LEAST_WORK", 4e6)
     monkeypatch.setattr(count, "_climb", lambda *arguments: slices.append(1) or climb(*arguments))
     found = analyze(*grid(12_000), **GRID)
-    assert len(slices) > 20 and found.summary == sampled.summary
+    assert len(slices) > 20 and findings(found) == findings(sampled)
     assert_identical(sampled, found)
 
 

@@ -4,7 +4,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import analyze, analyze_by_default, arrays, assert_identical, small_blocks, warned, wavy
+from helpers import analyze, analyze_by_default, arrays, assert_identical, findings, small_blocks, warned, wavy
 from scipy.spatial.distance import cdist
 from scipy.stats import binom
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -149,7 +149,7 @@ def test_balanced_classes():
         against, mates = drawn / (1 - share[row]), np.maximum(1 + held[row, :, None] - drawn, 1) / share[row]
         expected = (binom.pmf(drawn, held[row, :, None], 1 - share[row]) * against / (against + mates)).sum(axis=1)
         assert result.mri_chance[row].compute() == pytest.approx(naive.mri(1 - 2 * expected[None])[0], abs=1e-3)
-    assert result.recluster(3).summary == result.summary
+    assert findings(result.recluster(3)) == findings(result)
 
     each = plain.hardest(4, per_class=True)
     expected = pd.Series(raw).groupby(y).nlargest(4).sort_values(ascending=False).index.get_level_values(1)

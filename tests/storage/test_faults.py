@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from fsspec.implementations.memory import MemoryFileSystem
-from helpers import analyze, analyze_by_default, assert_identical, small_blocks, wavy, wavy_frame
+from helpers import analyze, analyze_by_default, assert_identical, findings, small_blocks, wavy, wavy_frame
 from sklearn.preprocessing import FunctionTransformer
 from storage.test_format import TABLE
 
@@ -65,7 +65,7 @@ def test_a_run_outlasts_calls_that_fail_once():
         expected, found = analyze_by_default(X, Y), analyze_by_default(X, Y, output="flaky://bucket/run.zarr")
     assert len(Flaky.failures) > 10 and {"cat_file", "pipe_file"} <= set(Flaky.failures)
     assert_identical(expected, found)
-    assert found.summary == expected.summary
+    assert findings(found) == findings(expected)
 
 
 def test_dask_tries_a_task_again(tmp_path, client):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import analyze, analyze_by_default, small_blocks, wavy
+from helpers import analyze, analyze_by_default, findings, small_blocks, wavy
 
 import daskcomplexity as dc
 from daskcomplexity.errors import RunError
@@ -30,7 +30,7 @@ def several_chunks():
 
 
 def contents(result):
-    return result.to_dataframe().compute().to_dict("list"), result.summary, result.hardest(2).to_dict("list")
+    return result.to_dataframe().compute().to_dict("list"), findings(result), result.hardest(2).to_dict("list")
 
 
 def files_in(folder):
@@ -144,7 +144,7 @@ def test_added_measures_have_the_bits_of_a_run_that_had_them(first, with_every_m
     pd.testing.assert_frame_equal(
         *(run.to_dataframe().compute() for run in (after, with_every_measure)), check_exact=True
     )
-    assert after.summary == with_every_measure.summary
+    assert findings(after) == findings(with_every_measure)
     steps = {key.partition("/")[0] for key in written if key.endswith(".done")}
     assert not {"ingest.chunks", *(f"measures.{name}" for name in first)} & steps
     assert ("learning.fit" in steps) == {"mrca", "model"}.isdisjoint(first)

@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import PAPERS, analyze, assert_identical, small_blocks, wait_for, wavy
+from helpers import PAPERS, analyze, assert_identical, findings, small_blocks, wait_for, wavy
 
 import daskcomplexity as dc
 from daskcomplexity.errors import RunError
@@ -70,7 +70,7 @@ def test_a_run_stopped_in_any_stage_resumes(step, tmp_path, marked, undisturbed)
     resumed = analyze(X, Y, output=tmp_path)
     assert len(marked) == len(set(marked)), "a finished task ran again"
     assert_identical(undisturbed, resumed)
-    assert resumed.summary == undisturbed.summary
+    assert findings(resumed) == findings(undisturbed)
 
 
 def test_a_finished_store_is_returned_refused_or_replaced(tmp_path, marked, undisturbed):

@@ -1,8 +1,9 @@
 """Files as parts of a size that suits a task: large files are cut, and small ones are joined."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -53,7 +54,7 @@ def spread(
                 room = most
             groups[-1].append(span)
             room -= span.stop - span.start
-    source.parts = [partial(_batches, read, spans, source.names[0], types) for spans in groups]
+    source.parts = [FilePart(read, spans, source.names[0], types) for spans in groups]
     source.names, source.files = [*source.names, *keys], [file.url for file in files]
     return source
 
@@ -70,21 +71,33 @@ def _key_type(values: Iterable[Any]) -> pa.DataType:
     return pa.array(list(known)).type
 
 
-def _batches(
-    read: SpanReader, spans: list[Span], any_column: str, keys: dict[str, pa.DataType], columns: Sequence[str]
-) -> Iterator[pa.Table]:
-    # One stored column is needed to know how many rows there are.
-    stored = [name for name in columns if name not in keys] or [any_column]
+@dataclass(frozen=True)
+class FilePart:
+    """A part of a source that is read from files. `keys` has the types of the partitions' columns."""
 
-    def with_keys() -> Iterator[pa.Table]:
-        for span in spans:
-            constants = {key: pa.scalar(value).cast(keys[key]) for key, value in span.file.keys if key in keys}
-            for batch in read(span, stored):
+    read: SpanReader
+    spans: list[Span]
+    any_column: str
+    keys: dict[str, pa.DataType]
+
+    def __call__(self, columns: Sequence[str], rows_by_file: Counter[str] | None = None) -> Iterator[pa.Table]:
+        """The rows of each file are added to `rows_by_file` as they are read."""
+        return _evened(
+            self._with_keys(columns, Counter() if rows_by_file is None else rows_by_file), batch_rows(len(columns))
+        )
+
+    def _with_keys(self, columns: Sequence[str], rows_by_file: Counter[str]) -> Iterator[pa.Table]:
+        # One stored column is needed to know how many rows there are.
+        stored = [name for name in columns if name not in self.keys] or [self.any_column]
+        for span in self.spans:
+            constants = {
+                key: pa.scalar(value).cast(self.keys[key]) for key, value in span.file.keys if key in self.keys
+            }
+            for batch in self.read(span, stored):
                 for key, value in constants.items():
                     batch = batch.append_column(key, pa.repeat(value, len(batch)))
+                rows_by_file[span.file.url] += len(batch)
                 yield batch.select(list(columns))
-
-    return _evened(with_keys(), batch_rows(len(columns)))
 
 
 def _evened(batches: Iterator[pa.Table], most_rows: int) -> Iterator[pa.Table]:
