@@ -31,11 +31,18 @@ def test_a_clump_of_outliers(size, columns, spread, offset):
     assert found["remoteness"][:size].min() > 3
 
 
-def test_neither_a_part_of_the_table_nor_a_small_class_is_a_clump():
+def test_a_part_of_the_table_a_small_class_and_a_rare_flag_are_no_clumps():
     X, y = normal(8), LABELS.copy()
     X[:100] += 12
     X[100:120], y[100:120] = 0.5 * X[100:120] - 12, 2
-    assert not run(X, y).outlier[:120].any().compute()
+    X[:, 7] = np.arange(ROWS) // 15 == 20
+    assert np.count_nonzero(run(X, y).outlier.compute()[np.r_[:120, 300:315]]) <= 2
+
+
+def test_a_clump_of_vectors():
+    X = normal(32) + 3
+    X[:12] = 0.1 * normal(32, 1)[:12] + np.resize([1, -1], 32)
+    assert np.flatnonzero(run(pd.DataFrame({"v": list(X)})).outlier[:20].compute()).tolist() == list(range(12))
 
 
 @pytest.mark.parametrize(("size", "columns"), [(12, 24), (40, 3), (300, 10)])

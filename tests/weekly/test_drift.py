@@ -32,11 +32,11 @@ def before():
 
 
 @pytest.mark.parametrize("counts", [(0, 500, 9, 400), (30, 1000, 70, 1000), (400, 900, 20, 30), (5, 9000, 3, 100)])
-def test_surprise_is_half_the_g_statistic_and_never_overstates(counts):
+def test_the_log_likelihood_ratio_is_half_the_g_statistic_and_never_overstates(counts):
     table = [[counts[0], counts[1] - counts[0]], [counts[2], counts[3] - counts[2]]]
-    surprise = Shares(*counts).surprise
-    assert surprise == pytest.approx(chi2_contingency(table, False, "log-likelihood").statistic / 2)
-    assert np.exp(-surprise) > 0.9 * fisher_exact(table, alternative="less").pvalue
+    ratio = Shares(*counts).log_likelihood_ratio
+    assert ratio == pytest.approx(chi2_contingency(table, False, "log-likelihood").statistic / 2)
+    assert np.exp(-ratio) > 0.9 * fisher_exact(table, alternative="less").pvalue
 
 
 def test_other_samples_show_nothing_though_they_bring_new_postcodes(before):
@@ -83,7 +83,9 @@ def test_many_small_classes_that_each_lose_a_little():
         return pd.DataFrame({"x": x, "y": np.where(rng.random(1200) < flipped, rng.permutation(y), y)})
 
     found = drift(census(frame(0, 0)), frame(1, 0.15))
-    assert set(found) == {(None, "labels")} and found[None, "labels"]["after"] == pytest.approx(0.85, abs=0.05)
+    # In this sample, class 33 happens to lose nearly half of its labels. That must not hide the others' loss.
+    assert set(found) == {(33, "labels"), (None, "labels")}
+    assert found[None, "labels"]["after"] == pytest.approx(0.85, abs=0.05)
 
 
 def test_labels_in_a_table_of_few_distinct_rows():
@@ -122,7 +124,7 @@ def test_new_levels_and_a_new_class_are_counted_and_thin_out_nothing_else(before
 
 def test_levels_are_matched_by_name_and_not_by_code(before):
     frame = week(1)
-    found = drift(before, frame.assign(shop=frame.shop.replace("east", "south"), postcode=frame.postcode.str.upper()))
+    found = drift(before, frame.assign(shop=frame.shop.replace("east", "south"), postcode="x" + frame.postcode))
     assert found["shop", "level_shares"]["levels"]["east"] == {"before": pytest.approx(0.2, abs=0.03), "after": 0}
     assert "north" not in found["shop", "level_shares"]["levels"]
     assert found["postcode", "new_levels"]["rows"] == 1500

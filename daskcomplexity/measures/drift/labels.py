@@ -36,9 +36,10 @@ def label_changes(pair: Pair, classes: Classes, columns: list[dict[str, Any]], s
     if np.isnan(probabilities[0]).all():
         return None
     names, pair = [classes.labels[code] for code in largest], pair.split(2)
-    found = (_class_fit(pair.split(len(names)), names, code, probabilities, labels) for code in range(len(names)))
+    found = [_class_fit(pair.split(len(names)), names, code, probabilities, labels) for code in range(len(names))]
     changes = sorted(filter(None, found), key=lambda change: -change.size)
-    return changes or list(filter(None, [_overall_fit(pair, probabilities, labels)]))
+    overall = _overall_fit(pair, probabilities, labels, [code for code, change in enumerate(found) if change])
+    return [*changes, overall] if overall else changes
 
 
 def _features(pair: Pair, columns: list[dict[str, Any]]) -> list[np.ndarray]:
@@ -114,12 +115,18 @@ def _class_fit(
     return Change(names[code], "labels", text, figures, fit.effect)
 
 
-def _overall_fit(pair: Pair, probabilities: list[np.ndarray], labels: tuple[np.ndarray, ...]) -> Change | None:
-    """Many small classes can each lose a little. They are compared class by class, and summed (Mantel-Haenszel)."""
-    classes = probabilities[0].shape[1]
-    marks = [
-        marked(scores.argmax(axis=1) == codes, ~np.isnan(scores[:, 0])) for scores, codes in zip(probabilities, labels)
-    ]
+def _overall_fit(
+    pair: Pair, probabilities: list[np.ndarray], labels: tuple[np.ndarray, ...], named: list[int]
+) -> Change | None:
+    """Many small classes can each lose a little. They are compared class by class, and summed (Mantel-Haenszel).
+
+    The classes that are already `named` are left out, with the rows that look like them.
+    """
+    classes, marks = probabilities[0].shape[1], []
+    for scores, codes in zip(probabilities, labels):
+        predicted = scores.argmax(axis=1)
+        is_counted = ~np.isnan(scores[:, 0]) & ~np.isin(codes, named) & ~np.isin(predicted, named)
+        marks.append(marked(predicted == codes, is_counted))
     counts = [
         np.bincount(codes[rows], minlength=classes).astype(float)
         for codes, is_right in zip(labels, marks)

@@ -18,7 +18,7 @@ from ...storage.store import Store
 from ...storage.table import load_table, read_rows
 from ...storage.target import NO_LABEL, load_target
 from .formulas import OF_ANY_ROW, SCALE_ROWS, SET_WIDTH, Spacing, Thresholds, disagreement
-from .landmarks import Landmarks, draw_landmarks
+from .landmarks import CrowdShape, Landmarks, draw_landmarks
 
 GROUP = "near"
 _WRITE = "nearest.write"
@@ -27,6 +27,8 @@ _SAMPLE = 43  # The purpose of a seeded hash.
 # Rows within this share of the typical gap are copies however many of the table's rows have such, if each set of
 # them is a small share of the table. A set of five to ten shows as this ratio between two gaps.
 _TIGHT, _SMALL_SHARE, _SET_RATIO = 1e-3, 0.05, 100
+# Only rows that lie far from the table are asked about, so less evidence is needed than for a set of copies.
+_CLUMP = CrowdShape(widest_gap=np.inf, least_jump=2, least_missing=4)
 
 
 class Found(Protocol):
@@ -85,13 +87,18 @@ def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Found) -
     task.store.work.write_arrays(task.name, evidence)
 
 
-def _crowd_share(run: Run, distance: Distance, chunk: int, gaps: np.ndarray, asked: np.ndarray) -> np.ndarray:
+def _set_of_copies(run: Run, distance: Distance) -> CrowdShape:
+    return CrowdShape(OF_ANY_ROW * distance.typical_gap(load_table(run.reference)), least_jump=4, least_missing=15)
+
+
+def _crowd_share(
+    run: Run, distance: Distance, chunk: int, gaps: np.ndarray, asked: np.ndarray, shape: CrowdShape
+) -> np.ndarray:
     """`Landmarks.crowd_share` for the rows of a chunk that are `asked` about, and NaN for the others."""
     shares = np.full(len(gaps), np.nan)
     if asked.any():
         queries = distance.points(read_rows(run.store, chunk).take(asked))
-        widest_gap = OF_ANY_ROW * distance.typical_gap(load_table(run.reference))
-        shares[asked] = Landmarks.load(run, distance).crowd_share(queries, gaps[asked], widest_gap)
+        shares[asked] = Landmarks.load(run, distance).crowd_share(queries, gaps[asked], shape)
     return shares
 
 
@@ -100,7 +107,7 @@ def _sample(run: Run, distance: Distance, chunk: int) -> Iterator[Arrays]:
     chosen = ranks.rank(np.r_[table.span(chunk)], run.settings.random_state, _SAMPLE) < _SAMPLED_ROWS / table.rows
     gaps, spacing, tight_gap = evidence["gaps"], Spacing.of(evidence["gaps"]), _TIGHT * distance.typical_gap(table)
     asked = chosen & (spacing.middle > 0) & (spacing.last <= tight_gap)
-    among_copies = _crowd_share(run, distance, chunk, gaps, asked) <= _SMALL_SHARE
+    among_copies = _crowd_share(run, distance, chunk, gaps, asked, _set_of_copies(run, distance)) <= _SMALL_SHARE
     among_copies |= (spacing.middle <= tight_gap) & (spacing.last > np.maximum(_SET_RATIO * spacing.middle, tight_gap))
     yield {"gaps": gaps[chosen], "reach": evidence["reach"][chosen], "among_copies": among_copies[chosen]}
 
@@ -109,18 +116,22 @@ def _flag(run: Run, distance: Distance, thresholds: Thresholds, chunk: int) -> I
     evidence = run.store.work.read_arrays(f"{_WRITE}/{chunk}")
     gaps, labels, spacing = evidence["gaps"], evidence["label"], Spacing.of(evidence["gaps"])
     is_copy = gaps <= thresholds.copy_gap(spacing)[:, None]
+    is_outlier, remoteness = spacing.mean > thresholds.fence, spacing.mean / thresholds.usual
     if thresholds.usual_reach is not None:
         asked = (spacing.middle <= thresholds.near_gap) & ~is_copy[:, 0]
-        is_copy[~np.isnan(_crowd_share(run, distance, chunk, gaps, asked))] = True
+        is_copy[~np.isnan(_crowd_share(run, distance, chunk, gaps, asked, _set_of_copies(run, distance)))] = True
+    if thresholds.usual_reach:
+        asked = (evidence["reach"] > thresholds.reach_fence) & ~evidence["is_empty"]
+        asked &= ~_lies_among_a_small_class(run, labels, evidence["nearest_labels"])
+        shares = _crowd_share(run, distance, chunk, gaps, asked & (spacing.last > 0), _CLUMP)
+        in_clump = (asked & (spacing.last == 0)) | (shares <= _SMALL_SHARE)
+        is_outlier |= in_clump
+        remoteness[in_clump] = np.maximum(remoteness, evidence["reach"] / thresholds.usual_reach)[in_clump]
     is_near = is_copy[:, 0] & ~evidence["is_empty"]
-
-    clump_remoteness = thresholds.clump_remoteness(spacing, evidence["reach"])
-    clump_remoteness[_lies_among_a_small_class(run, labels, evidence["nearest_labels"]) | evidence["is_empty"]] = 0
-    is_outlier = (spacing.mean > thresholds.fence) | (clump_remoteness > 0)
 
     is_rival = (labels != NO_LABEL)[:, None] & (evidence["nearest_labels"] != labels[:, None])
     arrays = {
-        "remoteness": np.maximum(spacing.mean / thresholds.usual, clump_remoteness),
+        "remoteness": remoteness,
         "outlier": is_outlier,
         f"{GROUP}/duplicate": is_near,
         f"{GROUP}/conflicting": is_near & is_rival[:, 0],

@@ -16,8 +16,6 @@ _FALSE_ALARMS, _LOCAL_FALSE_ALARMS = 1e-3, 1e-4
 SET_WIDTH = 4
 """The gaps within a set of near copies differ by up to this factor."""
 _FAR_OUT = 3  # Tukey's outer fence, in interquartile ranges.
-# A clump lies at least this many times farther from the table than its rows lie from each other.
-_CLUMP_RATIO = 3
 
 
 def disagreement(labels: np.ndarray, nearest_labels: np.ndarray) -> np.ndarray:
@@ -86,13 +84,6 @@ class Thresholds(NamedTuple):
     def copy_gap(self, spacing: Spacing) -> np.ndarray:
         """(rows,) the gap up to which another row is a near copy, as far as the ten nearest can show."""
         return np.minimum(self.near_gap, self.near_share * spacing.last)
-
-    def clump_remoteness(self, spacing: Spacing, reach: np.ndarray) -> np.ndarray:
-        """(rows,) the reach over its median for a row of a small clump that lies far from the table, and else 0."""
-        if not self.usual_reach:
-            return np.zeros(len(reach))
-        in_clump = (reach > self.reach_fence) & (reach > _CLUMP_RATIO * spacing.mean)
-        return np.where(in_clump, reach / self.usual_reach, 0)
 
 
 def _median_and_fence(distances: np.ndarray) -> tuple[float, float]:

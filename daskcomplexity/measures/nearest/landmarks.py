@@ -26,10 +26,15 @@ _STEP = "nearest.landmarks"
 _LANDMARKS = 512
 # A clump holds at most this many rows, within these bounds on its share. Anything larger is a part of the table.
 _CLUMP_ROWS, _CLUMP_SHARES = 40, (0.025, 0.05)
-# The empty space around a crowd ends at least this many times as far out as it begins, and would hold this many
-# landmarks at the crowd's density.
-_LEAST_JUMP, _LEAST_MISSING = 4, 15
 _MOST_DIMENSIONS = 5
+
+
+class CrowdShape(NamedTuple):
+    widest_gap: float
+    least_jump: float
+    """The empty space around it ends at least this many times as far out as it begins."""
+    least_missing: float
+    """It would hold this many landmarks at the crowd's density."""
 
 
 def draw_landmarks(executor: Executor, run: Run) -> Step:
@@ -60,13 +65,19 @@ class Landmarks(NamedTuple):
     def reach(self, queries: Points) -> np.ndarray:
         """(rows,) the distance within which there are more rows than a clump can hold. For cosine it is a chord."""
         rank = math.floor(self.clump_share * len(self.points.row)) + 1
-        return np.sqrt(Seeker(self.distance, rank, False).among(queries, [self.points]).gap[:, -1])
+        # A rare flag is many standard deviations from 0, yet the rows that have it are no clump. So flags are left out.
+        spread = self.distance.spread.copy()
+        steps = np.count_nonzero(np.diff(np.sort(self.points.numeric, axis=0), axis=0), axis=0)
+        spread[np.flatnonzero(steps <= 1)] = 0
+        return np.sqrt(
+            Seeker(self.distance._replace(spread=spread), rank, False).among(queries, [self.points]).gap[:, -1]
+        )
 
-    def crowd_share(self, queries: Points, gaps: np.ndarray, widest_gap: float) -> np.ndarray:
+    def crowd_share(self, queries: Points, gaps: np.ndarray, shape: CrowdShape) -> np.ndarray:
         """(rows,) about the share of the table in each row's crowd, or NaN for a row that is in none.
 
-        A crowd holds the row and its ten nearest, whose `gaps` must not all be 0. It is at most `widest_gap` wide, and
-        has empty space around it. That tells it from a dense place, where the rows thin out gradually.
+        A crowd holds the row and its ten nearest, whose `gaps` must not all be 0. It has empty space around it, which
+        tells it from a dense place, where the rows thin out gradually.
         """
         shares, count = np.full(len(gaps), np.nan), len(self.points.row)
         last, dimensions = Spacing.of(gaps).last[:, None], _cautious_dimensions(gaps)[:, None]
@@ -76,7 +87,7 @@ class Landmarks(NamedTuple):
             inside = np.maximum(np.arange(count), SCALE_ROWS * count / self.table_rows)
             jump = np.sqrt(outwards / inner).clip(max=1e30)
             missing = inside * (jump ** dimensions[slab] - 1)
-            is_edge = (inner <= widest_gap) & (jump > _LEAST_JUMP) & (missing > _LEAST_MISSING)
+            is_edge = (inner <= shape.widest_gap) & (jump > shape.least_jump) & (missing > shape.least_missing)
             shares[slab] = np.where(is_edge.any(axis=1), is_edge.argmax(axis=1) / count, np.nan)
         return shares
 
