@@ -12,6 +12,7 @@ from ..engine.executor import Executor
 from ..errors import InputError, quoted
 from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
+from .holdouts import Doubts, allowing_for_doubts
 from .predictions import Batch, over_predictions
 from .rows import top
 from .slices import Rule, Slicing, find_slices, slice_of
@@ -61,9 +62,12 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
     ]
     easiest, surest = (_rows(tallies, name) for name in ("easiest", "surest"))
     largest = target.classes[int(np.argmax(target.class_rows))]
+    verdict, overall = standing(whole, theirs, ours if has_learner else None, largest), compared(whole)
+    doubts = Doubts.of(stored.summary, stored.scored)
+    verdict = allowing_for_doubts(verdict, doubts, overall["accuracy"], overall["learner_accuracy"], overall["rows"])
     return {
-        "verdict": standing(whole, theirs, ours if has_learner else None, largest)._asdict(),
-        "overall": compared(whole) | _metrics(*theirs) | _balanced(theirs),
+        "verdict": verdict._asdict(),
+        "overall": overall | _metrics(*theirs) | _balanced(theirs),
         "baseline": {
             "label": largest,
             "accuracy": max(target.class_rows) / target.labelled,

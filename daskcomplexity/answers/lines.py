@@ -10,6 +10,7 @@ from ..measures.ho_basu import MEANINGS
 from ..measures.ho_basu.findings import HoBasuFindings, StandardMeasure
 from ..measures.model.findings import ModelFindings
 from ..measures.nearest.findings import NearestFindings
+from .holdouts import Doubts, only_relatives_tell
 from .plain_text import table
 from .wrong_labels import answer
 
@@ -48,15 +49,20 @@ def of_model(summary: Summary) -> list[str]:
     if model["accuracy"] is None:
         return []
     auc = "" if model["auc"] is None else f", and AUC {model['auc']:.3f}"
-    reached = (
-        f"A quick model is {model['accuracy']:.1%} right on rows that it has not seen, against a baseline of "
+    scored = "drift" in summary
+    condition = Doubts.of(summary, scored).condition or " that it has not seen"
+    reached = [
+        f"A quick model is {model['accuracy']:.1%} right on rows{condition}, against a baseline of "
         f"{model['baseline_accuracy']:.1%} for always guessing the largest class. "
-        f"Its balanced accuracy is {model['balanced_accuracy']:.1%}{auc}."
-    )
+        f"Its balanced accuracy is {model['balanced_accuracy']:.1%}{auc}.",
+        *(holdout["sentence"] for holdout in summary.get("holdouts", []) if holdout["holds"] and not scored),
+    ]
     if not model["beats_chance"]:
-        return [reached, "There are no suspect labels, since the model does no better than chance."]
+        return [*reached, "There are no suspect labels, since the model does no better than chance."]
+    if caution := only_relatives_tell(summary, scored):
+        return [*reached, caution]
     labels = answer(model, summary["labelled_rows"], _share, lambda label: quoted([label]))
-    return [reached, f"{labels.estimate} {labels.suspects}"]
+    return [*reached, f"{labels.estimate} {labels.suspects}"]
 
 
 def _share(value: float) -> str:

@@ -29,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     log, handler = logging.getLogger("daskcomplexity"), logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Line())
+    if sys.stderr.isatty() and not getattr(arguments, "verbose", False):
+        # A terminal has the progress bars, and these lines would push the verdict out of sight.
+        handler.addFilter(lambda record: record.name != f"{log.name}.stages")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     last_resort, logging.lastResort = logging.lastResort, handler  # Libraries' warnings get a timestamp too.

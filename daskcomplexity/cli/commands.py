@@ -10,7 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis import analyze_on
+from ..answers.advice import advice_from_summary
 from ..answers.export import export_format
+from ..answers.holdouts import only_relatives_tell
+from ..answers.report.facts import Facts
 from ..answers.rows import hardness_score, id_columns
 from ..answers.targets import check_target, writing
 from ..clusters.launch import cluster
@@ -155,6 +158,8 @@ def _run(job: JobOptions, settings: Settings, baseline: Baseline | None, work: C
             with _output("the lists of rows", faults):
                 hardest = result.hardest(_HARDEST_SHOWN) if hardness_score(stored_run(result)) else None
                 suspects = result.suspects(_HARDEST_SHOWN) if "model" in result.summary else None
+    if not job.json:
+        say(*printing.leading_lines(summary, advice_from_summary(Facts(executor, stored_run(result), summary))))
     _print_result(job, result, summary, hardest, suspects)
     failed = [gate["sentence"] for gate in summary.get("gates", []) if gate["failed"]]
     for sentence in failed:
@@ -201,6 +206,8 @@ def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hard
         ids = id_columns(stored_run(result).table)
         if doubt_about(summary) or not summary["labelled_rows"]:  # Its regions would read as "all easy", or be empty.
             summary, hardest = {**summary, "regions": []}, None
+        if only_relatives_tell(summary, stored_run(result).scored):
+            suspects = None
         say(*printing.result_lines(summary, result.settings.measures, hardest, ids, suspects))
         say(*change_lines(summary, stored_run(result).scored))
     for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):

@@ -113,6 +113,7 @@ def _outputs(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="FILE.html", help="also write the report")
     add("--export", metavar="FILE", help="also write all rows' scores, as .parquet or .csv")
     add("--summary", metavar="FILE.json", help="also write the summary")
+    add("--verbose", action="store_true", help="show each stage's time on a terminal too, as a log always does")
     add("--date", metavar="TEXT", help="what {date} becomes (default: today in UTC, as 2024-02-01)")
     add("--baseline", metavar="RUN.zarr", help="a result to compare with")
     add("--max-hardness", type=float, metavar="LIMIT", help="exit with 3 if mean hardness is above this")

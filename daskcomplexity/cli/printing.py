@@ -1,10 +1,12 @@
 """Results as plain text."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from ..answers.plain_text import table
 from ..answers.presentation import presentations_of
+from ..answers.report.blocks import Advice
 from ..errors import counted, quoted
 
 
@@ -30,12 +32,25 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     return lines + reading["notes"]
 
 
+def leading_lines(summary: dict[str, Any], advice: Sequence[Advice]) -> list[str]:
+    """The verdict and what to do next. A reason leaves out what the verdict or a warning says in the same words."""
+    lines, said = [], summary["warnings"]
+    if "verdict" in summary:
+        lines += [f"Verdict: {summary['verdict']['word']}. {summary['verdict']['sentence']}", ""]
+        said = said + [found["sentence"] for found in summary.get("holdouts", []) if found["sentence"] in lines[0]]
+    if advice:
+        lines.append("What to do next:")
+        for number, step in enumerate(advice, 1):
+            reason = reduce(lambda text, sentence: text.replace(sentence, ""), said, step.reason)
+            lines.append(f"{number}. {step.action} {reason.strip()}".rstrip())
+        lines.append("")
+    return lines
+
+
 def result_lines(
     summary: dict[str, Any], measures: Sequence[str], hardest: Any, identifier: list[str], suspects: Any = None
 ) -> list[str]:
     lines = [*reading_lines(summary), ""]
-    if "verdict" in summary:
-        lines.append(f"Verdict: {summary['verdict']['word']}. {summary['verdict']['sentence']}")
     for presentation in presentations_of(measures):
         lines += presentation.lines(summary)
     if suspects is not None and len(suspects):

@@ -22,7 +22,7 @@ from .backends import OnClient, OnThreads
 from .k_means import k_means_computed_by
 from .outcomes import return_type
 from .placement import Placement
-from .progress import Tracker, duration, log
+from .progress import Tracker, duration, log, stage_log
 from .requirements import Requirements
 from .run import Run
 from .serial import one_thread
@@ -315,7 +315,7 @@ class Executor:
         began = time.monotonic()
         yield
         self.stage_seconds[f"{name} ({detail})" if detail else name] += time.monotonic() - began
-        log.info("%s: done in %s%s", name, duration(time.monotonic() - began), detail and f" ({detail})")
+        stage_log.info("%s: done in %s%s", name, duration(time.monotonic() - began), detail and f" ({detail})")
 
     @contextmanager
     def computing(self, name: str) -> Iterator[None]:

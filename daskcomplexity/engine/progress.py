@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 log = logging.getLogger("daskcomplexity")
+stage_log = log.getChild("stages")
 
 _SECONDS_BETWEEN_LINES = 10
 _LEAST_TO_GO_BY = 0.02

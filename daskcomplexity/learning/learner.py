@@ -7,23 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.executor import Executor
-from ..engine.run import Run
-from ..engine.step import Task
 from ..storage.old_formats import format_2_folds
 from ..storage.store import Store
-from ..storage.table import Rows, load_table, read_rows
+from ..storage.table import Rows
 from .blend import Blend, Candidates, gather, no_blend, total
 from .columns import Columns
-from .folds import FoldPlan, read_groups
+from .folds import FoldPlan
 from .kinds import KINDS, Model
 from .packing import flatten, put_packed, read_packed, unflatten
 from .predictions import LIKELIEST, Probabilities
-from .report import GROUP, LearnerReport
+from .report import GROUP, LearnerReport, load_report
 from .views import Views
 from .votes import Votes, listed
 
-_PREDICT = "learning.predict"
 _MOST_BATCH_ROWS, _MOST_BATCH_CELLS = 4096, 2**20
 
 
@@ -130,25 +126,16 @@ def load_learner(store: Store) -> Learner:
     """`store` is the one in which it was fitted."""
     attributes = store.attributes(GROUP)
     arrays, folds = read_packed(store, GROUP, attributes["index"]), []
-    plan = FoldPlan.from_json(attributes.get("folds") or format_2_folds(attributes))
+    plan = load_stored_plan(store)
     for number in range(plan.count):
         kinds = {name: kind for name, kind in KINDS.items() if f"{number}.{name}.shares" in arrays}
         models = {name: unflatten(kind.model, arrays, f"{number}.{name}") for name, kind in kinds.items()}
         encoding = unflatten(Encoding, arrays, f"{number}.encoding") if models else None
         folds.append(FoldLearner(unflatten(Classes, arrays, f"{number}.classes"), encoding, models))
-    report = LearnerReport(**attributes["report"])
+    report = load_report(store)
     return Learner(report, folds, unflatten(Blend, arrays, "blend"), plan, attributes["classes"])
 
 
-def predict_all(executor: Executor, run: Run) -> None:
-    """Predict every chunk once, for `read_probabilities`. The learner must have been fitted."""
-    executor.step(run.store, _PREDICT, _predict, [(run, chunk) for chunk in load_table(run.store).chunks])
-
-
-def read_probabilities(store: Store, chunk: int) -> Probabilities:
-    return Probabilities(**store.work.read_arrays(f"{_PREDICT}/{chunk}"))
-
-
-def _predict(task: Task, run: Run, chunk: int) -> None:
-    found = load_learner(run.reference).predict(read_rows(task.store, chunk), read_groups(task.store, chunk))
-    task.store.work.write_arrays(task.name, found._asdict())
+def load_stored_plan(store: Store) -> FoldPlan:
+    attributes = store.attributes(GROUP)
+    return FoldPlan.from_json(attributes.get("folds") or format_2_folds(attributes))

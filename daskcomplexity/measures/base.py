@@ -49,6 +49,8 @@ class Findings(Generic[F]):
     """Its part of the summary: a TypedDict of JSON's types."""
     notices: list[Notice] = field(default_factory=list)
     regions: list[str] = field(default_factory=list)
+    beside: Summary = field(default_factory=dict)
+    """Entries for the top of the summary, beside its own part."""
 
 
 Conclusion = Callable[[Run, Summary], list[Notice]]

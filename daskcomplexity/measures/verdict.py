@@ -1,17 +1,16 @@
-"""The verdict on a whole table, from the counts and the learners. Noise is said only on evidence.
+"""The verdict on a whole table, from the neighbour counts, the learners and the holdouts. Noise needs evidence too.
 
-Both give a ratio that is 0 for cleanly separated classes and 1 for noise: MRI ÷ chance, and the share of the
-baseline's loss that the learners leave.
+Counts and learners each give a ratio that is 0 for cleanly separated classes and 1 for noise: MRI ÷ chance, and the
+share of the baseline's loss that the learners leave. Both take rows as independent, so a failed holdout overrules them.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ..engine.run import Run
-from ..learning.predictions import read_report
-from ..learning.product import PREDICTIONS
+import numpy as np
+
+from ..learning.holdouts.findings import HoldoutFindings, failed, where_tested
 from ..learning.report import LearnerReport
-from . import products_of
 from .base import Summary
 
 
@@ -25,50 +24,101 @@ class _Evidence(NamedTuple):
     beyond_luck: bool
 
 
-_WEAK, _INVERTED, _LUCK = 0.85, 1.15, 3.5
-_BANDS = (
-    (0.15, Verdict("easy", "The classes are cleanly separated.")),
-    (0.5, Verdict("moderate", "The classes are mostly separated, and overlap in places.")),
-    (_WEAK, Verdict("hard", "The classes overlap widely.")),
-    (float("inf"), Verdict("hard", "The classes overlap nearly everywhere: the signal is weak, but it is real.")),
-)
+_EASY, _MODERATE, _WEAK, _INVERTED = 0.15, 0.5, 0.85, 1.15
+_STANDARD_ERRORS_OF_MRI, _STANDARD_ERRORS = 3.5, 3
 _FEWEST_IN_SECOND_CLASS, _FEWEST_OUTSIDE_LARGEST = 20, 100
+_GOOD_AUC, _WEAK_AUC = 0.78, 0.65
+# For two normal classes of equal size and spread, the AUC and the share of the baseline's log loss that goes with it.
+_AUCS = (0.5, 0.6, 0.65, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
+_LOSSES_LEFT = (1, 0.977, 0.948, 0.907, 0.781, 0.568, 0.401, 0.157, 0)
+# Holdouts whose AUCs are this close are equally weak, and the verdict leads with the one that is easiest to act on.
+_ALIKE, _KINDS_BY_CLARITY = 0.04, ("later", "new", "order")
 
 
-def judge(run: Run, summary: Summary, warning_codes: Collection[str]) -> Verdict | None:
-    """None where neither MRCA nor the model was among the measures, or no row has a label."""
+def judge(summary: Summary, warning_codes: Collection[str], report: LearnerReport | None) -> Verdict | None:
+    """None where neither MRCA nor the model was among the measures, or no row has a label.
+
+    `report` is of a model that was fitted on these rows, and None for scored rows or where there is no model.
+    """
     if not summary["labelled_rows"] or (summary["mri"] is None and "model" not in summary):
         return None
-    # The report is about the stored rows' labels, and says nothing of scored ones.
-    report = read_report(run.store) if not run.scoring and PREDICTIONS in products_of(run.settings) else None
-    if summary["mri"] is None:
-        found = _from_learners(summary, report)
+    failures = failed(summary.get("holdouts", [])) if report else []
+    if deciding := [holdout for holdout in failures if holdout["decides"]]:
+        verdict = _from_holdouts(summary, deciding)
     else:
-        found = _from_counts(summary) if report is None else _from_both(summary, report)
-    if found.word != "easy" and (loss := summary["probe_loss"]):
+        verdict = _from_mixed_rows(summary, warning_codes, report)
+    if verdict.word != "easy" and "free_text" in warning_codes:
+        unused = "A column of free text could not be used, and may hold the answer. Embed it, and run again."
+        verdict = _undecided(f"{verdict.sentence} {unused}" if deciding else unused)
+    remarks = [holdout["sentence"] for holdout in failures if not holdout["decides"]]
+    return verdict._replace(sentence=" ".join([verdict.sentence, *remarks]))
+
+
+def _from_holdouts(summary: Summary, failures: Sequence[HoldoutFindings]) -> Verdict:
+    """`failures` has the weakest first."""
+    lowest = max(failures[0]["auc"], 0.5)
+    weakest = [holdout for holdout in failures if holdout["auc"] <= lowest + max(_ALIKE, holdout["auc_error"])]
+    leading = min(weakest, key=lambda holdout: _KINDS_BY_CLARITY.index(holdout["kind"]))
+    auc, error = leading["auc"], leading["auc_error"]
+    if auc - 0.5 > _STANDARD_ERRORS * error and summary["model"]["beats_chance"]:
+        ratio = float(np.interp(auc, _AUCS, _LOSSES_LEFT))
+        if (classes := len(summary["classes"])) > 2:
+            # With many classes, AUC is high while many rows are still wrong.
+            ratio = max(ratio, _ratio_from_errors(1 - leading["balanced_accuracy"], 1 - 1 / classes))
+        word, sentence = band(ratio, auc)
+        conclusion = f"Judged so, {sentence[0].lower()}{sentence[1:]}"
+    elif auc + 2 * error < _WEAK_AUC:
+        word, conclusion = "noise", "That is within luck of guessing, so no signal holds up."
+    else:
+        word, conclusion = "undecided", "Too few of the rows are independent to show a signal, or to rule one out."
+    others = [
+        f"to {holdout['auc']:.2f} {where_tested(holdout['kind'], holdout['columns'])}"
+        for holdout in failures
+        if holdout is not leading
+    ]
+    also = f" AUC also falls {', and '.join(others)}." if others else ""
+    return Verdict(word, f"{leading['sentence']} {conclusion}{also}")
+
+
+def _from_mixed_rows(summary: Summary, warning_codes: Collection[str], report: LearnerReport | None) -> Verdict:
+    if summary["mri"] is None:
+        verdict = _from_learners(summary, report)
+    else:
+        verdict = _from_counts(summary, None) if report is None else _from_both(summary, report)
+    if verdict.word != "easy" and (loss := summary["probe_loss"]):
         return _undecided(
             f"These scores overstate the difficulty: a model on all columns is {loss['accuracy_all']:.0%} right, "
             "using columns that the probe space has lost. Follow the warning, and run again."
         )
-    if found.word != "easy" and "free_text" in warning_codes:
-        return _undecided("A column of free text could not be used, and may hold the answer. Embed it, and run again.")
     if "projection_too_good" in warning_codes:
         return _undecided(
             "The projection separates the classes far better than any model that has not seen these labels. "
             "If it was fitted on these rows, the scores mean nothing."
         )
-    return found
+    return verdict
+
+
+def _auc(summary: Summary, report: LearnerReport | None) -> float | None:
+    """The model's, or else the one that goes with the loss of a learner that was fitted only for MRCA's space."""
+    if "model" in summary:
+        return summary["model"]["auc"]
+    return None if report is None else float(np.interp(report.balanced_loss_left, _LOSSES_LEFT[::-1], _AUCS[::-1]))
+
+
+def _ratio_from_errors(errors: float, errors_by_chance: float) -> float:
+    """Where a model errs as often as its probabilities say, its loss is about 1.5 times its errors, against chance."""
+    return 1.5 * errors / errors_by_chance
 
 
 def _counts(summary: Summary) -> _Evidence:
     gap = abs(summary["mri"] - summary["mri_chance"])
-    return _Evidence(summary["mri_ratio"], gap > _LUCK * summary["mri_chance_error"])
+    return _Evidence(summary["mri_ratio"], gap > _STANDARD_ERRORS_OF_MRI * summary["mri_chance_error"])
 
 
-def _from_counts(summary: Summary) -> Verdict:
+def _from_counts(summary: Summary, report: LearnerReport | None) -> Verdict:
     counts = _counts(summary)
     if counts.beyond_luck and counts.ratio < 1:
-        return band(counts.ratio)
+        return band(counts.ratio, _auc(summary, report))
     if counts.beyond_luck and counts.ratio > _INVERTED:
         return Verdict("inverted", "Rows lie among other classes more often than chance would have them.")
     return _nothing_found(summary, "neighbours agree no more than chance would have them")
@@ -77,29 +127,28 @@ def _from_counts(summary: Summary) -> Verdict:
 def _from_learners(summary: Summary, report: LearnerReport | None) -> Verdict:
     if report is None:
         learners = _learners_on_new_rows(summary)
-    elif report.used_copies and report.loss_left < _BANDS[0][0]:
+    elif report.used_copies and report.loss_left < _EASY:
         return _FEW_POINTS
     else:
         learners = _Evidence(report.loss_left, report.beats_chance)
     if learners.beyond_luck:
-        return band(learners.ratio)
+        return band(learners.ratio, _auc(summary, report))
     return _nothing_found(summary, "a quick model does no better than the classes' shares", report)
 
 
 def _learners_on_new_rows(summary: Summary) -> _Evidence:
-    model, shares = summary["model"], [own["rows"] / summary["labelled_rows"] for own in summary["classes"]]
+    model, shares = summary["model"], [label["rows"] / summary["labelled_rows"] for label in summary["classes"]]
     errors_by_chance = 1 - sum(share**2 for share in shares)
     if model.get("auc") is None or not errors_by_chance:
         return _Evidence(1, False)
-    # Where a model errs as often as its probabilities say, its loss is about 1.5 times its errors, both against chance.
-    ratio = max(1.5 * (1 - model["accuracy"]) / errors_by_chance, 2 * (1 - model["auc"]))
-    return _Evidence(ratio, model["auc"] - 0.5 > 3 * (model.get("auc_error") or 0))
+    ratio = max(_ratio_from_errors(1 - model["accuracy"], errors_by_chance), 2 * (1 - model["auc"]))
+    return _Evidence(ratio, model["auc"] - 0.5 > _STANDARD_ERRORS * (model.get("auc_error") or 0))
 
 
 def _from_both(summary: Summary, report: LearnerReport) -> Verdict:
-    counts, by_counts = _counts(summary), _from_counts(summary)
+    counts, by_counts, auc = _counts(summary), _from_counts(summary, report), _auc(summary, report)
     counts_see_signal = counts.beyond_luck and counts.ratio < 1
-    if report.used_copies and report.loss_left < _BANDS[0][0]:
+    if report.used_copies and report.loss_left < _EASY:
         return _FEW_POINTS
     if not report.beats_chance:
         if by_counts.word == "inverted" or (counts_see_signal and not _enough_rows(summary)):
@@ -111,18 +160,18 @@ def _from_both(summary: Summary, report: LearnerReport) -> Verdict:
                 "repeated points are the data, as in a truth table, go by the counts."
             )
         return _nothing_found(summary, "neither neighbours nor a quick model do better than chance", report)
-    by_learners = band(report.loss_left)
+    by_learners = band(report.loss_left, auc)
     if _repeats_flatter(summary, report, counts.ratio):
         return by_learners._replace(
             sentence=f"{by_learners.sentence} Repeated or related rows make MRI look better, so this goes by a model "
             "that never sees them."
         )
-    if counts.ratio > report.loss_left + 0.3 and by_learners != band(counts.ratio):
+    if counts.ratio > report.loss_left + 0.3 and by_learners != band(counts.ratio, auc):
         return by_learners._replace(
             sentence=f"{by_learners.sentence} A quick model shows that, though MRI does not, since its spheres mix "
             "the classes."
         )
-    return band(counts.ratio)
+    return band(counts.ratio, auc)
 
 
 def _repeats_flatter(summary: Summary, report: LearnerReport, ratio: float) -> bool:
@@ -132,7 +181,7 @@ def _repeats_flatter(summary: Summary, report: LearnerReport, ratio: float) -> b
 
 
 def _enough_rows(summary: Summary) -> bool:
-    others = sorted((own["rows"] for own in summary["classes"]), reverse=True)[1:]
+    others = sorted((label["rows"] for label in summary["classes"]), reverse=True)[1:]
     return sum(others[:1]) >= _FEWEST_IN_SECOND_CLASS or sum(others) >= _FEWEST_OUTSIDE_LARGEST
 
 
@@ -142,8 +191,19 @@ def _nothing_found(summary: Summary, evidence: str, report: LearnerReport | None
     return _undecided("No signal shows, but there are too few distinct rows outside the largest class to rule one out.")
 
 
-def band(ratio: float) -> Verdict:
-    return next(verdict for limit, verdict in _BANDS if ratio < limit)
+def band(ratio: float, auc: float | None = None) -> Verdict:
+    """The ratio gives the word. It is near 1 for a rare class that a model ranks well, so `auc` qualifies "hard"."""
+    if ratio < _EASY:
+        return Verdict("easy", "The classes are cleanly separated.")
+    if ratio < _MODERATE:
+        return Verdict("moderate", "The classes are mostly separated, and overlap in places.")
+    if ratio >= _WEAK if auc is None else auc < _WEAK_AUC:
+        return Verdict("hard", "The classes overlap nearly everywhere: the signal is weak, but it is real.")
+    if auc is None:
+        return Verdict("hard", "The classes overlap widely.")
+    if auc < _GOOD_AUC:
+        return Verdict("hard", "The classes overlap widely, but there is a clear signal.")
+    return Verdict("hard", "The classes overlap widely, but a model ranks the rows well.")
 
 
 def _undecided(sentence: str) -> Verdict:

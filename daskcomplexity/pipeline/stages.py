@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..engine.executor import Executor
-from ..engine.progress import log
+from ..engine.progress import stage_log
 from ..engine.run import Run
 from ..errors import counted
 from ..ingest.chunks import Gaps
@@ -67,7 +67,7 @@ def _read(executor: Executor, run: Run, selection: Selection, chunking: str) -> 
     with executor.stage("ingest"):
         gaps = TABLE.made_once(run.store, copy_input)
     table = load_table(run.store)
-    log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
+    stage_log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
     return table, gaps
 
 

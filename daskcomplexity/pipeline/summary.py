@@ -12,7 +12,10 @@ from ..engine.executor import Executor
 from ..engine.reduction import Arrays, Reduction, added, reduce_now
 from ..engine.run import Run
 from ..errors import Notice, counted, quoted
-from ..measures import measures_named
+from ..learning.predictions import read_report
+from ..learning.product import PREDICTIONS
+from ..learning.report import LearnerReport
+from ..measures import measures_named, products_of
 from ..measures.base import Findings, Measure, RowArray, Summary, Total
 from ..measures.drift import weigh_verdict
 from ..measures.verdict import judge
@@ -31,7 +34,8 @@ def summary_of_analysis(executor: Executor, run: Run, reading: Findings[Summary]
     """The totals and the findings come first, then each measure's conclusions from them, and the verdict last."""
     summary, notices = _gathered(executor, run, reading, findings)
     notices += _conclusions(run, summary)
-    _add_verdict(run, summary, notices)
+    has_model = PREDICTIONS in products_of(run.settings)
+    _add_verdict(summary, notices, read_report(run.store) if has_model else None)
     return _with_notices(summary, notices)
 
 
@@ -41,13 +45,14 @@ def summary_of_scores(executor: Executor, run: Run, reading: Findings[Summary], 
     notices += [*_unlabelled_rows(summary), *_unseen_labels(run)]
     for measure in findings:
         notices += measure.conclude_score(run, summary) if measure.conclude_score else []
-    _add_verdict(run, summary, notices)
+    # What fitting found is about the stored rows' labels, and says nothing of these.
+    _add_verdict(summary, notices, None)
     weigh_verdict(run, summary)
     return _with_notices(summary, notices)
 
 
-def _add_verdict(run: Run, summary: Summary, notices: Sequence[Notice]) -> None:
-    if verdict := judge(run, summary, {notice.code for notice in notices}):
+def _add_verdict(summary: Summary, notices: Sequence[Notice], report: LearnerReport | None) -> None:
+    if verdict := judge(summary, {notice.code for notice in notices}, report):
         summary["verdict"] = verdict._asdict()
 
 
@@ -78,7 +83,7 @@ def _gathered(
         "reading": reading.summary,
     }
     for measure, found in findings.items():
-        part = deepcopy(found.summary if measure.at_top else {measure.name: found.summary})
+        part = deepcopy(found.summary if measure.at_top else {measure.name: found.summary, **found.beside})
         summary |= part | {"sampling": summary["sampling"] | part.get("sampling", {})}
     summary["method"] = (
         "exact" if all(space["method"] == "exact" for space in summary["sampling"].values()) else "sampled"

@@ -21,6 +21,7 @@ class Urgency(IntEnum):
     CHANGE = auto()
     LEAK = auto()
     MISREAD = auto()
+    HOLDOUT = auto()
     SIGNAL = auto()
     OWN_MODEL = auto()
     LABELS = auto()
@@ -111,6 +112,13 @@ def score_cell(value: float | None, digits: int = 2, colour: str | None = None) 
     return _NOTHING if value is None else Cell(f"{value:.{digits}f}", value, [(value, colour)] if colour else ())
 
 
+def with_margin(cell: Cell, error: float, as_share: bool) -> Cell:
+    """The cell with two standard errors after it, unless they round to nothing."""
+    if (margin := 2 * error) < 0.0005:
+        return cell
+    return cell._replace(aside="±\N{NO-BREAK SPACE}" + (f"{100 * margin:.1f}" if as_share else f"{margin:.3f}"))
+
+
 def mix_cell(stored: StoredRun, class_rows: np.ndarray) -> Cell:
     """A bar of the largest classes' shares, with the rest in grey. It sorts by the share of the table's largest."""
     if not class_rows.any():
@@ -118,9 +126,9 @@ def mix_cell(stored: StoredRun, class_rows: np.ndarray) -> Cell:
     shares, present, position = class_rows / class_rows.sum(), np.count_nonzero(class_rows), shown_classes(stored)[0]
     largest = np.argsort(-shares, kind="stable")[: present if present <= _CLASSES_NAMED + 1 else _CLASSES_NAMED]
     # A class keeps its colour throughout the page where there are enough to go round.
-    few = np.count_nonzero(stored.table.class_rows) < len(CLASS_COLOURS)
+    few = np.count_nonzero(stored.target.class_rows) < len(CLASS_COLOURS)
     colours = [CLASS_COLOURS[position[code] if few else rank] for rank, code in enumerate(largest)]
-    phrases = [f"{named(stored.table.classes[code])} {share(shares[code])}" for code in largest]
+    phrases = [f"{named(stored.target.classes[code])} {share(shares[code])}" for code in largest]
     bar, aside = list(zip(shares[largest].tolist(), colours)), ""
     if others := present - len(largest):
         rest = float(1 - shares[largest].sum())

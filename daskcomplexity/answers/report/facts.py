@@ -1,11 +1,13 @@
 """What every section is given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...engine.executor import Executor
 from ...errors import Notice
 from ...storage.view import StoredRun
+from ..holdouts import Doubts
 
 if TYPE_CHECKING:  # matplotlib is slow to import, and the command's output needs none of it.
     from .figures import Plots
@@ -32,7 +34,16 @@ class Facts:
     executor: Executor
     stored: StoredRun
     summary: dict[str, Any]
-    plots: "Plots"
+
+    @cached_property
+    def plots(self) -> "Plots":
+        from .figures import Plots
+
+        return Plots(self.executor, self.stored)
+
+    @cached_property
+    def doubts(self) -> Doubts:
+        return Doubts.of(self.summary, self.stored.scored)
 
     def has(self, measure: str) -> bool:
         return measure in self.stored.settings.measures

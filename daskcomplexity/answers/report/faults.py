@@ -41,16 +41,13 @@ def section(facts: Facts) -> Section:
     found = [name for code, (name, _, _) in _FAULTS.items() if code in first]
     if first.keys() - _FAULTS.keys():
         found.append("trouble in reading it")
-    advice = [
-        Advice(urgency, action, first[code].text)
-        for code, (_, urgency, action) in _FAULTS.items()
-        if code in first and urgency and (code != "conflicting_labels" or _conflicts_matter(facts))
-    ]
     blocks: list[Block] = list(notices)
-    if leak := _possible_leak(facts):
+    if (leak := facts.doubts.leak) and "copies_label" not in first:
+        found.append(f"{'columns' if leak['columns'][1:] else 'a column'} that may give the label away")
+        blocks.append(Text(leak["sentence"], "A possible leak."))
+    elif dominant := _dominant_column(facts):
         found.append("a column that may give the label away")
-        blocks.append(Text(leak.reason, "A possible leak."))
-        advice.append(leak)
+        blocks.append(Text(dominant.reason, "A possible leak."))
     minor = []
     if copies and copies["rows"]:
         minor.append(f"{share(copies['rows'] / facts.summary['rows'])} of rows have an exact copy")
@@ -73,7 +70,16 @@ def section(facts: Facts) -> Section:
         checks = ["wild values", "columns that copy the label", "ids", "gaps", *(["duplicates"] if copies else [])]
         text = f"The checks cover {listed(checks)}. They cannot tell whether a column is only known after the label is."
         blocks.append(Text(text, small=True))
-    return Section("data", "What is wrong with the data?", answer, blocks, advice)
+    return Section("data", "What is wrong with the data?", answer, blocks, list(advice(facts)))
+
+
+def advice(facts: Facts) -> Iterator[Advice]:
+    first = {notice.code: notice for notice in reversed(facts.notices_for("data"))}
+    for code, (_, urgency, action) in _FAULTS.items():
+        if code in first and urgency and (code != "conflicting_labels" or _conflicts_matter(facts)):
+            yield Advice(urgency, action, first[code].text)
+    if dominant := _dominant_column(facts):
+        yield dominant
 
 
 def _columns_checked(facts: Facts) -> bool:
@@ -89,10 +95,12 @@ def _more(count: int) -> list[str]:
     return [counted(count, "other column")] if count > 0 else []
 
 
-def _possible_leak(facts: Facts) -> Advice | None:
+def _dominant_column(facts: Facts) -> Advice | None:
+    """A possible leak by the model's importances, for a store of an old format, which has no holdouts."""
     model = facts.model
     if (
-        not facts.has_signal
+        "holdouts" in facts.summary
+        or not facts.has_signal
         or facts.stored.scored
         or facts.warned("copies_label")
         or model["loss_left"] > _NEARLY_NO_LOSS

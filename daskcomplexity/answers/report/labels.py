@@ -13,10 +13,11 @@ from ...measures.model.findings import ModelFindings
 from ...measures.model.formulas import SUSPECT_CHANCE
 from ...storage.target import NO_LABEL
 from ...storage.view import StoredRun
+from ..holdouts import only_relatives_tell
 from ..lookalikes import lookalikes
 from ..rows import frame_of, highest, id_columns
 from ..suspects import has_mistakes, mistakes_with_rows, suspect_rows
-from ..wrong_labels import Answer, answer, roughly
+from ..wrong_labels import answer, roughly
 from .blocks import Advice, Block, Cell, Heading, Listing, Section, Text, Urgency, ours, share_cell
 from .facts import Facts
 from .listings import ROWS_LISTED, row_listing, value_cell
@@ -37,6 +38,9 @@ def section(facts: Facts) -> Section | None:
     question, model = "Which labels should be checked?", cast(ModelFindings, facts.model)
     if not model["beats_chance"]:
         return Section("labels", question, "None can be singled out, since the model does no better than chance.")
+    if caution := only_relatives_tell(facts.summary, facts.stored.scored):
+        listing = f"daskcomplexity export --suspects {model['suspects']} lists the suspects."
+        return Section("labels", question, caution, [Text(listing)] if model["suspects"] else [])
     found = answer(model, facts.labelled, share, named)
     blocks: list[Block] = []
     if model["suspects"]:
@@ -46,10 +50,18 @@ def section(facts: Facts) -> Section | None:
     if found.shows_wrong_labels:
         blocks += [*_mistakes(facts), Text(_LIMITS, "What the estimate can see.", small=True)]
     text = found.estimate if model["suspects"] else f"{found.suspects} {found.estimate}"
-    return Section("labels", question, text, blocks, list(_advice(model, found)))
+    return Section("labels", question, text, blocks, list(advice(facts)))
 
 
-def _advice(model: ModelFindings, found: Answer) -> Iterator[Advice]:
+def advice(facts: Facts) -> Iterator[Advice]:
+    if (
+        not facts.labelled
+        or not facts.model.get("beats_chance")
+        or only_relatives_tell(facts.summary, facts.stored.scored)
+    ):
+        return
+    model = cast(ModelFindings, facts.model)
+    found = answer(model, facts.labelled, share, named)
     export = f"daskcomplexity export --suspects {model['suspects']} lists them"
     if found.shows_wrong_labels:
         reason = (
@@ -88,13 +100,13 @@ def queue(facts: Facts) -> Section | None:
     waiting = counted(facts.summary["unlabelled_rows"], "row")
     answer = f"Of the {waiting} without a label, begin with those that the quick model is least sure of."
     reason = "A person's answer adds most there. The export has every row's suggestion and confidence."
-    advice = Advice(Urgency.LABELS, "Label the least certain rows first.", reason)
+    step = Advice(Urgency.LABELS, "Label the least certain rows first.", reason)
     return Section(
         "queue",
         "Which rows should be labelled first?",
         answer,
         row_listing(facts, frame, _suggestions(frame)),
-        [advice],
+        [step],
     )
 
 

@@ -34,16 +34,24 @@ def _falls_behind(figures: Evaluation) -> bool:
     return clearly_more(figures["only_learner_right"], figures["only_model_right"])
 
 
+def _is_fair(facts: Facts, evaluation: Evaluation) -> bool:
+    """Whether the rows that only the quick model gets right can be held against the user's."""
+    return not facts.doubts.unheeded or (not facts.doubts.flattered and evaluation["verdict"]["word"] == "behind")
+
+
 def _by_slice(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
-    overall = evaluation["overall"]
+    overall, fair = evaluation["overall"], _is_fair(facts, evaluation)
     rows = [
         [
-            Cell(short(own.get("rule", "All rows"), 300), aside="Yours is behind here." * _falls_behind(own)),
-            count_cell(own["rows"]),
-            *(share_cell(own[key]) for key in ("accuracy", "learner_accuracy", "baseline_accuracy")),
-            *(count_cell(own[key]) for key in ("only_learner_right", "only_model_right")),
+            Cell(
+                short(figures.get("rule", "All rows"), 300),
+                aside="Yours is behind here." if fair and _falls_behind(figures) else "",
+            ),
+            count_cell(figures["rows"]),
+            *(share_cell(figures[key]) for key in ("accuracy", "learner_accuracy", "baseline_accuracy")),
+            *(count_cell(figures[key]) for key in ("only_learner_right", "only_model_right")),
         ]
-        for own in (overall, *evaluation["slices"])
+        for figures in (overall, *evaluation["slices"])
     ]
     header = [
         "Slice",
@@ -55,7 +63,9 @@ def _by_slice(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
         "Only yours right",
     ]
     yield Listing(header, rows, wide=True)
-    if facts.has_signal and _falls_behind(overall):
+    if not fair:
+        yield Text("The quick model's figures here may be flattered, so they are no mark to reach.", small=True)
+    elif facts.has_signal and _falls_behind(overall):
         yield Text(
             f"On {counted(overall['only_learner_right'], 'row')} the quick model is right and yours is wrong. There "
             "your model is at fault, not the data. The quick model is surest of these:"
@@ -67,12 +77,12 @@ def _by_region(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
     yield Heading("By region")
     rows = [
         [
-            Cell(own.get("name", "All rows")),
-            count_cell(own["rows"]),
-            *(share_cell(own[key]) for key in ("accuracy", "baseline_accuracy")),
-            *(score_cell(own[key], 3) for key in METRICS[1:]),
+            Cell(figures.get("name", "All rows")),
+            count_cell(figures["rows"]),
+            *(share_cell(figures[key]) for key in ("accuracy", "baseline_accuracy")),
+            *(score_cell(figures[key], 3) for key in METRICS[1:]),
         ]
-        for own in (evaluation["overall"], *evaluation["regions"])
+        for figures in (evaluation["overall"], *evaluation["regions"])
     ]
     yield Listing(["Region", "Rows", "Yours right", "Always guessing", "Macro F-score", "Matthews"], rows, wide=True)
     text = (
@@ -101,7 +111,11 @@ def _advice(facts: Facts, evaluation: Evaluation) -> Iterator[Advice]:
     if word == "no_better_than_baseline" and facts.labelled >= _FEWEST_ROWS and facts.summary["classes"][1:]:
         yield Advice(Urgency.OWN_MODEL, "Do not rely on your model as it is.", sentence)
     elif word == "behind" and facts.has_signal:
-        lagging = [own for own in evaluation["slices"] if _falls_behind(own)]
-        if worst := max(lagging, key=lambda own: own["only_learner_right"] - own["only_model_right"], default=None):
+        lagging = [
+            figures for figures in evaluation["slices"] if _falls_behind(figures) and _is_fair(facts, evaluation)
+        ]
+        if worst := max(
+            lagging, key=lambda figures: figures["only_learner_right"] - figures["only_model_right"], default=None
+        ):
             sentence += f" It loses most rows where {short(worst['rule'], 300)}."
         yield Advice(Urgency.OWN_MODEL, "Improve your model: the data allows more.", sentence)

@@ -13,17 +13,19 @@ from ...engine.executor import Executor
 from ...errors import Notice, counted
 from ...storage.view import StoredRun
 from ...version import __version__
+from ..advice import advice_on_changes, most_urgent
 from ..evaluation import evaluate
+from ..holdouts import Doubts
 from ..presentation import presentations_of
 from ..targets import Path, check_target, writing
-from . import faults, own_model, predictable
-from .blocks import Advice, Pictures, Section, Urgency
+from . import faults, holdouts, own_model, predictable
+from .blocks import Pictures, Section
 from .facts import Facts
 from .figures import Plots
 from .words import listed, share
 
-_MOST_ADVICE = 5
 _DOTS_PER_INCH = 170
+_BY_MIXED_ROWS = ("confused", "papers", "standard")
 
 
 def write_report(
@@ -31,18 +33,18 @@ def write_report(
 ) -> None:
     """Write the page. `summary` replaces the stored one, to add a comparison with a baseline and the gates."""
     check_target(path, [predictions] if isinstance(predictions, str) else [], stored)
-    facts = Facts(executor, stored, summary or stored.summary, Plots(executor, stored))
+    facts = Facts(executor, stored, summary or stored.summary)
     sections = _sections(facts, predictions)
     blocks = [block for section in sections for block in section.blocks]
     shown = {block for block in blocks if isinstance(block, Notice)}
-    advice = [(step, section.id) for section in sections for step in section.advice] + _advice_on_changes(facts)
+    advice = [(step, section.id) for section in sections for step in section.advice] + advice_on_changes(facts)
     if "drift" in facts.summary:  # changes.html says the same, at more length.
         shown |= {notice for notice in facts.notices if notice.code.startswith("drift_")}
     script = (files(__package__) / "sorting.js").read_text("utf-8")
     page = _template("page.html").render(
         summary=facts.summary,
         table=_describe(stored),
-        advice=_most_urgent(advice),
+        advice=most_urgent(advice),
         sections=sections,
         other_warnings=[notice for notice in facts.notices if notice not in shown],
         images={
@@ -73,27 +75,17 @@ def _sections(facts: Facts, predictions: Any) -> list[Section]:
         own_model.section(facts, evaluation),
         *(make(facts) for make in dict.fromkeys(make for presentation in shown for make in presentation.details)),
     ]
-    return [section for section in sections if section]
-
-
-def _most_urgent(advice: list[tuple[Advice, str]]) -> list[tuple[Advice, str]]:
-    """Going ahead is not advised beside a fault that must be mended first."""
-    blocked = any(step.urgency <= Urgency.LABELS for step, _ in advice)
-    kept = [pair for pair in advice if not (blocked and pair[0].urgency is Urgency.TRAIN)]
-    return sorted(kept, key=lambda pair: pair[0].urgency)[:_MOST_ADVICE]
-
-
-def _advice_on_changes(facts: Facts) -> list[tuple[Advice, str]]:
-    drifted = any(facts.summary.get(key, {}).get("drifted") for key in ("drift", "baseline_drift"))
-    if drifted:
-        reason = "Until the changes above are explained, the figures below may show a fault and not the problem itself."
-        return [(Advice(Urgency.CHANGE, "Find out why the rows have changed.", reason), "changes")]
-    failed = [gate["sentence"] for gate in facts.summary.get("gates", []) if gate["failed"]]
-    return [(Advice(Urgency.CHANGE, "Find out why a check failed.", " ".join(failed)), "changes")] if failed else []
+    return [
+        holdouts.with_reminder(facts, section) if section.id in _BY_MIXED_ROWS else section
+        for section in sections
+        if section
+    ]
 
 
 def notebook_summary(stored: StoredRun) -> str:
-    return _template("notebook.html").render(summary=stored.summary, table=_describe(stored))
+    return _template("notebook.html").render(
+        summary=stored.summary, table=_describe(stored), doubts=Doubts.of(stored.summary, stored.scored)
+    )
 
 
 def _describe(stored: StoredRun) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from . import near
-from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, score_cell, share_cell
+from . import holdouts, near
+from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, score_cell, share_cell, with_margin
 from .facts import Facts
 from .words import CLASS_COLOURS, listed, named, share
 
@@ -24,12 +24,18 @@ def section(facts: Facts) -> Section | None:
             if facts.has("nearest")
             else None
         )
-    answer = f"{_OPENINGS.get(facts.word, '')} {facts.summary['verdict']['sentence']}".strip()
+    answer = f"{_opening(facts)} {facts.summary['verdict']['sentence']}".strip()
     if facts.word != "easy" or not facts.warned("copies_label"):
         shown = [*(_quick_model(facts) if facts.model else _counts_alone(facts)), *near.best_accuracy(facts)]
     else:
         answer, shown = "Only with a column that gives the label away, which proves nothing.", []
-    return Section("verdict", question, answer, [*shown, *facts.notices_for("verdict")], list(_advice(facts)))
+    return Section("verdict", question, answer, [*shown, *facts.notices_for("verdict")], list(advice(facts)))
+
+
+def _opening(facts: Facts) -> str:
+    if facts.doubts.leak and facts.word in ("easy", "moderate"):
+        return "Only if this is no leak."
+    return _OPENINGS.get(facts.word or "", "")
 
 
 def _counts_alone(facts: Facts) -> Iterator[Block]:
@@ -44,7 +50,7 @@ def _counts_alone(facts: Facts) -> Iterator[Block]:
 def _guess(facts: Facts) -> str:
     if facts.stored.scored:
         return "the stored run's largest class"
-    return named(max(facts.summary["classes"], key=lambda own: own["rows"])["label"])
+    return named(max(facts.summary["classes"], key=lambda label: label["rows"])["label"])
 
 
 def _gains_accuracy(facts: Facts) -> bool:
@@ -53,9 +59,33 @@ def _gains_accuracy(facts: Facts) -> bool:
 
 
 def _quick_model(facts: Facts) -> Iterator[Block]:
+    """Where the model's figures cannot be taken at their word, the tests that show it come first."""
+    if facts.doubts.flattered or facts.doubts.leak:
+        yield from holdouts.side_by_side(facts)
+        yield from _against_guessing(facts)
+    else:
+        yield from _against_guessing(facts)
+        yield from holdouts.side_by_side(facts)
+    if more_rows := _more_rows(facts):
+        yield Text(more_rows, "Would more rows help?")
+    leading = [(name, part) for name, part in facts.model["importance"].items() if part >= _LEAST_IMPORTANCE]
+    if facts.has_signal and leading and len(facts.stored.table.features) > 1:
+        names = listed([f"{named(name)} ({part:.0%})" for name, part in leading[:_COLUMNS_NAMED]])
+        subject = "On mixed rows, the quick model" if facts.doubts.flattered else "The quick model"
+        yield Text(f"{subject} relies most on {names}.", "Which columns matter?")
+
+
+def _against_guessing(facts: Facts) -> Iterator[Block]:
     model, classes = facts.model, len(facts.summary["classes"])
+    subject = "A quick model, tested on labels that it had not seen,"
+    if facts.doubts.flattered:
+        subject = "On mixed rows, which flatter it, a quick model"
+    elif group := facts.summary["reading"].get("group"):
+        subject = (
+            subject if facts.stored.scored else f"A quick model, which keeps the rows of each {named(group)} together,"
+        )
     text = (
-        f"A quick model, tested on labels that it had not seen, is right on {share(model['accuracy'])} of rows. "
+        f"{subject} is right on {share(model['accuracy'])} of rows. "
         f"Always guessing {_guess(facts)} gets {share(model['baseline_accuracy'])}."
     )
     if facts.has_signal and not _gains_accuracy(facts) and (model["auc"] or 0) > 0.55:
@@ -71,34 +101,30 @@ def _quick_model(facts: Facts) -> Iterator[Block]:
     rows = []
     for key, name, meaning, guessed in measures[: 3 if classes > 1 else 1]:
         if model[key] is not None:
-            cell = (lambda own, colour: score_cell(own, 3, colour)) if key == "auc" else share_cell
-            margin = 2 * model[f"{key}_error"]
-            aside = (
-                ""
-                if margin < 0.0005
-                else f"±\N{NO-BREAK SPACE}{margin:.3f}"
-                if key == "auc"
-                else f"±\N{NO-BREAK SPACE}{100 * margin:.1f}"
-            )
-            rows.append(
-                [Cell(name, aside=meaning), cell(model[key], _OURS)._replace(aside=aside), cell(guessed, _GUESS)]
-            )
-    yield Listing(["Measure", "Quick model", "Always guessing"], rows)
-    ceiling = "This is what a quick model reaches: a tuned one may do better. " * facts.has_signal
-    yield Text(f"{ceiling}± is two standard errors.", small=True)
-    if more_rows := _more_rows(facts):
-        yield Text(more_rows, "Would more rows help?")
-    leading = [(name, own) for name, own in model["importance"].items() if own >= _LEAST_IMPORTANCE][:_COLUMNS_NAMED]
-    if facts.has_signal and leading and len(facts.stored.table.features) > 1:
-        names = listed([f"{named(name)} ({own:.0%})" for name, own in leading])
-        yield Text(f"The quick model relies most on {names}.", "Which columns matter?")
+            reached = with_margin(_cell(key, model[key], _OURS), model[f"{key}_error"], as_share=key != "auc")
+            rows.append([Cell(name, aside=meaning), reached, _cell(key, guessed, _GUESS)])
+    yield Listing(
+        ["Measure", "Quick model, on mixed rows" if facts.doubts.flattered else "Quick model", "Always guessing"], rows
+    )
+    note = "± is two standard errors."
+    if facts.doubts.flattered:
+        note = "These figures are not what to expect in use. " + note
+    elif facts.doubts.leak:
+        note = "These figures are with the possible leak. " + note
+    elif facts.has_signal:
+        note = "This is what a quick model reaches: a tuned one may do better. " + note
+    yield Text(note, small=True)
+
+
+def _cell(key: str, value: float, colour: str) -> Cell:
+    return score_cell(value, 3, colour) if key == "auc" else share_cell(value, colour)
 
 
 def _found(facts: Facts) -> str:
     """Accuracy hides what becomes of the smaller of two classes."""
-    table, pairs = facts.stored.table, facts.stored.read("confusion")
-    rare = min(facts.summary["classes"], key=lambda own: own["rows"])
-    missed = pairs[pairs[:, 0] == table.classes.index(rare["label"]), 2].sum()
+    pairs = facts.stored.read("confusion")
+    rare = min(facts.summary["classes"], key=lambda label: label["rows"])
+    missed = pairs[pairs[:, 0] == facts.stored.target.classes.index(rare["label"]), 2].sum()
     return (
         f" The model finds {share(1 - missed / rare['rows'])} of the {rare['rows']:,} rows of {named(rare['label'])}."
     )
@@ -106,8 +132,10 @@ def _found(facts: Facts) -> str:
 
 def _more_rows(facts: Facts) -> str | None:
     model = facts.model
-    if facts.stored.scored or model["used_copies"]:
+    if facts.stored.scored or model["used_copies"] or facts.doubts.leak:
         return None
+    if facts.doubts.flattered:
+        return "These rows cannot tell. On mixed rows, more of them may help only because more are related."
     if not model["enough_rows"]:
         return "Yes. There are too few outside the largest class to be sure of anything."
     if model["more_rows_help"] is None:
@@ -126,11 +154,17 @@ def _was_sampled(facts: Facts) -> bool:
     return facts.model["sampled_rows"] < facts.labelled / 2
 
 
-def _advice(facts: Facts) -> Iterator[Advice]:
+def advice(facts: Facts) -> Iterator[Advice]:
+    if facts.word is None:
+        return
     model = facts.model
+    yield from holdouts.advice(facts)
     if facts.warned("copies_label"):
         return
-    if facts.warned("lost_signal", "projection_too_good"):
+    if facts.word == "noise" and facts.doubts.failed and not facts.stored.scored:
+        reason = "What a model learns from these does not carry over, and tuning it is unlikely to change that."
+        yield Advice(Urgency.SIGNAL, "Look for other columns before building a model.", reason)
+    elif facts.warned("lost_signal", "projection_too_good"):
         yield Advice(Urgency.SIGNAL, "Run this again in another space.", facts.notices_for("verdict")[0].text)
     elif facts.word == "noise" and facts.stored.scored:
         reason = "The stored rows say nothing about these rows' labels."
@@ -147,7 +181,7 @@ def _advice(facts: Facts) -> Iterator[Advice]:
     if not model["enough_rows"]:
         reason = "There are too few outside the largest class to be sure of anything."
         yield Advice(Urgency.SIGNAL, "Collect more labelled rows, of the smaller classes above all.", reason)
-    elif model["more_rows_help"] and model["balanced_accuracy"] < 0.98:
+    elif model["more_rows_help"] and model["balanced_accuracy"] < 0.98 and not facts.doubts.flattered:
         action = (
             "Train on all rows, not on a sample." if _was_sampled(facts) else "Add labelled rows if they come cheaply."
         )
@@ -162,6 +196,6 @@ def _advice(facts: Facts) -> Iterator[Advice]:
             "Go by balanced accuracy or ROC AUC."
         )
         yield Advice(Urgency.METRIC, "Do not judge a model by its accuracy alone.", reason)
-    elif facts.has_signal and facts.word == "easy" and not facts.notices_for("data"):
+    elif facts.has_signal and facts.word == "easy" and not facts.notices_for("data") and not facts.doubts.failed:
         reason = f"A quick one is already right on {share(model['accuracy'])} of rows."
         yield Advice(Urgency.TRAIN, "Go ahead and build a model.", reason)

@@ -1,7 +1,7 @@
 """Where is it hopeless, and where is it safe? The slices, and the rows that the quick model is sure of."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,71 +20,100 @@ _LONGEST_RULE, _FEWEST_ROWS = 300, 30
 def section(facts: Facts) -> Section | None:
     if not facts.model:
         return None
-    question, slicing = "Where is it hopeless, and where is it safe?", facts.plots.slicing
+    question = "Where is it hopeless, and where is it safe?"
+    if facts.doubts.flattered and not facts.has_signal:
+        answer = "No part of the table is known to be safe, since the quick model's score holds only on mixed rows."
+        return Section("where", question, answer)
+    slicing = facts.plots.slicing
     if not facts.model["beats_chance"] or (facts.word == "noise" and not slicing.slices):
         answer = "No part of the table is known to be safe, since the quick model does no better than chance."
         return Section("where", question, answer)
     if not slicing.slices:
         blocks = [Text(slicing.note or "")]
-        return Section("where", question, _sure_rows(facts), list(blocks), list(_advice_on_sure_rows(facts)))
-    return Section("where", question, _answer(facts), list(_shown(facts)), list(_advice(facts)))
+        return Section(
+            "where", question, _caveat(facts) + _sure_rows(facts), list(blocks), list(_advice_on_sure_rows(facts))
+        )
+    return Section("where", question, _caveat(facts) + _answer(facts), list(_shown(facts)), list(_advice(facts)))
 
 
-def _rule(own: Slice) -> str:
-    return short(own.rule, _LONGEST_RULE)
+def _caveat(facts: Facts) -> str:
+    if facts.doubts.flattered:
+        return "No part is known to be safe, since these figures are from mixed rows, which flatter the model. "
+    if facts.doubts.leak:
+        return "No part is known to be safe, since these figures may rest on a leak. "
+    return ""
+
+
+def _rule(part: Slice) -> str:
+    return short(part.rule, _LONGEST_RULE)
 
 
 def _zone(*slices: Slice) -> str:
-    timed = any(isinstance(column, DatePart) and column.part == "hour" for own in slices for column in own.conditions)
-    return " Times that came with a time zone are in UTC." * timed
+    timed = any(isinstance(column, DatePart) and column.part == "hour" for part in slices for column in part.conditions)
+    return " Times that came with a time zone are in UTC." if timed else ""
 
 
-def _errors(own: Slice) -> float:
-    return 0 if own.accuracy is None else (1 - own.accuracy) * int(own.class_rows.sum())
+def _errors(part: Slice) -> float:
+    return 0 if part.accuracy is None else (1 - part.accuracy) * int(part.class_rows.sum())
 
 
 def _worst(facts: Facts) -> Slice:
-    """Ambiguity stops at 1, so among the slices near the top it is the one where the model errs most often."""
+    """The slice where the model errs most often, or without labels the most ambiguous one."""
     slices = facts.plots.slicing.slices
-    return min((own for own in slices if own.ambiguity >= slices[0].ambiguity - 0.1), key=lambda own: own.accuracy or 0)
+    return min(_judged(slices), key=lambda part: part.accuracy or 0, default=slices[0])
 
 
-def _is_hopeless(own: Slice) -> bool:
+def _best(facts: Facts) -> Slice:
+    """The least ambiguous slice of those where the model is right at least as often as on the whole table."""
+    slices = facts.plots.slicing.slices
+    judged = _judged(slices)
+    mean_errors = sum(map(_errors, judged)) / max(sum(int(part.class_rows.sum()) for part in judged), 1)
+    accurate = [part for part in judged if 1 - (part.accuracy or 0) <= mean_errors and part is not _worst(facts)]
+    return (accurate or slices)[-1]
+
+
+def _judged(slices: Sequence[Slice]) -> list[Slice]:
+    return [part for part in slices if part.accuracy is not None]
+
+
+def _is_hopeless(part: Slice) -> bool:
     """The model is often wrong, and hardly better than naming the slice's own largest class."""
-    if own.accuracy is None or own.class_rows.sum() < _FEWEST_ROWS:
+    if part.accuracy is None or part.class_rows.sum() < _FEWEST_ROWS:
         return False
-    return own.ambiguity >= 0.8 and own.accuracy < 0.8 and 1 - own.accuracy > 0.9 * (1 - max(own.class_mix.values()))
+    return (
+        part.ambiguity >= 0.8 and part.accuracy < 0.8 and 1 - part.accuracy > 0.9 * (1 - max(part.class_mix.values()))
+    )
 
 
-def _is_safe(own: Slice) -> bool:
-    return own.accuracy is not None and own.accuracy >= _SAFE_ACCURACY and own.ambiguity <= _SAFE_AMBIGUITY
+def _is_safe(part: Slice) -> bool:
+    return part.accuracy is not None and part.accuracy >= _SAFE_ACCURACY and part.ambiguity <= _SAFE_AMBIGUITY
 
 
 def _answer(facts: Facts) -> str:
-    worst, best = _worst(facts), facts.plots.slicing.slices[-1]
+    worst, best = _worst(facts), _best(facts)
     if worst.accuracy is None or best.accuracy is None:
         least, most = share(worst.share), share(best.share)
         return f"The quick model is least sure of a slice with {least} of the rows, and surest of one with {most}."
     return (
         f"It is {'close to hopeless' if _is_hopeless(worst) else 'hardest'} in a slice with {share(worst.share)} of "
         f"the rows, where the quick model is right on {share(worst.accuracy)}. It is "
-        f"{'safe' if _is_safe(best) else 'clearest'} in one with {share(best.share)}, where it is right on "
-        f"{share(best.accuracy)}."
+        f"{'safe' if _is_safe(best) and not facts.doubts.failed else 'clearest'} in one with {share(best.share)}, "
+        f"where it is right on {share(best.accuracy)}."
     )
 
 
 def _shown(facts: Facts) -> Iterator[Block]:
     stored, slices = facts.stored, facts.plots.slicing.slices
     yield Text(f"{_rule(_worst(facts))}.", "Hardest:")
-    yield Text(f"{_rule(slices[-1])}.", "Clearest:")
+    yield Text(f"{_rule(_best(facts))}.", "Clearest:")
     rows = [
         [
-            Cell(_rule(own)),
-            count_cell(own.rows, stored.table.rows),
-            score_cell(own.ambiguity, colour=CLASS_COLOURS[5]),
-            *([share_cell(own.accuracy), mix_cell(stored, own.class_rows)] if facts.labelled else []),
+            Cell(_rule(part)),
+            count_cell(part.rows, stored.table.rows),
+            score_cell(part.ambiguity, colour=CLASS_COLOURS[5]),
+            *([share_cell(part.accuracy), mix_cell(stored, part.class_rows)] if facts.labelled else []),
         ]
-        for own in slices
+        for part in slices
     ]
     yield Listing(["Slice", "Rows", "Ambiguity", "Model right", "Class mix"][: len(rows[0])], rows, wide=True)
     note = (
@@ -93,9 +122,9 @@ def _shown(facts: Facts) -> Iterator[Block]:
         "The rules use no row's own label, so they apply to new rows too."
     )
     yield Text(note + _zone(*slices), small=True)
-    if len(facts.summary["classes"]) == 2 and all(own.class_mix for own in slices):
-        rare = min(facts.summary["classes"], key=lambda own: own["rows"])["label"]
-        rates = [own.class_mix.get(rare, 0) for own in slices]
+    if len(facts.summary["classes"]) == 2 and all(part.class_mix for part in slices):
+        rare = min(facts.summary["classes"], key=lambda label: label["rows"])["label"]
+        rates = [part.class_mix.get(rare, 0) for part in slices]
         yield Text(
             f"From slice to slice, the share of {named(rare)} runs from {share(min(rates))} to {share(max(rates))}."
         )
@@ -108,8 +137,9 @@ def _sure_rows(facts: Facts) -> str:
         return f"Row by row, the quick model is never {SURE:.0%} sure."
     right = "" if slicing.sure_accuracy is None else f", and is right on {share(slicing.sure_accuracy)} of those"
     rows, unsure = facts.summary["rows"], facts.summary["rows"] - slicing.sure_rows
+    opening = "On mixed rows" if facts.doubts.flattered else "Row by row"
     text = (
-        f"Row by row, the quick model is at least {SURE:.0%} sure of {share(slicing.sure_rows / rows)} of rows{right}."
+        f"{opening}, the quick model is at least {SURE:.0%} sure of {share(slicing.sure_rows / rows)} of rows{right}."
     )
     if facts.labelled < rows or not unsure:
         return text
@@ -119,7 +149,13 @@ def _sure_rows(facts: Facts) -> str:
 
 def _advice(facts: Facts) -> Iterator[Advice]:
     slices, worst = facts.plots.slicing.slices, _worst(facts)
-    if not facts.labelled or not facts.has_signal or facts.warned("copies_label"):
+    if (
+        not facts.labelled
+        or not facts.has_signal
+        or facts.warned("copies_label")
+        or facts.doubts.flattered
+        or facts.doubts.leak
+    ):
         return
     errors, expected = sum(map(_errors, slices)), int(worst.class_rows.sum()) / facts.labelled
     beyond_luck = _errors(worst) - expected * errors > 3 * math.sqrt(errors * expected * (1 - expected))
@@ -129,7 +165,9 @@ def _advice(facts: Facts) -> Iterator[Advice]:
             f"{share(_errors(worst) / errors)} of the quick model's mistakes."
         )
         yield Advice(Urgency.HARD_SLICE, "Look for a column that tells the hardest slice's rows apart.", reason)
-    if not _is_safe(best := slices[-1]):
+    if facts.doubts.failed:
+        return
+    if not _is_safe(best := _best(facts)):
         yield from _advice_on_sure_rows(facts)
     elif facts.word != "easy":
         reason = (
@@ -139,18 +177,20 @@ def _advice(facts: Facts) -> Iterator[Advice]:
         yield Advice(Urgency.SAFE_ROWS, "Automate the clearest slice first.", reason + _price(facts, best))
 
 
-def _price(facts: Facts, own: Slice) -> str:
+def _price(facts: Facts, part: Slice) -> str:
     """A slice can be safe by accuracy and still hold much of a rare class."""
-    class_rows = np.array(facts.stored.table.class_rows)
-    if len(class_rows) != 2 or not 0 < own.class_rows[rare := int(class_rows.argmin())] < own.class_rows[1 - rare]:
+    class_rows = np.array(facts.stored.target.class_rows)
+    if len(class_rows) != 2 or not 0 < part.class_rows[rare := int(class_rows.argmin())] < part.class_rows[1 - rare]:
         return ""
-    label, rows = named(facts.stored.table.classes[rare]), int(own.class_rows[rare])
+    label, rows = named(facts.stored.target.classes[rare]), int(part.class_rows[rare])
     return (
         f" It still holds {counted(rows, 'row')} of {label}, which is {share(rows / class_rows[rare])} of that class."
     )
 
 
 def _advice_on_sure_rows(facts: Facts) -> Iterator[Advice]:
+    if facts.doubts.failed:
+        return
     slicing, model = facts.plots.slicing, facts.model
     accuracy, sure = slicing.sure_accuracy or 0, slicing.sure_rows / facts.summary["rows"]
     errors = 1 - (model["accuracy"] or 1)

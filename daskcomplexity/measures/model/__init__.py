@@ -24,6 +24,7 @@ from . import histograms, label_noise, tallies
 from .copies import compare_copies, read_copies
 from .findings import ModelFindings
 from .formulas import SUSPECT_CHANCE, plain_scores, row_scores
+from .holdouts import MOST_ROWS_BY_STEP, holdout_seconds, with_holdouts, with_stored_holdouts
 from .label_noise import LabelNoise
 from .wrong_labels import NO_ESTIMATE, NO_SIGNAL, estimated, not_estimated
 
@@ -168,13 +169,13 @@ def _learned(report: LearnerReport) -> Summary:
 
 def _resources(workload: Workload) -> Resources:
     seconds = {"measures.copies": 0.5 * workload.millions * workload.widening, "measures.model": workload.millions}
-    return Resources(disk_bytes_per_row=60, seconds=seconds)
+    return Resources(disk_bytes_per_row=60, seconds=seconds | holdout_seconds(workload), most_rows=MOST_ROWS_BY_STEP)
 
 
 MEASURE = Measure(
     name="model",
-    compute=_compute,
-    score=_score,
+    compute=partial(with_holdouts, _compute),
+    score=partial(with_stored_holdouts, _score),
     needs=lambda settings: (PREDICTIONS,),
     arrays=(
         RowArray("suggested", "i4", labels=True),

@@ -1,0 +1,74 @@
+"""Which holdouts a table calls for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage.table import Table
+from ..folds import FoldPlan
+from .entities import entity_holdouts
+from .findings import Figures, Holdout
+from .leaks import leak_holdouts
+from .ordering import rank_correlation
+from .sample import Sample, carried_dates, carried_numbers
+
+_MOST_DATES, _MOST_MISSING = 6, 0.5
+_SAME_ORDER = 0.99
+
+
+class QuickModel(NamedTuple):
+    """What the holdouts need to know of the model whose score they check."""
+
+    figures: Figures
+    beats_chance: bool
+    loss_left: float
+    weights: dict[str, float]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the linear learner has much of the blend's weight."""
+        return self.weights.get("linear", 0) > sum(self.weights.values()) / 4
+
+
+def choose_holdouts(table: Table, sample: Sample, plan: FoldPlan, model: QuickModel) -> list[Holdout]:
+    holdouts = []
+    if groups_by_id(table) and plan.by_group:
+        # The user named no group, and may not know what a mixed split would make of these rows.
+        holdouts.append(Holdout("new", [str(table.group)], True))
+    if not model.beats_chance:
+        return holdouts
+    holdouts += [Holdout("later", [name], True) for name in _times(table, sample)]
+    if not plan.split_copies:
+        holdouts += [Holdout("order", columns, True) for columns in _orders(table, sample)]
+        holdouts += entity_holdouts(table, sample, 1 - model.loss_left, plan.seed)
+    entities = [holdout.columns[0] for holdout in holdouts if holdout.kind == "new" and holdout.decides]
+    return holdouts + leak_holdouts(table, sample, model.figures["auc"], entities, plan.seed)
+
+
+def groups_by_id(table: Table) -> bool:
+    return any(column["role"] == "id" and column["name"] == table.group for column in table.carried)
+
+
+def _times(table: Table, sample: Sample) -> list[str]:
+    """The given time, or else the date columns. Of those that put the rows in one order, the first stands for all."""
+    if table.time is not None:
+        return [table.time] if table.time else []
+    times: dict[str, np.ndarray] = {}
+    for name in [*(column["name"] for column in table.numeric if column["kind"] == "date"), *carried_dates(table)]:
+        values = sample.column(table, name)
+        if np.isnan(values).mean() > _MOST_MISSING or len(times) == _MOST_DATES:
+            continue
+        if all(rank_correlation(values, earlier) < _SAME_ORDER for earlier in times.values()):
+            times[name] = values
+    return list(times)
+
+
+def _orders(table: Table, sample: Sample) -> list[list[str]]:
+    """The file's own order, and that of each counter that the file has been shuffled away from."""
+    position = sample.rows.row.astype(float)
+    shuffled = [
+        [name]
+        for name in carried_numbers(table)
+        if abs(rank_correlation(sample.column(table, name), position)) < _SAME_ORDER
+    ]
+    return [[table.counter] if table.counter else [], *shuffled]

@@ -1,0 +1,102 @@
+"""The bounded, seeded sample of labelled rows on which the holdouts work."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.executor import Executor
+from ...engine.step import Step, Task
+from ...storage import ranks
+from ...storage.store import Store
+from ...storage.table import Rows, Table, join_rows, load_table, read_rows
+from ...storage.target import NO_LABEL, load_target
+from ..folds import HOLDOUTS, FoldPlan, class_rates, fold_keys, read_groups
+from ..packing import flatten, unflatten
+from ..planning import chunk_ranges
+from ..sample import MOST_ROWS, most_rows
+from ..votes import listed
+
+# Four fifths of the smallest sample are as many rows as the quick model's learners get.
+FEWEST_ROWS, LARGEST_SAMPLE = MOST_ROWS * 5 // 4, 500_000
+_SHARE_OF_LARGE_TABLE = 1 / 6
+_MOST_COUNTERS = 2
+_MISSING_DATE = np.iinfo(np.int64).min
+_STEP = "holdouts.sample"
+
+
+class Sample(NamedTuple):
+    """In the table's order."""
+
+    rows: Rows
+    keys: np.ndarray
+    """(rows,) uint64: the keys of the quick model's folds, equal for a group, or else for copies."""
+    copies: np.ndarray
+    """(rows,) uint64, equal for copies that must not predict each other."""
+    weights: np.ndarray
+    """(rows,): how many of the table's rows each stands for. Rare classes are kept whole."""
+    orders: np.ndarray
+    """(rows, columns) float64: the values of `order_arrays`."""
+
+    def take(self, which: Any) -> "Sample":
+        return Sample(self.rows.take(which), *(values[which] for values in self[1:]))
+
+    def column(self, table: Table, name: str) -> np.ndarray:
+        """(rows,): a column's numbers, or the codes of its levels."""
+        blocks = (
+            (list(order_arrays(table)), self.orders),
+            ([column["name"] for column in table.numeric], self.rows.numeric),
+            ([column["name"] for column in table.nominal], self.rows.nominal),
+        )
+        return next(values[:, names.index(name)] for names, values in blocks if name in names)
+
+
+def carried_dates(table: Table) -> list[str]:
+    """Such as the index of a pandas time series."""
+    return [column["name"] for column in table.carried if column["type"].startswith("timestamp")]
+
+
+def carried_numbers(table: Table) -> list[str]:
+    """Ids and keys of whole numbers, which may have been given out in turn. Any shuffled frame has such an index."""
+    keys = [column for column in table.carried if column["type"] == "integer" and column["role"] != "index"]
+    return [column["name"] for column in keys if column["name"] not in (table.group, table.time)][:_MOST_COUNTERS]
+
+
+def order_arrays(table: Table) -> dict[str, str]:
+    """The arrays outside the features that may order the rows, by column."""
+    names = carried_dates(table) + carried_numbers(table)
+    arrays = {column["name"]: column["array"] for column in table.carried if column["name"] in names}
+    return arrays | ({table.time: "table/time"} if table.time else {})
+
+
+def draw(executor: Executor, store: Store, plan: FoldPlan) -> Step[None]:
+    return executor.submit(store, _STEP, _draw, [(plan, chunks) for chunks in chunk_ranges(store)])
+
+
+def load_sample(store: Store) -> Sample:
+    return _joined(
+        [unflatten(Sample, arrays, "sample") for arrays in store.work.read_step(_STEP, len(chunk_ranges(store)))]
+    )
+
+
+def _joined(parts: list[Sample]) -> Sample:
+    rows, *others = zip(*parts)
+    return Sample(join_rows(list(rows)), *map(np.concatenate, others))
+
+
+def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
+    store, table, target, parts = task.store, load_table(task.store), load_target(task.store), []
+    wanted = int(np.clip(_SHARE_OF_LARGE_TABLE * target.labelled, FEWEST_ROWS, LARGEST_SAMPLE))
+    row_bytes = 4 * (table.width + len(table.numeric)) + 16 * listed(len(target.classes))
+    rates = class_rates(np.array(target.class_rows), most_rows(wanted, row_bytes))
+    for chunk in chunks:
+        rows, groups = read_rows(store, chunk), read_groups(store, chunk)
+        drawn = (rows.label != NO_LABEL) & (ranks.rank(rows.row, plan.seed, HOLDOUTS) < rates[rows.label])
+        rows = rows.take(drawn)
+        orders = np.empty((len(rows.row), len(order_arrays(table))))
+        for place, array in enumerate(order_arrays(table).values()):
+            orders[:, place] = store.read(array, table.span(chunk))[drawn]
+        orders[orders == _MISSING_DATE] = np.nan
+        keys = plan.keys(rows, None if groups is None else groups[drawn])
+        copies = fold_keys(rows, None, plan.seed, plan.split_copies)
+        parts.append(Sample(rows, keys, copies, 1 / rates[rows.label], orders))
+    store.work.write_arrays(task.name, flatten(_joined(parts), "sample"))

@@ -1,0 +1,44 @@
+"""The model's holdouts, which stand at the top of the summary."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+from ...engine.executor import Executor
+from ...engine.product import Workload
+from ...engine.run import Run
+from ...learning.holdouts.choice import QuickModel
+from ...learning.holdouts.findings import Figures, HoldoutFindings
+from ...learning.holdouts.running import MOST_SCREENED_ROWS, run_holdouts
+from ...learning.holdouts.sample import LARGEST_SAMPLE
+from ...learning.learner import load_stored_plan
+from ...storage.view import StoredRun
+from ..base import Findings
+from .findings import ModelFindings
+
+Audit = Callable[[Executor, Run], Findings[ModelFindings]]
+
+MOST_ROWS_BY_STEP = {"holdouts.screen": MOST_SCREENED_ROWS, "holdouts.confirm": LARGEST_SAMPLE}
+
+
+def holdout_seconds(workload: Workload) -> dict[str, float]:
+    """Most tables need only the screen."""
+    return {"holdouts.screen.fit": 1e-4 * min(workload.rows, MOST_SCREENED_ROWS) * workload.widening}
+
+
+def with_holdouts(audit: Audit, executor: Executor, run: Run) -> Findings[ModelFindings]:
+    findings = audit(executor, run)
+    return replace(findings, beside={"holdouts": _holdouts_of(executor, run, findings.summary)})
+
+
+def with_stored_holdouts(audit: Audit, executor: Executor, run: Run) -> Findings[ModelFindings]:
+    """Scored rows may share the stored rows' people, days and leaks, so what failed there is still in doubt."""
+    return replace(audit(executor, run), beside={"holdouts": StoredRun(run.reference).summary.get("holdouts", [])})
+
+
+def _holdouts_of(executor: Executor, run: Run, model: ModelFindings) -> list[HoldoutFindings]:
+    if model["auc"] is None:
+        return []
+    figures = cast(Figures, {name: value for name, value in model.items() if name in Figures.__annotations__})
+    quick_model = QuickModel(figures, model["beats_chance"], model["loss_left"], model["weights"])
+    return run_holdouts(executor, run.store, load_stored_plan(run.store), quick_model)
