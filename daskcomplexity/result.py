@@ -76,6 +76,7 @@ class Result:
     region = _per_row("region", "The row's region, from 0 for the easiest.")
     isolated = _per_row("isolated", "Whether the largest sphere holds no other row.")
     variation = _per_row("variation", "Vilalta and Drissi's class variation.")
+    variation_error = _per_row("variation_error", "The standard error of `variation`, 0 where counts are exact.")
     cohesiveness = _per_row("cohesiveness", "Vilalta and Drissi's cohesiveness.")
     neighbors = _per_row("neighbors", "(rows, radii): other rows in each shell, estimated where sampled.")
     rivals = _per_row("rivals", "(rows, radii): the neighbours in each shell that have another label.")

@@ -39,7 +39,12 @@ def of_variation(summary: Summary) -> list[str]:
     if summary["variation"] is None:
         return []
     lines = [f"Variation {summary['variation']:.3f}; cohesiveness {summary['cohesiveness']:.6g}."]
-    if (sampling := summary["sampling"]["shell"])["method"] == "sampled":
+    if check := (sampling := summary["sampling"]["shell"]).get("check"):
+        lines.append(
+            f"Its counts are sampled. Against exact counts for {check['rows']:,} rows, a row's variation was off by "
+            f"{check['rms_error']:.3f} (rms)."
+        )
+    elif sampling["method"] == "sampled":
         lines.append(f"Its counts are sampled, with {sampling['reference_share']:.1%} of the rows as references.")
     return lines
 

@@ -7,7 +7,7 @@ from ..storage.table import Table
 # We keep these names. With any other clash the user's column keeps its name, and ours gives way.
 _RESERVED = (
     *("row", "label", "hardness", "mri", "mri_error", "region", "region_name", "isolated"),
-    *("variation", "cohesiveness"),
+    *("variation", "variation_error", "cohesiveness"),
 )
 
 

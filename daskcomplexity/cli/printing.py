@@ -93,10 +93,8 @@ def plan_lines(plan: dict[str, Any]) -> list[str]:
         )
     lines.append(f"Method: {plan['method']}")
     for name, space in plan["spaces"].items():
-        lines.append(
-            f"The {name} space: {counted(space['blocks'], 'block')}, {counted(space['rungs'], 'rung')}, "
-            f"{space['reference_share']:.1%} of rows as references"
-        )
+        ways = {"ladder": counted(space["rungs"], "rung"), "cells": "near cells and a sample", "all pairs": "all pairs"}
+        lines.append(f"The {name} space: {counted(space['blocks'], 'block')}, {ways[space['search']]}")
     return [
         *lines,
         f"Memory per worker: {plan['memory_per_worker'] / 1e9:.2f} GB with {counted(plan['threads'], 'thread')}",

@@ -1,7 +1,7 @@
 """For the measures that count neighbours in shells: the counts as a need, and the way back to the input's order."""
 
-import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,14 +13,20 @@ from ..engine.shuffle import Parcel, Route, Sent, arrivals, deliver, send
 from ..engine.step import Task
 from ..errors import Notice
 from ..search.calibration import Calibration, calibrate, inherit
-from ..search.count import Cost, CountedSlice, Counting, Counts, OrderedBlock, block_counts, start_counting
+from ..search.cells.counting import CellSlice
+from ..search.check import Tuning
+from ..search.costs import Trial
+from ..search.count import Cost, CountedSlice, OrderedBlock, block_counts
 from ..search.geometry import Search, load_geometry
-from ..search.index import Index, build_index, index_against_stored
+from ..search.shells import Counts
+from ..search.start import CellCounting, LadderCounting, count_against_stored, count_within
 from ..spaces.loading import load_space
 from ..spaces.space import Fitted
 from ..storage.store import Store
 from ..storage.table import load_table
-from .base import Findings, Summary
+from ..storage.target import load_target
+from .base import Findings
+from .sampling import CountingFindings, SamplingFindings
 
 Formula = Callable[[Run, Counts], dict[str, np.ndarray]]
 
@@ -31,7 +37,7 @@ class Neighbors(NamedTuple):
     search: Search
     fitted: Fitted | None
     calibration: Calibration
-    counting: Counting
+    counting: LadderCounting | CellCounting
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,7 @@ class CountsIn:
             fitted = executor.once(run.store, f"spaces.{name}", lambda: search.fit_space(executor, run, name), Fitted)
         with executor.stage("radii", f"{name} space"):
             calibration = calibrate(executor, run, search, load_space(run.store, name))
-        with executor.stage("index", f"{name} space"):
-            index = build_index(executor, run, name)
-        return Neighbors(search, fitted, calibration, _start(executor, run, search, calibration, index))
+        return Neighbors(search, fitted, calibration, count_within(executor, run, search, calibration))
 
 
 @dataclass(frozen=True)
@@ -58,19 +62,9 @@ class CountsAgainstStored:
     search: Search
 
     def __call__(self, executor: Executor, run: Run) -> Neighbors:
-        search, name = self.search, self.search.name
-        with executor.stage("spaces", f"{name} space"):
-            calibration = inherit(executor, run, search)
-        with executor.stage("index", f"{name} space"):
-            index = index_against_stored(executor, run, name)
-        return Neighbors(search, None, calibration, _start(executor, run, search, calibration, index))
-
-
-def _start(executor: Executor, run: Run, search: Search, calibration: Calibration, index: Index) -> Counting:
-    geometry, rows = load_geometry(run.store, search.name), load_table(run.store).labelled
-    pairs = sum(calibration.pairs[: len(geometry.rates)])
-    executor.tracker.expect({f"count.{search.name}": 1e-9 * rows * pairs * (geometry.space.columns + 10) / 15})
-    return start_counting(executor, run, search, index, pairs)
+        with executor.stage("spaces", f"{self.search.name} space"):
+            calibration = inherit(executor, run, self.search)
+        return Neighbors(self.search, None, calibration, count_against_stored(executor, run, self.search, calibration))
 
 
 class Delivery(NamedTuple):
@@ -92,52 +86,95 @@ class Delivery(NamedTuple):
         return arrays
 
 
+class _Recipe(NamedTuple):
+    """What a task does with its rows' counts."""
+
+    search: Search
+    formula: Formula
+    route: Route
+    tuning: Tuning | None
+
+
 class _Applied(NamedTuple):
     sent: Sent
     shell_totals: np.ndarray
+    checked: list[list[float]]
+    """For each row of the pilot: its number, its score and its stated error."""
+    cost: Cost
 
 
 def apply_formula(
-    executor: Executor, run: Run, neighbors: Neighbors, formula: Formula, fields: np.dtype, bias: str
-) -> tuple[list[Delivery], Findings[Summary]]:
+    executor: Executor, run: Run, neighbors: Neighbors, formula: Formula, fields: np.dtype
+) -> tuple[list[Delivery], Findings[CountingFindings]]:
     """Apply a formula to every row's counts, and send the `fields` that it gives to the row's chunk.
 
-    Returns each chunk's delivery, and what there is to say about the counting. `bias` is what a short ladder does.
+    Returns each chunk's delivery, and what there is to say about the counting.
     """
-    name, store, layout = neighbors.search.name, run.store, run.layout
+    search, counting, store, layout = neighbors.search, neighbors.counting, run.store, run.layout
     record = np.dtype([("to", "i4"), ("row", "i4"), *fields.descr])
     route = Route(record, len(load_table(store).chunks), layout.fan_out, layout.block_rows(1, record.itemsize // 8))
-    jobs = [(run, name, formula, route, *block) for block in neighbors.counting.blocks]
-    applying = executor.submit(store, f"measures.{name}", _apply, jobs, priority=neighbors.search.priority)
-    with executor.stage("count", f"{name} space"):
-        slices = executor.outcomes(neighbors.counting.slices)
-    applied = executor.outcomes(applying)
-    if route.destinations > 1:
-        executor.discard(store, f"index.order.{name}", f"count.{name}")
-    executor.costs[name] = Cost(*map(sum, zip(*(part.cost for part in slices)))), neighbors.calibration.pairs
-    parcels = deliver(executor, store, route, applying.name, [block.sent for block in applied])
-    _store_shells(run, neighbors.search, sum((block.shell_totals for block in applied), np.zeros((3, 1))))
-    return [Delivery(route, parcel) for parcel in parcels], _describe(run, neighbors, slices, bias)
+    recipe = _Recipe(search, formula, route, counting.tuning)
+    with executor.stage("count", f"{search.name} space"):
+        if isinstance(counting, CellCounting):
+            step, applied = _count_in_cells(executor, run, recipe, counting)
+        else:
+            step, applied = _count_on_ladder(executor, run, recipe, counting)
+    cost = Cost(*map(sum, zip(*(task.cost for task in applied))))
+    executor.costs[search.name] = Trial(cost, neighbors.calibration.pairs, search.most_ladder_pairs, counting.near_rows)
+    parcels = deliver(executor, store, route, step, [task.sent for task in applied])
+    _store_shells(run, search, sum((task.shell_totals for task in applied), np.zeros((3, 1))))
+    return [Delivery(route, parcel) for parcel in parcels], _describe(run, neighbors, applied)
 
 
-def _apply(
-    task: Task,
-    run: Run,
-    name: str,
-    formula: Formula,
-    route: Route,
-    block: list[OrderedBlock],
-    slices: list[CountedSlice],
+def _count_on_ladder(
+    executor: Executor, run: Run, recipe: _Recipe, ladder: LadderCounting
+) -> tuple[str, list[_Applied]]:
+    name, jobs = recipe.search.name, [(run, recipe, *block) for block in ladder.counting.blocks]
+    step = executor.submit(run.store, f"measures.{name}", _apply_to_block, jobs, priority=recipe.search.priority)
+    applied = executor.outcomes(step)
+    if recipe.route.destinations > 1:
+        executor.discard(run.store, f"index.order.{name}", f"count.{name}")
+    return step.name, applied
+
+
+def _count_in_cells(executor: Executor, run: Run, recipe: _Recipe, cells: CellCounting) -> tuple[str, list[_Applied]]:
+    name, jobs = recipe.search.name, [(run, recipe, part) for part in cells.slices]
+    step = executor.submit(run.store, f"count.{name}", _apply_to_slice, jobs, priority=recipe.search.priority)
+    applied = executor.outcomes(step)
+    cells.index.discard(executor, run.store, [part.block for part in cells.slices])
+    return step.name, applied
+
+
+def _apply_to_block(
+    task: Task, run: Run, recipe: _Recipe, block: list[OrderedBlock], slices: list[CountedSlice]
 ) -> _Applied:
-    records, filled = np.zeros(block[0].rows, route.dtype), 0
-    totals = np.zeros((3, load_geometry(task.store, name).shells))
-    for counts in block_counts(run, name, block[0], slices):
+    applied = _apply(task, run, recipe, block[0].rows, block_counts(run, recipe.search.name, block[0], slices))
+    return applied._replace(cost=Cost(*map(sum, zip(*(part.cost for part in slices)))))
+
+
+def _apply_to_slice(task: Task, run: Run, recipe: _Recipe, part: CellSlice) -> _Applied:
+    pairs: list[int] = []
+    began = time.perf_counter()
+    applied = _apply(task, run, recipe, part.rows, part.counts(run, pairs))
+    return applied._replace(cost=Cost(sum(pairs), seconds=time.perf_counter() - began))
+
+
+def _apply(task: Task, run: Run, recipe: _Recipe, rows: int, slabs: Iterable[Counts]) -> _Applied:
+    search, formula, route, tuning = recipe
+    records, filled, checked = np.zeros(rows, route.dtype), 0, []
+    totals = np.zeros((3, load_geometry(task.store, search.name).shells))
+    for counts in slabs:
+        if tuning:
+            counts = counts.with_variance_times(tuning.variance_factor)
+            if len(in_pilot := np.flatnonzero(np.isin(counts.row, tuning.rows))):
+                pilot = counts.take(in_pilot)
+                checked += np.column_stack([pilot.row, *search.tolerance.evaluate(run, pilot)]).tolist()
         slab, filled = slice(filled, filled + len(counts.row)), filled + len(counts.row)
         totals += _shell_totals(counts)
         for field, values in {"row": counts.row, **formula(run, counts)}.items():
             records[field][slab] = values
     records["to"] = records["row"] // load_table(task.store).chunk_rows
-    return _Applied(send(task, route, records), totals)
+    return _Applied(send(task, route, records), totals, checked, Cost())
 
 
 def _shell_totals(counts: Counts) -> np.ndarray:
@@ -147,7 +184,7 @@ def _shell_totals(counts: Counts) -> np.ndarray:
 
 
 def _store_shells(run: Run, search: Search, totals: np.ndarray) -> None:
-    geometry, rows = load_geometry(run.store, search.name), max(load_table(run.store).labelled, 1)
+    geometry, rows = load_geometry(run.store, search.name), max(load_target(run.store).labelled, 1)
     neighbors, rival_shares, filled = np.broadcast_to(totals, (3, geometry.shells))
     last = int(np.flatnonzero(filled).max(initial=0)) + 1 if search.reaches_all else geometry.shells
     radius = geometry.step * np.arange(1, geometry.shells + 1)
@@ -157,23 +194,32 @@ def _store_shells(run: Run, search: Search, totals: np.ndarray) -> None:
     run.store.put(f"shells/{search.name}", statistics[:last], f"{search.name}_shell", "statistic")
 
 
-def _describe(run: Run, neighbors: Neighbors, slices: list[CountedSlice], bias: str) -> Findings[Summary]:
-    name, geometry = neighbors.search.name, load_geometry(run.store, neighbors.search.name)
-    share = slices[0].rung_rows[-1] / load_table(run.reference).labelled if slices else geometry.rates[-1]
-    sampling = {
-        "method": "exact" if geometry.rates == [1.0] else "sampled",
+def _describe(run: Run, neighbors: Neighbors, applied: list[_Applied]) -> Findings[CountingFindings]:
+    search, tuning = neighbors.search, neighbors.counting.tuning
+    geometry, checked = load_geometry(run.store, search.name), [row for task in applied for row in task.checked]
+    sampling: SamplingFindings = {
+        "method": "exact",
+        "search": "all pairs",
         "rungs": len(geometry.rates),
-        "reference_share": share,
+        "reference_share": geometry.rates[-1],
+        "near_rows": None,
+        "min_neighbors": None,
+        "check": tuning.findings(search.tolerance.score, checked) if tuning else None,
         "dimensions": geometry.space.columns,
         "shell_width": geometry.step,
     }
+    if isinstance(neighbors.counting, CellCounting):
+        sampling |= {"method": "sampled", "search": "cells", "rungs": 0, "near_rows": neighbors.counting.near_rows}
+    elif geometry.rates != [1.0]:
+        enough = tuning.effort if tuning else run.settings.min_neighbors
+        sampling |= {"method": "sampled", "search": "ladder", "min_neighbors": enough}
+
     notices = [*(neighbors.fitted.notices if neighbors.fitted else ()), *neighbors.calibration.notices]
-    if share < 1 and slices:
-        enough = math.ceil(max(neighbors.calibration.pairs) / 1000) * 1000
+    if geometry.rates[-1] < 1 and applied:
         text = (
-            f"The ladder in the {name} space was cut short at {share:.2%} of the rows, so {bias}, which mri_error does "
-            f"not cover. Raise max_rung_pairs {f'to {enough}' if neighbors.fitted else 'in the stored run'}, "
-            "or use method exact."
+            f"The stored run compared rows with only {geometry.rates[-1]:.2%} of the table in the {search.name} space, "
+            f"and new rows are scored the same way, so each row's {search.tolerance.score} may be far off. Analyse the "
+            "stored rows again with overwrite=True (--overwrite), and score against that."
         )
-        notices.append(Notice("short_ladder", text))
-    return Findings({"sampling": {name: sampling}}, notices)
+        notices.append(Notice("old_sampling", text))
+    return Findings({"sampling": {search.name: sampling}}, notices)

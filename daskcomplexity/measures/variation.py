@@ -1,5 +1,7 @@
 """Class variation and cohesiveness (Vilalta and Drissi). Counts are (rows, shells)."""
 
+from typing import NotRequired
+
 import numpy as np
 
 from .. import limits
@@ -8,28 +10,65 @@ from ..engine.product import Resources, Workload
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import InputError, Notice
-from ..search.count import Counts
 from ..search.geometry import EDGE_TOLERANCE, Search, Shells
-from ..spaces.ranges import fit_ranges
+from ..search.shells import Counts, Tolerance
+from ..spaces.ranges import SHELL_SPACE, fit_ranges
 from ..spaces.space import LinearSpace, Space
 from ..spaces.survey import load_survey
 from ..storage.table import load_table
 from ..storage.target import load_target
 from .base import Findings, Measure, RowArray, Summary, Total
 from .neighbors import CountsAgainstStored, CountsIn, Delivery, Neighbors, apply_formula
+from .sampling import CountingFindings
 from .shell_costs import COUNTING_SETTINGS, counting_resources
+
+_FEW_ROWS, _NEGLIGIBLE = 1.5, 1e-9
+
+
+class VariationFindings(CountingFindings):
+    """What variation adds at the top of the summary, beside the totals of its arrays."""
+
+    cohesiveness_per_row: NotRequired[float | None]
+    """It is added once those are known."""
 
 
 def variation(neighbors: np.ndarray, rivals: np.ndarray, alpha: float, normalize: bool) -> np.ndarray:
     """Eq. 6, over the shells that are not empty, of which each row must have at least one. Returns (rows,)."""
-    filled = neighbors > 0
-    shell = np.arange(neighbors.shape[1])
-    falling = np.exp2(-alpha * shell)
-    # Weights are taken relative to the nearest non-empty shell, because far ones underflow in wide data.
-    nearest = filled.argmax(axis=1)
-    relative = falling[np.maximum(shell - nearest[:, None], 0)] * filled
+    relative, nearest = _relative_weights(neighbors, alpha)
     total = np.einsum("ij,ij->i", relative, rivals / np.maximum(neighbors, 1))
     return total / relative.sum(axis=1) if normalize else total * np.exp2(-alpha * (nearest + 1))
+
+
+def variation_error(
+    neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, alpha: float, normalize: bool
+) -> np.ndarray:
+    """The standard error of a variation from estimated counts, whose variance is count · (scale − 1). Returns (rows,).
+
+    Shells share no row, so each adds its own variance. Its share of rivals is uncertain. And a shell that is known
+    from one row might as well have come out empty, which would pass its weight to the others.
+    """
+    weights, nearest = _relative_weights(neighbors, alpha)
+    rows, total = np.maximum(neighbors, 1), weights.sum(axis=1, keepdims=True)
+    share = rivals / rows
+    mean = np.einsum("ij,ij->i", weights, share)[:, None] / total
+    # A share from few rows is often 0 or 1, so it is drawn towards the row's variation.
+    seen = rows / scales
+    likely = (seen * share + mean) / (seen + 1)
+    variances = likely * (1 - likely)
+    if normalize:
+        if_empty = (share - mean) * total / np.maximum(total - weights, _NEGLIGIBLE)
+        unit = 1 / total[:, 0]
+    else:
+        if_empty, unit = share, np.exp2(-alpha * (nearest + 1))
+    variances += (seen < _FEW_ROWS) * if_empty**2
+    return unit * np.sqrt(np.einsum("ij,ij,ij,ij->i", weights, weights, variances, (scales - 1) / rows))
+
+
+def _relative_weights(neighbors: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """Weights relative to the nearest non-empty shell, because far ones underflow in wide data, and that shell."""
+    filled, shell = neighbors > 0, np.arange(neighbors.shape[1])
+    nearest = filled.argmax(axis=1)
+    return np.exp2(-alpha * shell)[np.maximum(shell - nearest[:, None], 0)] * filled, nearest
 
 
 def cohesiveness(neighbors: np.ndarray, alpha: float) -> np.ndarray:
@@ -53,31 +92,46 @@ def _choose_shells(run: Run, space: Space, sample: np.ndarray) -> Shells:
 
 
 def _scores(run: Run, counts: Counts) -> dict[str, np.ndarray]:
-    neighbors, rivals, settings = counts.neighbors, counts.rivals, run.settings
-    scores = {"cohesiveness": cohesiveness(neighbors, settings.alpha)}
-    # Only a new row can lie beyond the last shell of every stored row. It sees them all as one far shell.
-    lost, stored = np.flatnonzero(~neighbors.any(axis=1)), load_target(run.reference)
-    neighbors[lost, -1], rivals[lost, -1] = stored.labelled, stored.labelled - stored.rows_of(counts.label[lost])
-    return scores | {"variation": variation(neighbors, rivals, settings.alpha, settings.normalize_shells)}
+    options = run.settings.alpha, run.settings.normalize_shells
+    scores = {"cohesiveness": cohesiveness(counts.neighbors, run.settings.alpha)}
+    neighbors, rivals = _with_a_far_shell(run, counts)
+    if not counts.exact:
+        scores["variation_error"] = variation_error(neighbors, rivals, counts.scales, *options)
+    return scores | {"variation": variation(neighbors, rivals, *options)}
 
 
-def _compute(executor: Executor, run: Run) -> Findings[Summary]:
+def _variation_and_error(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """Sampling is checked on the normalised variation, because a bare sum has no fixed scale."""
+    neighbors, rivals = _with_a_far_shell(run, counts)
+    alpha = run.settings.alpha
+    return variation(neighbors, rivals, alpha, True), variation_error(neighbors, rivals, counts.scales, alpha, True)
+
+
+def _with_a_far_shell(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """Only a new row can lie beyond the last shell of every stored row. It sees them all as one far shell."""
+    neighbors, rivals, stored = counts.neighbors, counts.rivals, load_target(run.reference)
+    if len(lost := np.flatnonzero(~neighbors.any(axis=1))):
+        neighbors, rivals = neighbors.copy(), rivals.copy()
+        neighbors[lost, -1], rivals[lost, -1] = stored.labelled, stored.labelled - stored.rows_of(counts.label[lost])
+    return neighbors, rivals
+
+
+def _compute(executor: Executor, run: Run) -> Findings[VariationFindings]:
     return _from_counts(executor, run, CountsIn(SEARCH)(executor, run))
 
 
-def _score(executor: Executor, run: Run) -> Findings[Summary]:
+def _score(executor: Executor, run: Run) -> Findings[VariationFindings]:
     return _from_counts(executor, run, CountsAgainstStored(SEARCH)(executor, run))
 
 
-def _from_counts(executor: Executor, run: Run, neighbors: Neighbors) -> Findings[Summary]:
-    fields = np.dtype([("variation", "f8"), ("cohesiveness", "f8")])
-    bias = "variation is biased high (cohesiveness is not)"
-    deliveries, findings = apply_formula(executor, run, neighbors, _scores, fields, bias)
+def _from_counts(executor: Executor, run: Run, neighbors: Neighbors) -> Findings[VariationFindings]:
+    fields = np.dtype([(array.name, array.dtype) for array in _ARRAYS])
+    deliveries, counted = apply_formula(executor, run, neighbors, _scores, fields)
     with executor.stage("measures", "variation"):
         executor.step(run.store, "measures.variation", _write_chunk, list(enumerate(deliveries)))
     if deliveries[1:]:
         executor.discard(run.store, deliveries[0].parcel.step)
-    return findings
+    return Findings(VariationFindings(sampling=counted.summary["sampling"]), counted.notices)
 
 
 def _write_chunk(task: Task, chunk: int, delivery: Delivery) -> None:
@@ -104,7 +158,19 @@ def _resources(workload: Workload) -> Resources:
     return counting_resources(workload, SEARCH.name, shells)
 
 
-SEARCH = Search("shell", fit_ranges, _choose_shells, reaches_all=True)
+SEARCH = Search(
+    SHELL_SPACE,
+    fit_ranges,
+    _choose_shells,
+    reaches_all=True,
+    tolerance=Tolerance("variation", 0.04, _variation_and_error),
+    most_ladder_pairs=25_000,
+)
+_ARRAYS = (
+    RowArray("variation", "f8", Total.MEAN),
+    RowArray("variation_error", "f8", Total.ROOT_MEAN_SQUARE),
+    RowArray("cohesiveness", "f8", Total.MEAN),
+)
 
 MEASURE = Measure(
     name="variation",
@@ -112,10 +178,10 @@ MEASURE = Measure(
     score=_score,
     settings=("shell_width", "alpha", "normalize_shells", "scaling", *COUNTING_SETTINGS),
     resources=_resources,
-    arrays=(RowArray("variation", "f8", Total.MEAN), RowArray("cohesiveness", "f8", Total.MEAN)),
+    arrays=_ARRAYS,
     members=("spaces/shell", "shells/shell"),
     at_top=True,
-    stages=("spaces", "radii", "index", "count", "measures"),
+    stages=("spaces", "radii", "count", "measures"),
     ranks_by="variation",
     conclude=_conclude,
     conclude_score=_conclude_score,

@@ -19,6 +19,8 @@ from ..ingest import values
 from ..ingest.readers import memory
 from ..ingest.selection import Selection
 from ..search import ladder
+from ..search.cells.counting import sample_size
+from ..search.costs import forecast
 from ..search.geometry import load_geometry
 from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout
@@ -28,6 +30,8 @@ from .running import run_table
 
 _SAMPLED_ROWS, _EXACT_ROWS, _WARM_UP_ROWS = 160_000, 30_000, 2_000
 _COUNTED_ROWS = 500_000
+# A smaller trial would not show how many rows a search in cells needs.
+_FEWEST_FOR_CELLS = 20_000
 _PARTS_READ = 16
 # A client and two workers import their libraries and load compiled code, whatever the table's size.
 _START_UP_SECONDS = 20
@@ -44,23 +48,23 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     most = min(_SAMPLED_ROWS if rates[1:] else _EXACT_ROWS, max(_WARM_UP_ROWS, 2 * CHUNK_BYTES // (8 * columns)))
     # A sample the size of one of the table's rungs has the same rungs below it.
     wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
-    sample, decoding = _sample(selection, wanted)
-    trial = replace(settings, method="sampled" if rates[1:] else "exact", max_rung_pairs=len(sample))
+    sample, decoding = _sample(selection, wanted if wanted >= _FEWEST_FOR_CELLS else most)
+    trial = replace(settings, method="sampled" if rates[1:] else "exact")
     _timed(selection, sample[:_WARM_UP_ROWS], trial)
     executor, tried = _timed(selection, sample, trial)
 
-    scale, resources = rows / len(sample), resources_of(Workload(rows, columns, settings))
+    resources = resources_of(Workload(rows, columns, settings))
     seconds = rows * decoding + sum(
         spent * _growth(resources, step, len(sample), rows) for step, spent in executor.seconds.items()
     )
     spaces, disk = {}, int(resources.disk_bytes_per_row) + 16 * columns * source.untyped
-    for name, (cost, pilot) in executor.costs.items():
+    for name, counted in executor.costs.items():
         geometry = tried[name]
-        pairs = ladder.rung_costs(rows, rates, pilot[: len(rates)])
-        used = ladder.affordable(pairs, settings.max_rung_pairs)
-        seconds += cost.seconds * (scale * sum(pairs[:used]) / sum(pilot) - 1)
+        far_rows = sample_size(settings.min_neighbors, geometry.space.columns)
+        counting = forecast(counted, len(sample), rows, rates, settings.max_rung_pairs, far_rows)
+        seconds += counting.seconds - counted.cost.seconds
         blocks = 2 ** Layout.configured().depth(rows, geometry.space.columns, geometry.shells)
-        spaces[name] = {"blocks": blocks, "rungs": used, "reference_share": rates[used - 1]}
+        spaces[name] = {"blocks": blocks, "search": counting.search, "rungs": counting.rungs, "reference_share": 1.0}
     return {
         "rows": rows,
         "rows_exact": exact_rows,

@@ -134,7 +134,8 @@ def _totalled(measures: Sequence[str]) -> list[RowArray]:
 
 def _totals(executor: Executor, run: Run, regions: list[str]) -> tuple[dict[str, Any], list[Any], list[Any]]:
     """The figures of all labelled rows, of each class that has rows, and of each region."""
-    table, target, arrays = load_table(run.store), load_target(run.store), _totalled(run.settings.measures)
+    table, target, members = load_table(run.store), load_target(run.store), run.store.header()["members"]
+    arrays = [array for array in _totalled(run.settings.measures) if array.name in members]
     squared = {array.name: array.total is Total.ROOT_MEAN_SQUARE for array in arrays}
     reduction = Reduction(partial(_chunk_totals, run, squared, len(regions)), added)
     totals, mix = reduce_now(executor, run.store, "summary", len(table.chunks), reduction).values()

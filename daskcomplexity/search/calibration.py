@@ -1,4 +1,4 @@
-"""Fix a space's shells and rungs from a seeded sample, or take them over from the stored run."""
+"""Fix a space's shells and its way of counting from a seeded sample, or take them over from the stored run."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,6 +19,7 @@ from ..spaces.space import Space
 from ..spaces.survey import load_sample, rate_that_fits, rows_below, sample_rate
 from ..storage import ranks
 from ..storage.table import load_table, read_rows
+from ..storage.target import load_target
 from . import ladder
 from .geometry import Geometry, Search, load_geometry
 from .pilot import pilot_costs
@@ -45,7 +46,7 @@ def calibrate(executor: Executor, run: Run, search: Search, space: Space) -> Cal
 
 def inherit(executor: Executor, run: Run, search: Search) -> Calibration:
     """For `score`: saves the stored run's space and geometry as the new store's."""
-    geometry, stored_rows = load_geometry(run.reference, search.name), load_table(run.reference).labelled
+    geometry, stored_rows = load_geometry(run.reference, search.name), load_target(run.reference).labelled
     geometry.space.save(run.store)
     geometry.space.prepare(executor, run)
     if search.reaches_all:
@@ -71,8 +72,9 @@ def _piloted_rates(run: Run, search: Search, space: Space) -> tuple[list[float],
     The survey's sample holds all columns, so for a wide table it has too few rows to show a trend. A sample of a
     narrow space alone can be larger.
     """
+    target = load_target(run.store)
     table = load_table(run.store)
-    rates = ladder.full_ladder(table.labelled, run.settings.method)
+    rates = ladder.full_ladder(target.labelled, run.settings.method)
     common = [rate for rate in rates if rate <= sample_rate(table, space.columns)]
     separate = [rate for rate in rates if rate <= rate_that_fits(table, space.columns)]
     gains = not search.reaches_all and len(separate) > max(len(common), 1)
@@ -95,6 +97,7 @@ def _drawn(run: Run, search: Search, rate: float) -> tuple[np.ndarray, np.ndarra
 
 
 def _calibrate(task: Task, run: Run, search: Search) -> Calibration:
+    target = load_target(task.store)
     table, space = load_table(task.store), load_space(task.store, search.name)
     if space.by_chunk:
         coordinates = _drawn(run, search, rate_that_fits(table, space.columns, _ROWS_FOR_SHELLS))[1]
@@ -103,15 +106,17 @@ def _calibrate(task: Task, run: Run, search: Search) -> Calibration:
         coordinates = space.coordinates(run, task.store, sample)
     step, shells, notices = search.choose_shells(run, space, coordinates)
     origin = np.median(coordinates, axis=0)
-    geometry = Geometry(space, origin, step, shells, ladder.full_ladder(table.labelled, run.settings.method))
+    geometry = Geometry(space, origin, step, shells, ladder.full_ladder(target.labelled, run.settings.method))
     if is_blurred(coordinates, step):
         text = (
             f"Groups of rows lie so far apart in the {search.name} space that float32 blurs the shells within them. "
             "Analyse each group on its own, or put the column that separates them on a log scale."
         )
         notices = [*notices, Notice("far_apart", text)]
-    costs = ladder.rung_costs(table.labelled, geometry.rates, _measured_costs(run, search, geometry))
-    replace(geometry, rates=geometry.rates[: ladder.affordable(costs, run.settings.max_rung_pairs)]).save(task.store)
+    costs = ladder.rung_costs(target.labelled, geometry.rates, _measured_costs(run, search, geometry))
+    if not ladder.is_affordable(costs, run.settings.max_rung_pairs, search.most_ladder_pairs):
+        geometry = replace(geometry, rates=[1.0], in_cells=True)
+    geometry.save(task.store)
     return Calibration(costs, notices)
 
 

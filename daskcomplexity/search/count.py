@@ -19,6 +19,7 @@ from ..storage import ranks
 from ..storage.layout import slabs
 from ..storage.store import Store
 from ..storage.table import load_table
+from ..storage.target import load_target
 from . import ladder
 from .geometry import Geometry, Search, load_geometry
 from .index import Index
@@ -30,6 +31,7 @@ from .kernels.products import count_by_products, products_pay, products_pay_for
 from .kernels.settling import scale_up, settle
 from .kernels.tally import empty_counts
 from .pages import Catalogue, References, load_references
+from .shells import Counts
 
 # Work is measured in pairs of rows of five columns, each of which takes about a nanosecond.
 _LEAST_WORK, _MOST_WORK = 2e8, 3e10
@@ -74,20 +76,10 @@ class Counting(NamedTuple):
     blocks: list[tuple[Part[OrderedBlock], Part[CountedSlice]]]
 
 
-class Counts(NamedTuple):
-    """Some rows' neighbours, estimated where they were sampled. Counts and scales are (rows, shells) float64."""
-
-    row: np.ndarray
-    label: np.ndarray
-    neighbors: np.ndarray
-    rivals: np.ndarray
-    scales: np.ndarray
-    """How many rows each sampled one stands for."""
-    others: int
-    """The number of references, leaving out the row itself."""
-
-
-def start_counting(executor: Executor, run: Run, search: Search, index: Index, pairs_per_row: float) -> Counting:
+def start_counting(
+    executor: Executor, run: Run, search: Search, index: Index, pairs_per_row: float, enough: int
+) -> Counting:
+    """A shell is settled once its sphere holds `enough` sampled rows."""
     name, space = search.name, load_geometry(run.store, search.name).space
     work = np.array([parcel.rows for parcel in index.queries]) * pairs_per_row * (space.columns + 10) / 15
     per_slice = np.clip(work.sum() / _SLICES_WANTED, _LEAST_WORK, _MOST_WORK)
@@ -102,7 +94,7 @@ def start_counting(executor: Executor, run: Run, search: Search, index: Index, p
     if load_table(run.store).chunks[1:] and index.queries:
         executor.discard(run.store, index.queries[0].step, after=[ordered, *index.pages])
     cuts = [(block, number) for block, count in enumerate(slices) for number in range(count)]
-    tasks = [(run, search, index.catalogue, ordered.part([block]), number) for block, number in cuts]
+    tasks = [(run, search, index.catalogue, ordered.part([block]), number, enough) for block, number in cuts]
     counted = executor.submit(run.store, f"count.{name}", _count_slice, tasks, index.pages, search.priority)
     starts = np.cumsum([0, *slices]).tolist()
     blocks = [(ordered.part([k]), counted.part(range(starts[k], starts[k + 1]))) for k in range(len(slices))]
@@ -115,16 +107,16 @@ def block_counts(run: Run, name: str, ordered: OrderedBlock, slices: list[Counte
     rows = unpack(ordered.read(run.store, len(slices)), _ROW)
     record = _counts_record(geometry)
     found = np.concatenate([unpack(work.read(part.task), record) for part in slices])
-    entry_rung = _entry_rung(run, geometry, rows["row"], ordered.same_table)
-    others = load_table(run.reference).labelled - int(ordered.same_table)
+    entry_rung = entry_rungs(run, geometry, rows["row"], ordered.same_table)
+    others = load_target(run.reference).labelled - int(ordered.same_table)
     for slab in slabs(len(rows), geometry.shells):
         records = np.take(found, rows["distinct"][slab])
         counts, settled_at = np.ascontiguousarray(records["counts"]), records["settled_at"][:, : geometry.shells].copy()
         estimates = scale_up(counts, entry_rung[slab], settled_at, np.array(slices[0].rung_rows), others)
-        yield Counts(rows["row"][slab], rows["label"][slab], *estimates, others)
+        yield Counts(rows["row"][slab], rows["label"][slab], *estimates, others, geometry.rates == [1.0])
 
 
-def _entry_rung(run: Run, geometry: Geometry, row: np.ndarray, same_table: bool) -> np.ndarray:
+def entry_rungs(run: Run, geometry: Geometry, row: np.ndarray, same_table: bool) -> np.ndarray:
     """The first rung that holds each row. Rows of another table are in none."""
     if not same_table:
         return np.full(len(row), len(geometry.rates), np.int32)
@@ -140,7 +132,7 @@ def _order_block(
     task: Task, run: Run, name: str, route: Route, parcel: Parcel, slices: int, same_table: bool
 ) -> OrderedBlock:
     geometry, queries = load_geometry(run.store, name), receive(task.store, route, parcel)
-    distinct, places = _distinct(queries, _entry_rung(run, geometry, queries["row"], same_table), geometry)
+    distinct, places = _distinct(queries, entry_rungs(run, geometry, queries["row"], same_table), geometry)
     rows = np.empty(len(queries), _ROW)
     rows["row"], rows["label"], rows["distinct"] = queries["row"], queries["label"], places
     tiles = -(-len(distinct) // LANES)
@@ -165,13 +157,13 @@ def _distinct(queries: np.ndarray, entry_rung: np.ndarray, geometry: Geometry) -
 
 
 def _count_slice(
-    task: Task, run: Run, search: Search, catalogue: Catalogue, block: list[OrderedBlock], number: int
+    task: Task, run: Run, search: Search, catalogue: Catalogue, block: list[OrderedBlock], number: int, enough: int
 ) -> CountedSlice:
     began = time.perf_counter()
     geometry, references = load_geometry(run.store, search.name), load_references(catalogue)
     queries = unpack(block[0].read(task.store, number), Index.record(geometry))
-    entry_rung = _entry_rung(run, geometry, queries["row"], block[0].same_table)
-    counts, settled_at, cost = _climb(run, search, geometry, references, queries, entry_rung)
+    entry_rung = entry_rungs(run, geometry, queries["row"], block[0].same_table)
+    counts, settled_at, cost = _climb(search, geometry, references, queries, entry_rung, enough)
     found = np.zeros(len(queries), _counts_record(geometry))
     found["counts"], found["settled_at"][:, : geometry.shells] = counts[:, :, : geometry.shells], settled_at
     task.store.work.write(task.name, [pack(found)])
@@ -180,7 +172,7 @@ def _count_slice(
 
 
 def _climb(
-    run: Run, search: Search, geometry: Geometry, references: References, queries: np.ndarray, entry_rung: np.ndarray
+    search: Search, geometry: Geometry, references: References, queries: np.ndarray, entry_rung: np.ndarray, enough: int
 ) -> tuple[np.ndarray, np.ndarray, Cost]:
     """Sampled counts per shell, and the rung at which each shell was settled. Unsettled ones end at the last."""
     points, labels = queries["point"].copy(), queries["label"].copy()
@@ -210,5 +202,5 @@ def _climb(
             else:
                 pairs += count_directly(unsettled, leaves, tree, *geometry.metric, counts)
             in_kernel += time.perf_counter() - start
-        settle(counts, entry_rung, number, run.settings.min_neighbors, reach, settled_at)
+        settle(counts, entry_rung, number, enough, reach, settled_at)
     return counts, settled_at, Cost(pairs, sum(traffic), in_kernel, time.perf_counter() - began - in_kernel)

@@ -10,7 +10,8 @@ from ..engine.executor import Executor, groups
 from ..engine.run import Run
 from ..engine.step import Task
 from ..storage.store import Store
-from ..storage.table import NO_LABEL, load_table, read_rows
+from ..storage.table import load_table, read_rows
+from ..storage.target import NO_LABEL
 from .distance import Distance, Points
 from .kernels.closest import centre, keep_closest, origin_at, scratch_for
 

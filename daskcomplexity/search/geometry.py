@@ -13,8 +13,10 @@ from ..errors import Notice
 from ..spaces.loading import load_space
 from ..spaces.space import Fitted, Space
 from ..storage.layout import slabs
+from ..storage.old_formats import updated_geometry
 from ..storage.store import Store
 from ..storage.table import Rows
+from .shells import Tolerance
 
 # A distance this far above an edge (relative) counts as on it, so that grid data lands where exact arithmetic puts it.
 EDGE_TOLERANCE = 1e-5
@@ -41,6 +43,9 @@ class Search:
     """Is given the (rows, coordinates) of a sample."""
     reaches_all: bool
     """Whether the shells go on to the farthest row, or end near each row."""
+    tolerance: Tolerance
+    most_ladder_pairs: int
+    """Where the ladder would cost more pairs a row than this, near cells and a sample are cheaper."""
 
     @property
     def priority(self) -> int:
@@ -50,13 +55,19 @@ class Search:
 
 @dataclass(frozen=True)
 class Geometry:
-    """`step` is a shell's width. `rates` is the share of rows sampled up to each rung that is used."""
+    """`step` is a shell's width. `rates` is the share of rows sampled up to each rung of the ladder.
+
+    With `in_cells`, near cells and a sample take the ladder's place, and the one rung serves where exact counting
+    turns out cheaper. `checked` says that sampled counts are held to the search's tolerance.
+    """
 
     space: Space
     origin: np.ndarray
     step: float
     shells: int
     rates: list[float]
+    in_cells: bool = False
+    checked: bool = True
 
     @property
     def per_unit(self) -> float:
@@ -83,10 +94,11 @@ class Geometry:
 
     def save(self, store: Store) -> None:
         attributes = {"origin": self.origin.tolist(), "step": self.step, "shells": self.shells, "rates": self.rates}
+        attributes |= {"in_cells": self.in_cells, "checked": self.checked}
         store.write_attributes(f"spaces/{self.space.name}/geometry", attributes)
 
 
 @lru_cache(maxsize=4)
 def load_geometry(store: Store, name: str) -> Geometry:
-    attributes = store.attributes(f"spaces/{name}/geometry")
+    attributes = updated_geometry(store.attributes(f"spaces/{name}/geometry"))
     return Geometry(load_space(store, name), np.array(attributes.pop("origin")), **attributes)

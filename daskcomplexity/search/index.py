@@ -16,7 +16,9 @@ from ..storage import ranks
 from ..storage.layout import halvings
 from ..storage.store import Store
 from ..storage.table import load_table, read_rows
+from ..storage.target import load_target
 from . import ladder
+from .check import PILOT, pilot_rate
 from .geometry import Geometry, load_geometry
 from .pages import Catalogue, PagedBlock, write_catalogue, write_pages
 from .splits import Splits, fit_splits
@@ -31,6 +33,8 @@ class Index(NamedTuple):
     pages: list[Step[int]]
     same_table: bool
     """Whether the queries are the references."""
+    pilot: Parcel
+    """The few queries by which sampled counts are checked."""
 
     @staticmethod
     def record(geometry: Geometry) -> np.dtype:
@@ -38,7 +42,7 @@ class Index(NamedTuple):
 
 
 class _Move(NamedTuple):
-    """Where the rows of `source` go: first any query blocks, then 2**rung_depths[k] blocks for each rung k."""
+    """Where the rows of `source` go: any query blocks, then 2**rung_depths[k] for each rung k, then the pilot."""
 
     name: str
     source: Store
@@ -71,14 +75,15 @@ def index_against_stored(executor: Executor, run: Run, name: str) -> Index:
 
 
 def _move(executor: Executor, run: Run, source: Store, name: str, queries: bool, references: bool) -> Index:
+    target = load_target(source)
     table, geometry, store = load_table(source), load_geometry(run.store, name), run.store
     shape = geometry.space.columns, geometry.shells
-    depth, block_rows = run.layout.depth(table.labelled, *shape), run.layout.block_rows(*shape)
+    depth, block_rows = run.layout.depth(target.labelled, *shape), run.layout.block_rows(*shape)
     # A coarse rung fits one block, which every task needs and each worker keeps.
     shares = np.diff([0.0, *(geometry.rates if references else [])])
-    rung_depths = [halvings(table.labelled * share, block_rows) for share in shares]
+    rung_depths = [halvings(target.labelled * share, block_rows) for share in shares]
     move = _Move(name, source, depth, 2**depth if queries else 0, rung_depths)
-    route = Route(Index.record(geometry), int(move.rung_starts[-1]), run.layout.fan_out, block_rows)
+    route = Route(Index.record(geometry), int(move.rung_starts[-1]) + 1, run.layout.fan_out, block_rows)
 
     splits = []
     if depth:
@@ -90,12 +95,12 @@ def _move(executor: Executor, run: Run, source: Store, name: str, queries: bool,
     sent = executor.step(store, move.step("scatter"), _scatter, jobs, after=splits)
     parcels, catalogue, pages = deliver(executor, store, route, move.step("scatter"), sent), Catalogue(store, name), []
     if references:
-        loads = [(run, name, route, parcel) for parcel in parcels[move.query_blocks :]]
+        loads = [(run, name, route, parcel) for parcel in parcels[move.query_blocks : -1]]
         blocks = executor.submit(store, catalogue.blocks_step, _page, loads)
         listing = move.rung_starts - move.query_blocks, run.layout.page_rows(shape[0]), blocks.part(range(len(loads)))
         pages = [executor.submit(store, catalogue.step, write_catalogue, [listing])]
     query_blocks = [parcel for parcel in parcels[: move.query_blocks] if parcel.rows]
-    return Index(route, query_blocks, catalogue, pages, same_table=queries and references)
+    return Index(route, query_blocks, catalogue, pages, queries and references, parcels[-1])
 
 
 def _draw(run: Run, move: _Move, chunk: int) -> Iterator[Arrays]:
@@ -125,8 +130,12 @@ def _scatter(task: Task, run: Run, move: _Move, route: Route, chunk: int) -> Sen
     rung = rung[as_reference]
     # Blocks are numbered along the tree, so a shift gives the block at the rung's depth.
     within = block[as_reference] >> (move.depth - np.array(move.rung_depths, np.int64)[rung])
-    records = np.take(records, np.concatenate([as_query, as_reference]))
-    records["to"] = np.concatenate([block[as_query], move.rung_starts[rung] + within])
+    in_pilot = as_query[:0]
+    if move.query_blocks and len(geometry.rates) > 1:
+        in_pilot = np.flatnonzero(ranks.rank(rows.row, seed, PILOT) < pilot_rate(run, geometry.shells))
+    records = np.take(records, np.concatenate([as_query, as_reference, in_pilot]))
+    to_pilot = np.full(len(in_pilot), route.destinations - 1)
+    records["to"] = np.concatenate([block[as_query], move.rung_starts[rung] + within, to_pilot])
     return send(task, route, records)
 
 

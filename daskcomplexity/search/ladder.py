@@ -1,4 +1,4 @@
-"""The ladder of nested samples, and how far up it a run can afford to go."""
+"""The ladder of nested samples, and what climbing it costs."""
 
 from collections.abc import Sequence
 
@@ -43,6 +43,6 @@ def rung_costs(rows: int, rates: Sequence[float], measured: Sequence[float]) -> 
     return costs
 
 
-def affordable(costs: Sequence[float], max_rung_pairs: int) -> int:
-    """How many rungs are used. Rung 0 always is."""
-    return next((rung for rung in range(1, len(costs)) if costs[rung] > max_rung_pairs), len(costs))
+def is_affordable(costs: Sequence[float], max_rung_pairs: int, most_pairs: int) -> bool:
+    """Whether to climb a ladder of these costs. It is never cut short, which would miss each row's nearest rows."""
+    return len(costs) == 1 or (max(costs[1:]) <= max_rung_pairs and sum(costs) <= most_pairs)

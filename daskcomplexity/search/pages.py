@@ -17,7 +17,7 @@ BATCH_BYTES = 8 * 2**20
 # A worker keeps a rung of one block, and one of a few blocks if they are no larger than this in all.
 _KEPT_BLOCKS, _KEPT_BYTES = 4, 8 * 2**20
 # A request to an object store costs as much as this many bytes, so smaller gaps between pages are read through.
-_REQUEST_BYTES = 2**20
+REQUEST_BYTES = 2**20
 
 Batch = tuple[np.ndarray, np.ndarray | None]
 Near = Callable[[np.ndarray], np.ndarray]
@@ -120,6 +120,10 @@ class References:
             self._cached[key] = list(_with_trees(self._load(rung, None, traffic), near))
         yield from self._cached[key]
 
+    def leaves(self, rung: Rung, blocks: np.ndarray) -> Iterator[np.ndarray]:
+        """All leaves of those of a rung's blocks that are flagged."""
+        return self._load(rung._replace(pages=np.where(blocks, rung.pages, 0)), None, [])
+
     def _load(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[np.ndarray]:
         blocks = np.flatnonzero((rung.pages > 0) & (near(rung.tree)[: len(rung.pages)] if near else True))
         capacity = max(1, BATCH_BYTES // self._page_bytes)
@@ -147,7 +151,7 @@ class References:
         return int(pages) * 8 * self._columns + CHECKSUM_BYTES
 
     def _read(self, pages: list[tuple[str, int]], traffic: list[int]) -> np.ndarray:
-        gap = 0 if self._work.files.local else _REQUEST_BYTES
+        gap = 0 if self._work.files.local else REQUEST_BYTES
         spans: list[tuple[str, int, int]] = []
         places = []
         for task, start in pages:

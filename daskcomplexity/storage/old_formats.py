@@ -50,7 +50,14 @@ def updated_header(header: dict[str, Any]) -> dict[str, Any]:
         header["settings"] = _SETTINGS_BEFORE | header["settings"]
     if "summary" in header and "warning_codes" not in header["summary"]:
         header["summary"]["warning_codes"] = [_warning_code(text) for text in header["summary"]["warnings"]]
+    if nearest := header.get("summary", {}).get("nearest"):
+        nearest.setdefault("error_without_copies", nearest["nearest_error"])
     return header
+
+
+def updated_geometry(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 always climbed the ladder, perhaps not to its top, and checked nothing. So does their `score`."""
+    return {"in_cells": False, "checked": False, **attributes}
 
 
 def _warning_code(sentence: str) -> str:

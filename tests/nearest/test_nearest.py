@@ -11,7 +11,7 @@ from nearest.tables import awkward, clustered
 
 import daskcomplexity as dc
 from daskcomplexity.measures.nearest.formulas import best_accuracy
-from daskcomplexity.search.cells import searching
+from daskcomplexity.search.cells import partition, searching
 
 pytestmark = pytest.mark.filterwarnings("ignore::daskcomplexity.ComplexityWarning")
 FIELDS = ("nearest", "nearest_distance", "disagreement", "remoteness", "outlier")
@@ -116,21 +116,22 @@ def test_cells_reach_the_recall_and_report_it(in_cells):
 
 def test_the_same_bits_with_other_blocks_and_after_a_stop(in_cells, tmp_path, monkeypatch):
     X, y, expected = in_cells
-    calls, read = [], searching._read_share
+    calls, read = [], searching._recalls
 
-    def stop_at_the_third(*arguments):
-        calls.append(arguments[1].block)
-        if len(calls) == 3:
+    def stop_at_the_second(*arguments):
+        calls.append(arguments[1][0])
+        if len(calls) == 2:
             raise KeyboardInterrupt
         return read(*arguments)
 
-    monkeypatch.setattr(searching, "_read_share", stop_at_the_third)
+    monkeypatch.setattr(searching, "_PAIRS_PER_TASK", 1)
+    monkeypatch.setattr(searching, "_recalls", stop_at_the_second)
     options = {"measures": "nearest", "method": "sampled", "output": tmp_path / "run.zarr"}
     with small_blocks(512, 128), dask.config.set(num_workers=1):
         with pytest.raises(KeyboardInterrupt):
             analyze(X, y, **options)
         found = arrays(analyze(X, y, **options), FIELDS)
-    assert len(calls) == 6 + 1
+    assert len(calls) == len(set(calls)) + 1 > 2
     for name, values in arrays(expected, FIELDS[:3]).items():
         np.testing.assert_array_equal(found[name], values)
 
@@ -153,12 +154,13 @@ def test_cells_with_nominal_columns_and_a_crowd_of_copies():
     assert result.summary["nearest"]["rows_compared"] < 500
 
 
-def test_a_huge_cell_is_shared_among_tasks():
-    pages = np.zeros(200, [(name, int) for name in ("cell", "searched", "rows", "block")])
-    pages["cell"], pages["searched"], pages["rows"] = np.maximum(np.arange(200) - 99, 0), 1, 1000
-    pages["block"] = np.arange(200) // 10
-    parts = {share.block: share.parts for share in searching._shares(pages, pages, 101)}
-    assert {parts[block] for block in range(10, 20)} == {1} and min(parts[block] for block in range(10)) > 5
+def test_a_crowd_too_large_for_one_task_is_cut_into_parts(monkeypatch):
+    monkeypatch.setattr(partition, "_LARGEST_PART", 1000)
+    X, y = clustered(1000)
+    result = analyze(X.iloc[np.r_[0:1000, [1] * 9000]], y + [0] * 9000, measures="nearest", method="sampled")
+    found, figures = result.nearest.compute(), result.summary["nearest"]
+    assert ((found[1000:] == 1) | (found[1000:] >= 1000)).all() and (found != np.arange(10_000)[:, None]).all()
+    assert figures["recall"] >= 0.97 and figures["rows_compared"] < 300
 
 
 def test_planted_near_copies_and_outliers_are_found():

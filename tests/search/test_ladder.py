@@ -2,7 +2,7 @@ import functools
 
 import numpy as np
 import pytest
-from helpers import analyze, arrays, small_blocks, warned, wavy
+from helpers import analyze, arrays, small_blocks, wavy
 
 from daskcomplexity.search import count, ladder
 from daskcomplexity.spaces import survey as spaces
@@ -34,16 +34,20 @@ def test_sparse_rows_are_exact_and_say_so(runs):
     np.testing.assert_array_equal(sampled["neighbors"][sparse], exact["neighbors"][sparse])
 
 
-def test_a_ladder_cut_short_says_so_and_its_cure_works():
-    X, y = wavy(20_000, 12)
-    options = {"method": "sampled", "measures": "variation"}
-    short = analyze(X, y, max_rung_pairs=2000, **options)
-    assert short.summary["sampling"]["shell"]["reference_share"] == pytest.approx(0.25, abs=0.01)
-    assert warned(short, "cut short", "biased high")
-    cure = int(short.summary["warnings"][0].partition("max_rung_pairs to ")[2].partition(",")[0])
-    full = analyze(X, y, max_rung_pairs=cure, **options)
-    assert full.summary["sampling"]["shell"]["reference_share"] == 1 and not full.summary["warnings"]
-    assert short.summary["cohesiveness"] == pytest.approx(full.summary["cohesiveness"], rel=0.02)
+def test_variation_states_its_error_and_both_spaces_are_checked(runs):
+    exact, sampled = runs
+    rms = np.sqrt(np.mean((sampled.variation - exact.variation).compute() ** 2))
+    assert rms / 1.5 <= sampled.summary["variation_error"] <= 1.5 * rms
+    checks = {name: space["check"] for name, space in sampled.summary["sampling"].items()}
+    assert checks["shell"]["rms_error"] == pytest.approx(rms, rel=0.3) and checks["probe"]["score"] == "mri"
+
+
+def test_a_ladder_that_fails_its_check_samples_more():
+    X, y = wavy(20_000, 3)
+    options = {"measures": "variation", "shell_width": 0.02}
+    sampled = analyze(X, y, method="sampled", min_neighbors=1, **options)
+    errors = (sampled.variation - analyze(X, y, method="exact", **options).variation).compute()
+    assert sampled.summary["sampling"]["shell"]["min_neighbors"] > 1 and 0 < np.sqrt(np.mean(errors**2)) <= 0.04
 
 
 def test_a_wide_table_climbs_as_far_as_its_probe_space_allows(monkeypatch):
@@ -52,8 +56,8 @@ def test_a_wide_table_climbs_as_far_as_its_probe_space_allows(monkeypatch):
     # A task's sample now holds all rows of two columns, and too few of twenty for a second rung.
     monkeypatch.setattr(spaces, "CHUNK_BYTES", 8 * 2 * 40_000)
     narrow, wide = (analyze(np.tile(X, copies), y, **options) for copies in (1, 10))
-    assert narrow.summary["sampling"]["probe"]["reference_share"] == 1
-    assert wide.summary["sampling"]["probe"]["reference_share"] == 1
+    assert narrow.summary["sampling"]["probe"]["search"] == "ladder"
+    assert wide.summary["sampling"]["probe"]["search"] == "ladder"
 
 
 def test_auto_is_exact_up_to_fifty_thousand_rows():
@@ -63,7 +67,7 @@ def test_auto_is_exact_up_to_fifty_thousand_rows():
 
 def test_costs_level_off_where_boxes_prune_and_grow_where_they_do_not():
     rates = ladder.full_ladder(4096 * 4**8, "auto")
-    assert ladder.affordable(ladder.rung_costs(4096 * 4**8, rates, [0, 3000, 3600]), 50_000) == 9
+    assert max(ladder.rung_costs(4096 * 4**8, rates, [0, 3000, 3600])) < 5000
     assert ladder.rung_costs(4096 * 4**8, rates, [0, 12_288, 49_152])[4] == pytest.approx(3 * 4096 * 4**3)
 
 

@@ -23,7 +23,7 @@ _SECTIONS = {
     ),
     "papers": (
         *("isolated_rows", "small_classes", "few_regions", "hard_region_is_a_class", "coinciding_rows"),
-        *("short_ladder", "far_apart", "pooled_levels", "heavy_tails", "no_learned_space"),
+        *("short_ladder", "old_sampling", "far_apart", "pooled_levels", "heavy_tails", "no_learned_space"),
     ),
     "standard": ("ho_basu_pooled_levels",),
 }

@@ -2,6 +2,8 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from ..sampling import SamplingFindings
+
 
 class SpaceFindings(TypedDict):
     space: str | None
@@ -15,7 +17,7 @@ class ScoreFindings(TypedDict):
     class_weight: str | None
     """The weighting that was used: "balanced", or None for the paper's."""
     mri_chance_error: float
-    sampling: dict[str, Any]
+    sampling: dict[str, SamplingFindings]
 
 
 class MrcaFindings(SpaceFindings, ScoreFindings):

@@ -6,6 +6,7 @@ from ...engine.executor import Executor
 from ...engine.run import Run
 from ...errors import Notice, quoted
 from ...search.geometry import Geometry, Search, Shells, load_geometry
+from ...search.shells import Counts, Tolerance
 from ...spaces.choice import fit_probe_space, is_automatic
 from ...spaces.learned import LearnedSpace
 from ...spaces.lost_signal import check_for_lost_signal
@@ -15,6 +16,7 @@ from ...storage.table import join_rows, load_table, read_rows
 from ...storage.target import load_target
 from ...storage.view import StoredRun
 from ..base import Findings
+from . import formulas
 from .findings import SpaceFindings
 
 # Rows that are nearly certain crowd into the corners. Spheres that fitted them alone would leave all others isolated.
@@ -54,7 +56,21 @@ def _radius_of_rare_rows(run: Run, space: Space, common: np.ndarray) -> float:
     return float(np.quantile(distances, run.settings.coverage, method="inverted_cdf"))
 
 
-SEARCH = Search("probe", fit_probe_space, _choose_radii, reaches_all=False)
+def _mri_and_error(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """Sampling is checked on the paper's MRI, in which every row weighs alike."""
+    neighbors, rivals, probe = counts.neighbors, counts.rivals, run.settings.probe
+    mri = formulas.mri(formulas.profile(neighbors, rivals, probe))
+    return mri, formulas.mri_error(neighbors, rivals, counts.scales, probe)
+
+
+SEARCH = Search(
+    "probe",
+    fit_probe_space,
+    _choose_radii,
+    reaches_all=False,
+    tolerance=Tolerance("mri", 0.01, _mri_and_error),
+    most_ladder_pairs=60_000,
+)
 
 
 def describe_space(executor: Executor, run: Run, fitted: Fitted) -> Findings[SpaceFindings]:

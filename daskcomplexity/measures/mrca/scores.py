@@ -9,8 +9,8 @@ from ...engine.executor import Executor
 from ...engine.run import Run
 from ...engine.step import Task
 from ...learning.predictions import read_probabilities
-from ...search.count import Counts
 from ...search.geometry import load_geometry
+from ...search.shells import Counts
 from ...spaces.learned import LearnedSpace
 from ...storage.layout import slabs
 from ...storage.table import load_table
@@ -46,7 +46,7 @@ def write_scores(
     by_radius, errors = ("i4", (run.settings.n_radii,)), [(_ERROR_FIELDS[weighting], "f8") for weighting in weightings]
     fields = np.dtype([*errors, ("neighbors", *by_radius), ("rivals", *by_radius)])
     formula = partial(_counts_and_errors, weightings)
-    deliveries, counted = apply_formula(executor, run, neighbors, formula, fields, "MRI is biased low")
+    deliveries, counted = apply_formula(executor, run, neighbors, formula, fields)
     with executor.stage("measures", "mrca"):
         weighting = weightings[0] if len(weightings) == 1 else choose_weighting(executor, run, deliveries)
         if weighting == "balanced":
@@ -85,7 +85,7 @@ def _error_of_chance(run: Run, weighting: str | None, squares: float) -> float:
 
 def _counts_and_errors(weightings: tuple[str | None, ...], run: Run, counts: Counts) -> dict[str, np.ndarray]:
     fields = {"neighbors": counts.neighbors, "rivals": counts.rivals}
-    if load_geometry(run.store, SEARCH.name).rates == [1.0]:
+    if counts.exact:
         return fields
     for weighting in weightings:
         weight = balance.rival_weight(_shares(run, counts.label)) if weighting == "balanced" else 1.0

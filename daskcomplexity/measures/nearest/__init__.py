@@ -9,8 +9,7 @@ from ...engine.executor import Executor
 from ...engine.product import Resources, Workload
 from ...engine.run import Run
 from ...errors import Notice, counted
-from ...search.cells.blocks import searching_bytes
-from ...search.cells.searching import Delivery, Effort, search_cells
+from ...search.cells.searching import Delivery, Effort, search_cells, searching_bytes
 from ...search.distance import Distance
 from ...search.exact import Parts, Seeker, search_exactly
 from ...search.ladder import AUTO_EXACT_ROWS
@@ -119,8 +118,9 @@ def _resources(workload: Workload) -> Resources:
         task_bytes=searching_bytes(rows, columns, settings.n_nearest),
         disk_bytes_per_row=8 * columns + 40 * settings.n_nearest + 130,
         seconds={"nearest": 60 * workload.millions * workload.widening},
-        # The cells that are searched grow with the root of the row count.
-        exponents={"nearest": 1.4},
+        # The rows that each row must be compared with grow slowly, where the table has any structure.
+        exponents={"nearest.search": 1.2},
+        most_rows={"nearest.overlap": 1, "cells.groups": 1},
     )
 
 

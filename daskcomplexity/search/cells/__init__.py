@@ -1,9 +1,18 @@
-"""The nearest rows of a large table, from the cells of a k-means. Boxes prune nothing in hundreds of dimensions.
+"""Find the rows near each row of a large, wide table, where boxes prune nothing.
 
-    centres.py    fit about √rows centres on a sample, and draw a few hundred pilot rows
-    blocks.py     give each row its cell, find the pilot's exact nearest on the way, and sort the rows into blocks
-    probing.py    which other cells a row must search, tuned until the pilot reaches the recall
-    searching.py  a task for each block: search its rows' cells, and send what was found to each row's chunk
+    views.py      the coordinates in which cells are drawn: a space's, or those of the distance of `nearest`
+    centres.py    short sketches of those coordinates, and k-means on sketches with nominal columns
+    partition.py  two levels of k-means: groups from a sample, then cells of a fixed size within each group
+    pages.py      move what a search compares into the partition's blocks, as a page for each cell
+    probing.py    the cells that a row visits: the nearest ones, until they hold a budget of rows
 
-A task reads the cells that it needs, one at a time, so no row is stored twice and no lists have to be merged.
+Two searches stand on these. Each sets its budget from the exact answers for a few hundred seeded rows.
+
+    counting.py   count the rows of the visited cells in shells, and a sample of all other rows
+    tuning.py     the budget for that
+    searching.py  keep the nearest rows of the visited cells
+    sharing.py    whether both can use one partition
+
+A search's task holds one block's rows, and reads the pages that they visit. Groups and cells depend on the table and
+the seed alone. Blocks are only bundles of them, so no result depends on the layout.
 """

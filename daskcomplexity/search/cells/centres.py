@@ -1,179 +1,187 @@
-"""The cells' centres, from dask-ml's k-means on a seeded sample."""
+"""Sketches of rows, and k-means on them.
 
-import math
-import uuid
-from functools import partial
+A nominal column is never one-hot in memory. Its codes are folded onto slots, and a centre holds a cost for each slot,
+so the column adds one term to a distance however many levels it has.
+"""
+
 from typing import NamedTuple
 
-import dask.array as da
 import numpy as np
+from scipy.sparse import csr_array
 
-from ...engine.executor import Executor, groups
-from ...engine.libraries import load_k_means
-from ...engine.run import Run
-from ...engine.step import Task
-from ...storage import ranks
-from ...storage.layout import CHUNK_BYTES
-from ...storage.store import Store
-from ...storage.table import MISSING_LEVEL, NO_LABEL, Rows, join_rows, load_table, read_rows
-from ..distance import Points
-from ..exact import Seeker
-from ..kernels.closest import origin_at
+from ...storage.layout import slabs
+from ..kernels.cells import project, to_centres
+from ..kernels.lanes import LANES
+from .views import Coordinates
 
-SAMPLE, PILOT, BLOCKS = range(40, 43)
-"""The purposes of this search's seeded draws."""
-_PILOT_ROWS = 500
-_SAMPLED_PER_CELL = 32
-_ITERATIONS = 4
-_MOST_CELLS = 2**15
-_MOST_SLOTS, _ALL_SLOTS = 32, 2048
-_VALUES_AT_ONCE = 2**19
-_LARGEST = 1e15  # Sums of its squares fit float32.
-_DRAW, _FIT = "nearest.draw", "nearest.centres"
+# Coordinates beyond the first number are projected onto the second number of principal directions.
+WIDEST_SKETCH, _COMPONENTS = 160, 96
+_ROWS_FOR_COMPONENTS, _POWER_ITERATIONS = 2048, 2
+# k-means groups rows best by a few slots. Choosing among cells goes best by many, which tell if a level is in a cell.
+_COARSE_SLOTS, FINE_SLOTS, ALL_SLOTS = 32, 2048, 4096
+# A cell costs this share of a mismatch for each factor of e by which a level is rare in it.
+_COST_OF_RARITY = 0.06
+_FULL_COST = 255
+
+
+class Sketches(NamedTuple):
+    """(rows, a multiple of four) float32, and the (rows, nominal columns) codes."""
+
+    numeric: np.ndarray
+    codes: np.ndarray
+
+    def take(self, which: np.ndarray | slice) -> "Sketches":
+        return Sketches(self.numeric[which], self.codes[which])
+
+
+class Centres(NamedTuple):
+    """In leaves of 16, as the kernels take them. Spare lanes are infinitely far."""
+
+    numeric: np.ndarray
+    """(leaves, width, 16) float32"""
+    costs: np.ndarray
+    """(leaves, slots, 16) uint8: what a row in that slot adds to its squared distance, in units of `cost_unit`."""
+    cost_unit: float
+
+    @classmethod
+    def pack(cls, numeric: np.ndarray, costs: np.ndarray, mismatch: float) -> "Centres":
+        """From arrays with a row for each centre."""
+        return cls(_in_leaves(numeric, np.inf), _in_leaves(costs, 0), float(mismatch) / _FULL_COST)
+
+
+class Slots(NamedTuple):
+    """How many slots each nominal column has."""
+
+    sizes: np.ndarray
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.sizes) - self.sizes
+
+    def of(self, codes: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(codes % self.sizes + self.starts, np.int32)
+
+    def shares(self, codes: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        """(clusters, slots): the share of each cluster's rows that is in each slot."""
+        rows, slots = np.bincount(clusters), int(self.sizes.sum())
+        counts = np.bincount((self.of(codes) + slots * clusters[:, None]).ravel(), minlength=slots * len(rows))
+        return counts.reshape(len(rows), slots) / rows[:, None]
 
 
 class Sketcher(NamedTuple):
-    """Maps rows to the float32 coordinates in which cells are drawn. These never lie farther apart than the rows.
+    """Maps a view's coordinates to sketches, and measures those against centres."""
 
-    Nominal columns are one-hot, with their levels folded onto a few `slots` each.
-    """
-
-    seeker: Seeker
-    origin: np.ndarray
-    slots: np.ndarray
+    components: np.ndarray
+    """In leaves. It is empty where the coordinates are few enough to keep."""
+    levels: np.ndarray
+    mismatch: np.ndarray
 
     @classmethod
-    def of(cls, run: Run, seeker: Seeker) -> "Sketcher":
-        table, one = load_table(run.reference), np.zeros(1, np.int32)
-        numeric, vectors = np.split(seeker.distance.mean[None], [len(table.numeric)], axis=1)
-        nominal = np.full((1, len(table.nominal)), MISSING_LEVEL, np.int32)
-        mean_row = seeker.distance.points(Rows(one.astype(np.int64), numeric, nominal, vectors.astype("f4"), one))
-        most = int(np.clip(_ALL_SLOTS // max(len(table.nominal), 1), 2, _MOST_SLOTS))
-        return cls(
-            seeker, origin_at(mean_row), np.array([min(column["levels"] + 1, most) for column in table.nominal], int)
-        )
+    def fit(cls, sample: Coordinates) -> "Sketcher":
+        components = np.empty((0, 0, LANES), np.float32)
+        if sample.numeric.shape[1] > WIDEST_SKETCH:
+            components = _in_leaves(_principal_directions(sample.numeric[:_ROWS_FOR_COMPONENTS]).T, 0)
+        return cls(components, sample.codes.max(axis=0) + 1, np.array(np.median(sample.mismatch)))
 
     @property
-    def width(self) -> int:
-        return len(self.seeker.distance.mean) + (int(self.slots.sum()) or 1)
+    def coarse(self) -> Slots:
+        return Slots(np.minimum(self.levels, np.clip(ALL_SLOTS // max(len(self.levels), 1), 2, _COARSE_SLOTS)))
 
-    def __call__(self, points: Points, which: np.ndarray) -> np.ndarray:
-        """(chosen rows, width)"""
-        sketch = np.empty((len(which), len(self.origin)), np.float32)
-        if np.isnan(self.seeker.centre(points, which, self.origin, sketch)).any():
-            sketch = sketch.clip(-_LARGEST, _LARGEST)
-        if not len(self.slots):
-            return sketch
-        hot = np.zeros((len(which), self.slots.sum()), np.float32)
-        places = points.nominal[which] % self.slots + np.cumsum(self.slots) - self.slots
-        np.put_along_axis(hot, places, points.shrink[which, None], axis=1)
-        return np.hstack([sketch[:, :-1], hot])
+    @property
+    def fine(self) -> Slots:
+        coarse = self.coarse.sizes
+        folded = max(np.count_nonzero(self.levels > coarse), 1)
+        return Slots(np.maximum(coarse, np.minimum(self.levels, min(FINE_SLOTS, ALL_SLOTS // folded))))
 
+    def __call__(self, coordinates: Coordinates) -> Sketches:
+        rows, columns = coordinates.numeric.shape
+        if not len(self.components):
+            return Sketches(np.pad(coordinates.numeric, ((0, 0), (0, -columns % 4))), coordinates.codes)
+        numeric = np.empty((rows + 3, LANES * len(self.components)), np.float32)
+        for slab in slabs(rows, columns):
+            some = coordinates.numeric[slab]
+            project(np.pad(some, ((0, -len(some) % 4), (0, 0))), self.components, numeric[slab.start :])
+        return Sketches(numeric[:rows], coordinates.codes)
 
-class Cells(NamedTuple):
-    """`centres` is (cells, width), in an order that keeps near ones together, and `lengths` their squared lengths."""
+    def distances(self, sketches: Sketches, centres: Centres) -> np.ndarray:
+        """(rows, 16 · leaves) squared distances to centres that `means` made."""
+        out = np.empty((len(sketches.numeric), LANES * len(centres.numeric)), np.float32)
+        to_centres(np.ascontiguousarray(sketches.numeric), self.coarse.of(sketches.codes), centres, out)
+        return out
 
-    sketch: Sketcher
-    centres: np.ndarray
-    lengths: np.ndarray
+    def nearest(self, sketches: Sketches, centres: Centres) -> np.ndarray:
+        """(rows,) the nearest centre."""
+        nearest = np.empty(len(sketches.numeric), np.intp)
+        for slab in slabs(len(nearest), LANES * len(centres.numeric) // 2):
+            nearest[slab] = self.distances(sketches.take(slab), centres).argmin(axis=1)
+        return nearest
 
-    @classmethod
-    def load(cls, run: Run, seeker: Seeker) -> "Cells":
-        centres = run.store.work.read_arrays(f"{_FIT}/0")["centres"]
-        return cls(Sketcher.of(run, seeker), centres, np.einsum("ij,ij->i", centres, centres))
+    def means(self, sketches: Sketches, clusters: np.ndarray) -> Centres:
+        """The clusters' means, as if nominal columns were one-hot. Clusters are numbered from 0, and none is empty."""
+        slots = self.coarse
+        costs = shares = slots.shares(sketches.codes, clusters)
+        if shares.size:
+            squared_lengths = np.repeat(np.add.reduceat(shares**2, slots.starts, axis=1), slots.sizes, axis=1)
+            costs = (1 + squared_lengths) / 2 - shares
+        return Centres.pack(numeric_means(sketches.numeric, clusters), _as_bytes(costs), float(self.mismatch))
 
-    def slabs(self, rows: int) -> list[np.ndarray]:
-        """Runs of rows, each a multiple of eight long, whose distances to all centres can be held."""
-        size = 8 * max(16, _VALUES_AT_ONCE // (8 * max(self.centres.shape)))
-        return [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]
+    def rarity(self, codes: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        """(clusters, fine slots) uint8 costs by which to choose among cells: a full mismatch only for an absent level.
 
-    def closeness(self, sketches: np.ndarray) -> np.ndarray:
-        """(rows, cells): minus half the squared distance to each centre, plus a constant for each row."""
-        products = sketches @ self.centres.T
-        products -= self.lengths / 2
-        return products
+        The distance to a mean hardly tells a cell with one row of a rare level from a cell with none. Yet that one
+        row may be the nearest by far.
+        """
+        shares = self.fine.shares(codes, clusters)
+        costs, present = np.ones_like(shares), shares > 0
+        costs[present] = -_COST_OF_RARITY * np.log(shares[present])
+        return _as_bytes(costs)
 
-    def between(self, cells: np.ndarray) -> np.ndarray:
-        """(given cells, cells): the distances between centres."""
-        return np.sqrt(np.maximum(self.lengths[cells, None] - 2 * self.closeness(self.centres[cells]), 0))
-
-    def homes(self, points: Points) -> np.ndarray:
-        """(rows,) each row's cell."""
-        homes = np.empty(len(points.row), np.int32)
-        for slab in self.slabs(len(homes)):
-            homes[slab] = self.closeness(self.sketch(points, slab)).argmax(axis=1)
-        return homes
-
-
-def fit_cells(executor: Executor, run: Run, seeker: Seeker) -> int:
-    """Fit the centres on the reference's labelled rows, and draw the pilot from the run's own. Returns the cells."""
-    sketcher, labelled = Sketcher.of(run, seeker), load_table(run.reference).labelled
-    cells = min(math.isqrt(labelled), labelled // (8 * seeker.k), _MOST_CELLS, CHUNK_BYTES // (4 * sketcher.width))
-    sources = dict.fromkeys([run.reference, run.store])
-    parts = [(source, chunks) for source in sources for chunks in groups(len(load_table(source).chunks))]
-    jobs = [(run, seeker, cells / labelled, *part) for part in parts]
-    drawn = executor.step(run.store, _DRAW, _draw, jobs)
-
-    def fit() -> int:
-        small = [run.store.work.read_arrays(f"{_DRAW}/{task}-1") for task in range(len(jobs))]
-        centres = np.unique(np.concatenate([arrays["start"] for arrays in small]), axis=0)
-        if len(centres) > 1:
-            centres = np.unique(_k_means(executor, _sample_array(run.store, drawn, sketcher.width), centres), axis=0)
-        centres = _chained(centres) if len(centres) else np.zeros((1, sketcher.width), np.float32)
-        pilot = join_rows([Rows(*(arrays[name] for name in Rows._fields)) for arrays in small])
-        run.store.work.write_arrays(f"{_FIT}/0", {"centres": centres})
-        run.store.work.write_arrays(f"{_FIT}/0-1", seeker.distance.points(pilot)._asdict())
-        return len(centres)
-
-    return executor.once(run.store, _FIT, fit)
+    def k_means(self, sketches: Sketches, clusters: int, iterations: int) -> np.ndarray:
+        """Each row's cluster, by Lloyd's algorithm from the first rows. The rows should be distinct and shuffled."""
+        start = sketches.take(slice(clusters))
+        members = _renumbered(self.nearest(sketches, self.means(start, np.arange(len(start.numeric)))))
+        for _ in range(iterations if clusters > 1 else 0):
+            members = _renumbered(self.nearest(sketches, self.means(sketches, members)))
+        return members
 
 
-def load_pilot(store: Store) -> Points:
-    return Points(**store.work.read_arrays(f"{_FIT}/0-1"))
+def numeric_means(numeric: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    rows = len(clusters)
+    membership = csr_array((np.ones(rows, np.float32), clusters, np.arange(rows + 1))).T
+    return (membership @ numeric / np.bincount(clusters)[:, None]).astype(np.float32)
 
 
-def _draw(task: Task, run: Run, seeker: Seeker, start_rate: float, source: Store, chunks: range) -> int:
-    """Writes the sample's sketches, and apart from them the starting centres and the pilot. Returns its size."""
-    sketcher, seed = Sketcher.of(run, seeker), run.settings.random_state
-    pilot_rate = _PILOT_ROWS / load_table(source).rows if source == run.store else 0
-    sample_rate = _SAMPLED_PER_CELL * start_rate if source == run.reference else 0
-    sampled, pilot = [], []
-    for chunk in chunks:
-        rows = read_rows(source, chunk)
-        sampled.append(rows.take((ranks.rank(rows.row, seed, SAMPLE) < sample_rate) & (rows.label != NO_LABEL)))
-        pilot.append(rows.take(ranks.rank(rows.row, seed, PILOT) < pilot_rate))
-    points = seeker.distance.points(join_rows(sampled))
-    sample = sketcher(points, np.arange(len(points.row)))
-    start = sample[ranks.rank(points.row, seed, SAMPLE) < start_rate]
-    task.store.work.write_arrays(task.name, {"sample": sample})
-    task.store.work.write_arrays(f"{task.name}-1", {"start": start, **join_rows(pilot)._asdict()})
-    return len(sample)
+def distinct_rows(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, in order, and each row's place among those. Values are four bytes wide."""
+    content = np.ascontiguousarray(np.column_stack([values.view(np.int32) for values in arrays]))
+    _, first, kinds = np.unique(content.view(f"V{4 * content.shape[1]}").ravel(), True, True)
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[kinds]
 
 
-def _sample_array(store: Store, drawn: list[int], width: int) -> da.Array:
-    """dask-ml makes six tasks a part in each iteration, so a part joins what several tasks drew."""
-    name, tasks = f"cells-{uuid.uuid4().hex}", np.flatnonzero(drawn)
-    parts = [tasks[part] for part in groups(len(tasks), -(-8 * width * sum(drawn) // CHUNK_BYTES))]
-    graph = {(name, at, 0): (partial(_read_sample, store, part.tolist()),) for at, part in enumerate(parts)}
-    shape = tuple(sum(drawn[task] for task in part) for part in parts), (width,)
-    return da.Array(graph, name, shape, meta=np.empty((0, 0), np.float32))
+def _principal_directions(sample: np.ndarray) -> np.ndarray:
+    """(columns, components) float32, by subspace iteration.
+
+    Unlike an eigenvector, its result moves as little as the rounding does. So once it is rounded, it is the same on
+    any CPU. The ridge keeps that so where the sample has fewer dimensions than are sought.
+    """
+    centred = sample - sample.mean(axis=0, dtype=np.float64)
+    ridge = 1e-6 * np.vdot(centred, centred) or 1.0
+    basis = np.random.default_rng(0).standard_normal((sample.shape[1], _COMPONENTS))
+    for _ in range(_POWER_ITERATIONS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis) + ridge * basis)[0]
+    return (np.rint(basis * 2**12) / 2**12).astype(np.float32)
 
 
-def _read_sample(store: Store, tasks: list[int]) -> np.ndarray:
-    return np.concatenate([store.work.read_arrays(f"{_DRAW}/{task}")["sample"] for task in tasks])
+def _renumbered(clusters: np.ndarray) -> np.ndarray:
+    return (np.cumsum(np.bincount(clusters) > 0) - 1)[clusters]
 
 
-def _k_means(executor: Executor, sample: da.Array, start: np.ndarray) -> np.ndarray:
-    """dask-ml's own start depends on the chunking. Seeded rows do not, and give dense places more cells."""
-    k_means = load_k_means()
-    with executor.computing("nearest"):
-        return k_means(sample, len(start), init=start, max_iter=_ITERATIONS, tol=0)[1]
+def _as_bytes(costs: np.ndarray) -> np.ndarray:
+    return np.rint(_FULL_COST * costs.clip(0, 1)).astype(np.uint8)
 
 
-def _chained(centres: np.ndarray) -> np.ndarray:
-    """Each centre followed by the nearest that is left, so that a block's rows need much the same cells."""
-    halves, order = np.einsum("ij,ij->i", centres, centres) / 2, [0]
-    for _ in centres[1:]:
-        halves[order[-1]] = np.inf
-        order.append(int((halves - centres @ centres[order[-1]]).argmin()))
-    return centres[order]
+def _in_leaves(rows: np.ndarray, spare: float) -> np.ndarray:
+    padded = np.full((-(-len(rows) // LANES) * LANES, rows.shape[1]), spare, rows.dtype)
+    padded[: len(rows)] = rows
+    return np.ascontiguousarray(padded.reshape(len(padded) // LANES, LANES, rows.shape[1]).transpose(0, 2, 1))

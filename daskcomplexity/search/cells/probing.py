@@ -1,120 +1,77 @@
-"""Which cells a row searches.
-
-It searches its own first, which gives a radius that its nearest rows lie within. Another cell can hold a nearer row
-only if the plane halfway between the two centres cuts that sphere. So cells are ranked by their `depth`: the distance
-to that plane, in radii. Searching to a depth of 1 is exact, and in many dimensions a far smaller depth finds nearly
-everything. A row in the middle of its cell, or among its own copies, then searches no other cell.
-"""
+"""The cells that rows visit: for each row the nearest ones, until they hold a budget of rows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from ..distance import Points
-from ..exact import NO_ROW, Best, Comparison
-from .blocks import Blocks
-from .centres import Cells
+from ...storage.layout import slabs
+from ...storage.store import Store
+from ..kernels.cells import list_visits
+from ..kernels.lanes import LANES
+from .pages import Paged, Queries
 
-RECALL = 0.97
-_STANDARD_ERRORS = 2.5
-_COST_OF_A_CAP = 1.05
-_FEWEST_TELLING = 50
-
-
-class Reach(NamedTuple):
-    """Search the cells up to this `depth`, but only the `most` shallowest, so that no outlier reads the whole table."""
-
-    depth: float
-    most: int
+_VISITS_AT_ONCE = 2**21
 
 
-class Prober(Comparison):
-    """Searches the reference's cells for some queries, whose own cells are `homes`."""
+class Visits(NamedTuple):
+    """Query `first` + k visits cells[starts[k] : starts[k + 1]], nearest first."""
 
-    def __init__(self, cells: Cells, reference: Blocks, queries: Points, homes: np.ndarray) -> None:
-        super().__init__(cells.sketch.seeker, queries)
-        self._cells, self._reference, self._homes = cells, reference, homes
-        pages = reference.catalogue()
-        self._pages = pages[pages["searched"] == 1]
-        self.sizes = np.bincount(self._pages["cell"], self._pages["rows"], len(cells.centres))
-        self._first = {home: self._enough_around(home) for home in np.unique(homes).tolist()}
-        wanted = self._no_cells()
-        for home, first in self._first.items():
-            wanted[first] |= np.packbits(homes == home)
-        self._visit(wanted)
+    first: int
+    cells: np.ndarray
+    starts: np.ndarray
 
-    def depths(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Slabs of queries, and their (queries, cells) depths: −inf for cells searched first, inf for empty ones."""
-        for slab in self._cells.slabs(len(self._homes)):
-            homes, home_of = np.unique(self._homes[slab], return_inverse=True)
-            closeness = self._cells.closeness(self._cells.sketch(self.queries, slab))
-            depths = closeness[np.arange(len(slab)), self._homes[slab], None] - closeness
-            with np.errstate(all="ignore"):
-                depths /= self._cells.between(homes)[home_of]
-                depths /= np.sqrt(self.best.gap[slab, -1:]).astype(np.float32)
-            # Rounding can make two centres one, and nothing then parts their cells.
-            depths = np.fmax(depths, 0)
-            depths[self.best.gap[slab, -1] == 0] = depths[:, self.sizes == 0] = np.inf
-            for at, home in enumerate(homes.tolist()):
-                depths[np.ix_(home_of == at, self._first[home])] = -np.inf
-            yield slab, depths
-
-    def widen(self, reach: Reach) -> None:
-        wanted = self._no_cells()
-        for slab, depths in self.depths():
-            chosen = depths <= reach.depth
-            capped = np.flatnonzero(chosen.sum(axis=1) > reach.most)
-            chosen[capped] = depths[capped] <= np.partition(depths[capped], reach.most - 1)[:, [reach.most - 1]]
-            wanted[:, slab[0] // 8 : slab[-1] // 8 + 1] = np.packbits(chosen & (depths >= 0), axis=0).T
-        self._visit(wanted)
-
-    def _no_cells(self) -> np.ndarray:
-        """(cells, queries / 8): a bit for each query that is to search each cell."""
-        return np.zeros((len(self.sizes), -(-len(self._homes) // 8)), np.uint8)
-
-    def _enough_around(self, home: int) -> np.ndarray:
-        """A cell, or where that has too few rows to fill a list, the nearest cells that do."""
-        if self.sizes[home] > self.seeker.k:
-            return np.array([home])
-        order = np.argsort(self._cells.between(np.array([home]))[0], kind="stable")
-        return order[: np.searchsorted(np.cumsum(self.sizes[order]), self.seeker.k + 1) + 1]
-
-    def _visit(self, wanted: np.ndarray) -> None:
-        pages = self._pages[np.bitwise_or.reduce(wanted, axis=1).astype(bool)[self._pages["cell"]]]
-        for cell, page in zip(pages["cell"], self._reference.read(pages)):
-            self.meet(np.flatnonzero(np.unpackbits(wanted[cell]).view(bool)), page)
+    @property
+    def queries(self) -> np.ndarray:
+        """The query that makes each visit."""
+        return np.repeat(np.arange(self.first, self.first + len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 
 
-def tune(pilot: Prober, truth: Best) -> Reach:
-    """The cheapest reach at which the pilot's recall is safely above RECALL. `truth` has cells for labels.
+class Prober:
+    """A task's view of the references' cells and pages."""
 
-    Rows among their own copies find them for nothing. They are left out, or a crowd would hide the others' misses.
-    """
-    telling, exact = truth.gap[:, -1] > 0, Reach(1.0, len(pilot.sizes))
-    if telling.sum() < _FEWEST_TELLING:
-        return exact
-    depths, truth = (
-        np.concatenate([slab for _, slab in pilot.depths()])[telling],
-        Best(*(values[telling] for values in truth)),
-    )
-    places, real = _places(depths), truth.row != NO_ROW
-    true_depths, true_places = (np.take_along_axis(values, truth.label, 1) for values in (depths, places))
-    cells, costs = len(pilot.sizes), {}
-    for most in sorted({min(cells, round(2 ** (step / 2))) for step in range(4, 2 * cells.bit_length() + 1)}):
-        needed = np.where(true_places < most, true_depths, np.inf)
-        for depth in np.unique(np.quantile(needed[real].clip(0, 2), np.linspace(RECALL, 1, 31), method="higher")):
-            recall, error = mean_and_error(((needed <= depth) & real).sum(axis=1) / real.sum(axis=1))
-            if depth <= 1 and recall - _STANDARD_ERRORS * error >= RECALL:
-                costs[Reach(float(depth), most)] = (((depths <= depth) & (places < most)) @ pilot.sizes).sum()
-                break
-    return next((reach for reach, cost in costs.items() if cost <= _COST_OF_A_CAP * min(costs.values())), exact)
+    def __init__(self, store: Store, references: Paged) -> None:
+        self._store, self._references, partition = store, references, references.partition
+        self._sketcher, self._groups = partition.sketcher(store), partition.group_centres(store)
+        self._centres, self._group_starts = partition.cell_centres(store)
+        self.catalogue = references.catalogue(store)
+        self.sizes = np.zeros(self._group_starts[-1], np.int64)
+        """The rows that a visit to each cell compares."""
+        self.sizes[self.catalogue["cell"]] = self.catalogue["rows"]
 
+    def visits(self, queries: Queries, budget: int) -> Iterator[Visits]:
+        """For as many queries at a time as fit in memory."""
+        cells, rows_before = len(self.sizes), np.append(0, np.cumsum(self.sizes))
+        scratch = np.empty(len(self._group_starts), np.int64), np.empty(cells, np.int64), np.empty(LANES, np.float32)
+        index = self._centres, self._group_starts, rows_before, budget, scratch
+        listed, starts = np.empty(_VISITS_AT_ONCE + cells, np.int32), np.zeros(len(queries.homes) + 1, np.int64)
+        first = done = 0
+        for slab in slabs(len(queries.homes), len(self._group_starts) // 2):
+            while done < slab.stop:
+                sketches, filled = queries.sketches.take(slice(done, slab.stop)), starts[done]
+                to_groups, slots = (
+                    self._sketcher.distances(sketches, self._groups),
+                    self._sketcher.fine.of(sketches.codes),
+                )
+                rows = to_groups, sketches.numeric, slots, queries.homes[done:]
+                count = list_visits(*rows, *index, listed[filled:], starts[done + 1 :])
+                starts[done + 1 : done + 1 + count] += filled
+                done += count
+                if done < slab.stop or done == len(queries.homes):
+                    yield Visits(first, listed[: starts[done]].copy(), starts[first : done + 1].copy())
+                    first, starts[done] = done, 0
 
-def mean_and_error(recalls: np.ndarray) -> tuple[float, float]:
-    return float(recalls.mean()), float(recalls.std() / np.sqrt(len(recalls)))
+    def rows_before(self, visits: Visits) -> np.ndarray:
+        """For each visit, the rows of the query's earlier ones. Any budget above that makes the visit."""
+        totals = np.append(0, np.cumsum(self.sizes[visits.cells]))
+        return totals[:-1] - np.repeat(totals[visits.starts[:-1]], np.diff(visits.starts))
 
-
-def _places(depths: np.ndarray) -> np.ndarray:
-    """For each row and cell, the number of shallower cells."""
-    return np.array([np.searchsorted(np.sort(row), row) for row in depths], np.int32)
+    def pages(self, cells: np.ndarray, queries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Given a cell and a query for each visit, yields each visited page once, after the queries that visit it."""
+        shape = len(self.sizes), queries.max(initial=0) + 1
+        by_cell = csr_array((np.ones(len(cells), bool), (cells, queries)), shape)
+        visitors, starts = by_cell.indices.astype(np.intp), by_cell.indptr
+        lines = self.catalogue[np.diff(starts)[self.catalogue["cell"]] > 0]
+        for cell, page in zip(lines["cell"].tolist(), self._references.read(self._store, lines)):
+            yield visitors[starts[cell] : starts[cell + 1]], page

@@ -20,6 +20,8 @@ columns add their squared difference. Each later one is nominal, and adds `misma
 Where rows are wide and boxes prune little, a matrix product gives the shells, and only the references near a shell's
 edge take the route above (products.py). The counts are the same either way.
 
+Wide tables are counted cell by cell, with the same distances but a plain histogram (cells.py).
+
 More than 32 shells take more words ("windows") over the same distances. Identical rows are counted once
 (search/count.py). Everything is serial and releases the GIL.
 

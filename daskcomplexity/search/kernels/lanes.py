@@ -85,6 +85,17 @@ def load(_: Any, array: Any, at: Any) -> Intrinsic:
 
 
 @intrinsic
+def load_bytes(_: Any, array: Any, at: Any) -> Intrinsic:
+    """The same from an array of uint8, as floats."""
+
+    def build(builder: Any, data: Any, position: Any) -> Any:
+        pointer = builder.bitcast(builder.gep(data, [position]), ir.VectorType(ir.IntType(8), LANES).as_pointer())
+        return builder.uitofp(builder.load(pointer, align=1), _FLOATS)
+
+    return _each(FLOATS, (array, types.intp), build)
+
+
+@intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Intrinsic:
     def build(builder: Any, data: Any, position: Any, value: Any) -> None:
         builder.store(value, _vector_at(builder, data, position, array.dtype), align=4)

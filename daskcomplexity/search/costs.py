@@ -1,0 +1,78 @@
+"""About how long counting takes on one core, for the choice of a method, the time left and `plan`."""
+
+import math
+from typing import NamedTuple
+
+from . import ladder
+from .count import Cost
+
+# Microseconds for a row, and for each of its values.
+_LADDER_STEPS = {"index.scatter": (0.8, 0.04), "index.pages": (0.4, 0.04), "index.order": (0.7, 0.04)}
+_CELL_STEPS = {
+    "cells.assign": (1.0, 0.06),
+    "cells.fit": (2.0, 0.04),
+    "cells.scatter": (0.5, 0.04),
+    "cells.pages": (1.5, 0.03),
+    "check.pages": (1.0, 0.04),
+}
+# A pair in a cell costs this many in the exact kernel, whose tiles of queries share all their references.
+_COST_IN_A_CELL = 2
+_ALL_NEEDED = 1000
+
+
+class Trial(NamedTuple):
+    """What counting in a space has cost."""
+
+    cost: Cost
+    ladder_pairs: list[float]
+    """The pairs a row that each rung should cost, whether or not the ladder was climbed."""
+    most_ladder_pairs: int
+    near_rows: int | None
+    """The budget that the pilot needed, if cells were tried."""
+
+
+class Forecast(NamedTuple):
+    search: str
+    rungs: int
+    seconds: float
+
+
+def forecast(trial: Trial, tried: int, rows: int, rates: list[float], max_rung_pairs: int, sample: int) -> Forecast:
+    """Scale the counting of `tried` rows up to a table's, whose ladder has these `rates`."""
+    rung_pairs = ladder.rung_costs(rows, rates, trial.ladder_pairs[: len(rates)])
+    # In the pairs of the exact kernel, or of the ladder's boxes.
+    tried_pairs = sum(trial.ladder_pairs)
+    if trial.near_rows is not None:
+        tried_pairs = min(cell_pairs(trial.near_rows, sample), tried)
+    seconds_per_pair = trial.cost.seconds / (tried * tried_pairs)
+    if ladder.is_affordable(rung_pairs, max_rung_pairs, trial.most_ladder_pairs) and trial.near_rows is None:
+        return Forecast("ladder" if rates[1:] else "all pairs", len(rates), rows * sum(rung_pairs) * seconds_per_pair)
+
+    # The budget grows as a power of the rows, from a table so small that all of it is needed.
+    near_rows = max(min(trial.near_rows or sample, tried), _ALL_NEEDED)
+    power = math.log(near_rows / _ALL_NEEDED) / math.log(max(tried / _ALL_NEEDED, 2)) if trial.near_rows else 0
+    pairs = cell_pairs(near_rows * (rows / tried) ** power, sample)
+    if pairs >= rows:
+        return Forecast("all pairs", 1, rows * rows * seconds_per_pair)
+    return Forecast("cells", 0, rows * pairs * seconds_per_pair)
+
+
+def pair_seconds(columns: int) -> float:
+    return 1e-9 * (columns + 10) / 15
+
+
+def cell_pairs(near_rows: float, sampled_rows: int) -> float:
+    """The pairs a row of exact counting that would cost as much as counting in cells."""
+    return _COST_IN_A_CELL * near_rows + sampled_rows
+
+
+def ladder_step_seconds(name: str, rows: int, columns: int) -> dict[str, float]:
+    return _seconds(_LADDER_STEPS | {"measures": (1.0, 0.1)}, name, rows, columns)
+
+
+def cell_step_seconds(name: str, rows: int, columns: int) -> dict[str, float]:
+    return _seconds(_CELL_STEPS, name, rows, columns)
+
+
+def _seconds(steps: dict[str, tuple[float, float]], name: str, rows: int, columns: int) -> dict[str, float]:
+    return {f"{step}.{name}": 1e-6 * rows * (fixed + each * columns) for step, (fixed, each) in steps.items()}
