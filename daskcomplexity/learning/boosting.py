@@ -1,16 +1,26 @@
 """Gradient-boosted trees, grown by LightGBM and kept as plain arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine.libraries import load_lightgbm
-from .trees import LUCKY_GAIN, Trees, from_linked_nodes
-from .votes import ALL_LISTED, Training, Votes, from_logits, label_likelihoods, prior_logits, probabilities
+from .trees import LUCKY_GAIN, Trees, from_linked_nodes, join_trees
+from .votes import (
+    ALL_LISTED,
+    LABEL_NOISE,
+    Training,
+    Votes,
+    from_logits,
+    label_likelihoods,
+    pooled_shares,
+    prior_logits,
+    probabilities,
+)
 
 MOST_OUTPUTS = ALL_LISTED
-_MOST_ROUNDS, _FEWEST_ROUNDS, _PATIENCE = 300, 10, 7
+_MOST_ROUNDS = 300
 # The fall in the validation loss of a row, below which a round has made no progress.
 _LEAST_PROGRESS = 3e-4
 _MOST_CELLS = 12_000_000
@@ -29,7 +39,6 @@ _PARAMETERS = {
     "bin_construct_sample_cnt": 8_000,
     "min_data_in_leaf": 5,
     "min_data_in_bin": 1,
-    "min_gain_to_split": 0.5,
     "lambda_l2": 3.0,
     "max_delta_step": 4.0,
 }
@@ -57,12 +66,21 @@ class Boosted(NamedTuple):
     def vote(self, values: np.ndarray) -> Votes:
         return from_logits(self.logits(values), len(self.shares))
 
+    def only(self, trees: slice) -> "Boosted":
+        return self._replace(trees=self.trees._replace(roots=self.trees.roots[trees]), outputs=self.outputs[trees])
+
 
 class Effort(NamedTuple):
     leaves: int
     learning_rate: float
     most_rounds: int
     columns_per_tree: int
+    bins: int
+    patience: int = 7
+    """The rounds without progress after which to stop. Half as many again are always kept."""
+    least_gain: float = 0.5
+    """Of a split, as twice the gain in log-likelihood."""
+    label_noise: float = LABEL_NOISE
 
 
 def fit_boosted(training: Training) -> Boosted:
@@ -71,14 +89,15 @@ def fit_boosted(training: Training) -> Boosted:
     columns_per_tree = width if width <= 6 else min(max(6, round(0.5 * width)), 32 if classes == 2 else 16)
     kept, shares = training.oversampled(_MOST_CELLS // (classes * (columns_per_tree + 8) // 2))
     labels = np.minimum(training.labels[kept], classes - 1)
-    prior = np.append(shares[: classes - 1], shares[classes - 1 :].sum()).astype(np.float32)
+    prior = pooled_shares(shares, classes)
 
     # Each round grows a tree for every class, so with more classes the trees are smaller and the rounds fewer.
     trees_per_round = 1 if classes == 2 else classes
     leaves = int(np.clip(np.sqrt(len(labels) / trees_per_round) / 4, 4, 40))
     rate = 0.3 if classes > 2 else 0.22 if len(labels) > 15_000 else 0.14
     rounds = min(_MOST_ROUNDS, max(600 // trees_per_round, 30))
-    effort = Effort(leaves, rate, rounds, columns_per_tree)
+    bins = int(np.clip(len(labels) // 32, 24, 255 if columns_per_tree * trees_per_round <= 12 else 63))
+    effort = Effort(leaves, rate, rounds, columns_per_tree, bins)
     intercepts = prior_logits(prior)
     start = np.repeat(intercepts[:, None], len(labels), axis=1)
     model = boost(training.values[kept], labels, start, training.parts[kept] == 0, prior, effort, training.seed)
@@ -103,11 +122,12 @@ def boost(
         "num_leaves": effort.leaves,
         "learning_rate": effort.learning_rate,
         "feature_fraction": effort.columns_per_tree / values.shape[1],
-        "max_bin": int(np.clip(len(labels) // 32, 24, 255 if effort.columns_per_tree * outputs <= 12 else 63)),
+        "min_gain_to_split": effort.least_gain,
+        "max_bin": effort.bins,
         "seed": seed % 2**31,
     }
     if (values[fitted] == values[fitted][0]).all():
-        return _as_arrays([], outputs, values.shape[1], prior)
+        return no_trees(np.zeros(outputs, np.float32), values.shape[1], prior)
     fitted_labels, validation_labels = labels[fitted], labels[validation]
     data = lightgbm.Dataset(values[fitted], init_score=_by_row(start[:, fitted]), params=parameters)
     booster = lightgbm.Booster(parameters, data)
@@ -117,25 +137,40 @@ def boost(
 
     def gradients_and_hessians(logits: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
         p = probabilities(logits.T.reshape(outputs, -1).astype(np.float32))
-        _, trust = label_likelihoods(p, fitted_labels, prior)
+        _, trust = label_likelihoods(p, fitted_labels, prior, effort.label_noise)
         hessians = trust * p[-outputs:] * (1 - p[-outputs:]) + np.float32(1e-6)
         gradients = trust * (p[-outputs:] - is_class)
         return _by_row(gradients), _by_row(hessians)
 
     def validation_loss(logits: np.ndarray, _: Any) -> tuple[str, float, bool]:
         p = probabilities(logits.T.reshape(outputs, -1).astype(np.float32))
-        return "loss", float(-np.log(label_likelihoods(p, validation_labels, prior)[0]).mean()), False
+        likelihoods, _ = label_likelihoods(p, validation_labels, prior, effort.label_noise)
+        return "loss", float(-np.log(likelihoods).mean()), False
 
     is_class = (fitted_labels == np.arange(len(prior))[-outputs:, None]).astype(np.float32)
     least_loss, best_rounds = np.inf, 0
     for rounds in range(1, effort.most_rounds + 1):
         booster.update(fobj=gradients_and_hessians)
         loss = booster.eval_valid(validation_loss)[0][2] if validation.any() else 0.0
-        if loss < least_loss - _LEAST_PROGRESS or rounds <= _FEWEST_ROUNDS:
+        if loss < least_loss - _LEAST_PROGRESS or rounds <= 1.5 * effort.patience:
             least_loss, best_rounds = loss, booster.current_iteration()
-        elif rounds >= best_rounds + _PATIENCE:
+        elif rounds >= best_rounds + effort.patience:
             break
     return _as_arrays(list(_read_trees(booster.model_to_string(best_rounds))), outputs, values.shape[1], prior)
+
+
+def no_trees(intercepts: np.ndarray, width: int, shares: np.ndarray) -> Boosted:
+    return _as_arrays([], len(intercepts), width, shares)._replace(intercepts=intercepts)
+
+
+def join_boosted(models: Sequence[Boosted]) -> Boosted:
+    """All the models' trees in turn, with the first one's shares and intercepts."""
+    return models[0]._replace(
+        gains=np.sum([model.gains for model in models], axis=0),
+        trees=join_trees([model.trees for model in models]),
+        outputs=np.concatenate([model.outputs for model in models]),
+        leaf_values=np.concatenate([model.leaf_values for model in models]),
+    )
 
 
 def _by_row(by_output: np.ndarray) -> np.ndarray:

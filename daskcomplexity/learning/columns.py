@@ -8,7 +8,7 @@ from ..storage.layout import slabs
 from ..storage.missing import word_codes
 from ..storage.table import Rows, Table
 from .far_groups import FarGroups, find_far_groups
-from .levels import Levels, fit_levels
+from .levels import CountedLevels, Levels, fit_levels
 
 DATE_PARTS = ("hour", "weekday", "month")
 LARGEST = 1e30
@@ -37,15 +37,23 @@ class Columns(NamedTuple):
     scale: np.ndarray
 
     @property
+    def nominal_columns(self) -> np.ndarray:
+        """The first plain column of each nominal column."""
+        count, codes = (self.levels.keys >> 32).max(initial=-1) + 1, self.levels.means.shape[1]
+        return len(self.centre) - codes * (count - np.arange(count))
+
+    @property
     def indicator_columns(self) -> np.ndarray:
         """For each one-hot column, the first plain column of its nominal column."""
-        nominal, codes = self.levels.keys >> 32, self.levels.means.shape[1]
-        first = len(self.centre) - codes * (nominal.max(initial=-1) + 1)
-        return first + codes * nominal[self.levels.indicators[:-1] >= 0]
+        return self.nominal_columns[self.levels.keys[self.levels.indicators[:-1] >= 0] >> 32]
 
-    def plain(self, rows: Rows) -> Plain:
+    def plain(self, rows: Rows, counted: CountedLevels | None = None, folds: np.ndarray | None = None) -> Plain:
+        """Training rows give `counted` and their `folds`, so that their own labels stay out of their encodings."""
         found = self.levels.find(nominal_codes(rows, self.worded))
-        blocks = _blocks(rows, self.dates, self.far_groups, self.levels.means[found])
+        encoded = self.levels.means[found]
+        if counted is not None and folds is not None:
+            counted.overwrite(encoded, rows.nominal, folds)
+        blocks = _blocks(rows, self.dates, self.far_groups, encoded)
         return Plain(self.scaled(blocks), self.levels.indicators[found])
 
     def scaled(self, blocks: list[np.ndarray]) -> np.ndarray:
@@ -57,12 +65,16 @@ class Columns(NamedTuple):
         return values
 
 
-def fit_columns(table: Table, rows: Rows, parts: np.ndarray) -> tuple[Columns, Plain]:
-    """Also returns the training rows, whose target encodings leave out the labels of their own part."""
+def fit_columns(
+    table: Table, rows: Rows, parts: np.ndarray, counted: CountedLevels | None = None, folds: np.ndarray | None = None
+) -> tuple[Columns, Plain]:
+    """Also returns the training rows, whose target encodings leave out the labels of their own part or fold."""
     dates = np.flatnonzero([column["kind"] == "date" for column in table.numeric])
     worded, far_groups = np.array(table.worded, np.int64), find_far_groups(rows.numeric)
     nominal = nominal_codes(rows, worded)
-    levels, encoded = fit_levels(nominal, rows.label, parts)
+    levels, encoded = fit_levels(nominal, rows.label, parts, counted)
+    if counted is not None and folds is not None:
+        counted.overwrite(encoded, rows.nominal, folds)
     blocks = _blocks(rows, dates, far_groups, encoded)
     centre, scale = map(np.concatenate, zip(*map(_centre_and_scale, blocks)))
     first = len(table.numeric) + len(DATE_PARTS) * len(dates)

@@ -11,7 +11,6 @@ from .blend import Blend, Judged
 # variance, since each row helps to predict the rows that help to predict it.
 BEYOND_LUCK = 9.0
 _FEWEST_IN_SECOND_CLASS, _FEWEST_OUTSIDE_LARGEST = 20, 100
-_WORTHWHILE_GAIN = 0.05
 
 
 class Evidence(NamedTuple):
@@ -66,19 +65,6 @@ def weigh(blend: Blend, folds: Sequence[Judged], classes: np.ndarray) -> Evidenc
         left([np.ones(len(fold.shares)) for fold in folds], _in_table(folds)),
         left([1 / fold.shares for fold in folds], 1 / np.bincount(classes)[classes]),
     )
-
-
-def does_better(first: Blend, first_folds: Sequence[Judged], second: Blend, second_folds: Sequence[Judged]) -> bool:
-    """Whether the first has the lower loss on the same rows, beyond luck and by enough to matter."""
-    losses = [
-        np.concatenate([fold.losses(blend.p(fold.candidates), fold.rates) for fold in folds])
-        for blend, folds in ((first, first_folds), (second, second_folds))
-    ]
-    worth = np.concatenate([fold.worth for fold in first_folds])
-    gains = losses[1] - losses[0]
-    gain = np.average(gains, weights=worth)
-    luck = 3 * np.sqrt(np.average((gains - gain) ** 2, weights=worth) / worth.sum())
-    return bool(gain > max(luck, _WORTHWHILE_GAIN * np.average(losses[1], weights=worth), 0.005))
 
 
 def _in_table(folds: Sequence[Judged]) -> np.ndarray:

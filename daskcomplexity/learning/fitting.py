@@ -1,6 +1,7 @@
-"""Fit the learner on Dask: a sample, each fold's encoding, a task for each fold and kind, and then their blend."""
+"""Fit the learner on Dask: a task for each fold and kind, local models where they pay, and then the blend."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,174 +13,191 @@ from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import load_target
 from . import evidence
-from .blend import Blend, Judged, fit_blend, gather, no_blend
-from .columns import Plain, fit_columns
-from .folds import FOLDS, part_of
+from .blend import Blend, fit_blend, no_blend
+from .curve import beats_a_quarter, fit_quarter
+from .encoding import ENCODE, encode_fold, fit_kind, load_classes, load_judged, load_preprocessor
+from .folds import FOLDS
 from .importance import importance
-from .kinds import KINDS, kinds_for
-from .learner import Classes, Encoding, FoldLearner, Learner, batches, save_learner
+from .kinds import MODELS, kinds_for
+from .learner import FoldLearner, Learner, save_learner
+from .level_totals import columns_to_count, count_levels
+from .levels import FEW_LEVELS
+from .local_models import LOCAL
 from .packing import flatten, unflatten
+from .pilot import Piloted, pilot
 from .planning import load_fold_plan
 from .report import LearnerReport, load_report
-from .sample import draw_sample, load_fold, load_rates
-from .views import fit_views
-from .votes import Training, Votes
+from .sample import draw_sample, sample_size
+from .zone_fitting import JOIN, fit_zones
 
-_ENCODE, _FIT, _BLEND, _QUARTER, _SAVE = (f"learning.{name}" for name in ("encode", "fit", "blend", "quarter", "save"))
+_FIT, _BLEND, _REBLEND, _QUARTER, _SAVE = (
+    f"learning.{name}" for name in ("fit", "blend", "reblend", "quarter", "save")
+)
 # With too few rows no gain is significant. A gain in log-likelihood of this much still makes the learners a better
 # guess than the classes' shares.
 _LEAST_GAIN_ON_FEW_ROWS = 1.5
 _ROWS_FOR_A_CURVE = 6_000
+# A table that is this many times the size of the sample has its levels counted, or is tried with local models.
+_COUNTED_FROM, _LONG_FROM = 1.5, 2.5
+_FEW_ROWS_PER_LEVEL, _NEARLY_PERFECT = 5, 0.1
+
+_Tasks = dict[str, dict[int, str]]
+"""For each kind of learner and each fold, the task that fitted it."""
 
 
-class _Encoded(NamedTuple):
-    """Some of a fold's sampled rows, with labels as its learners number them."""
-
-    plain: Plain
-    labels: np.ndarray
-    keys: np.ndarray
+class _Blended(NamedTuple):
+    leading: str | None
+    """The kind with the most weight, if the blend beats chance."""
+    importance: dict[str, float]
 
 
-class _Sizes(NamedTuple):
-    training_rows: int
-    judged_rows: int
+class _Curve(NamedTuple):
+    """The tasks that fitted the leading learner on these folds, with all rows and with a quarter."""
+
+    folds: list[int]
+    whole: list[str]
+    quarter: list[str]
+
+
+class _Fitted(NamedTuple):
+    tasks: _Tasks
+    blend_step: str
+    sampled_rows: int
+    is_long: bool
+    counted_columns: list[str]
+    sample_curve: _Curve | None
+    levels_curve: _Curve | None
+    piloted: Piloted | None
 
 
 def fit_learner(executor: Executor, run: Run) -> LearnerReport:
     """Fit the learner and keep it in the store."""
     with executor.stage("learning"), executor.working():
-        _run_steps(executor, run)
+        executor.step(run.store, _SAVE, _save, [(_run_steps(executor, run),)])
     return load_report(run.store)
 
 
-def _run_steps(executor: Executor, run: Run) -> None:
-    store, kinds = run.store, kinds_for(load_table(run.store), load_target(run.store))
-    sample = draw_sample(executor, run)
-    sizes = executor.step(store, _ENCODE, _encode, [(run, fold) for fold in range(FOLDS)], after=[sample])
+def _run_steps(executor: Executor, run: Run) -> _Fitted:
+    store, table, target = run.store, load_table(run.store), load_target(run.store)
+    length = target.labelled / sample_size(table, len(target.classes))
+    to_count, is_long = columns_to_count(table, target) if length >= _COUNTED_FROM else [], length >= _LONG_FROM
+    sampled = draw_sample(executor, run)
+    ready = count_levels(executor, run, sampled) if to_count else sampled
+    sizes = executor.step(store, ENCODE, encode_fold, [(run, fold, bool(to_count)) for fold in range(FOLDS)], [ready])
     learnable = [fold for fold in range(FOLDS) if sizes[fold].training_rows]
     judged = [fold for fold in learnable if sizes[fold].judged_rows]
-    jobs = [(kind, fold) for kind in kinds for fold in learnable] if judged else []
-    fitted = executor.submit(store, _FIT, _fit, [(run, kind, fold, False) for kind, fold in jobs])
-    [leading] = executor.step(store, _BLEND, _blend, [(jobs, judged)], after=[fitted])
-    # The learning curve takes only as many folds as it needs for _ROWS_FOR_A_CURVE test rows.
-    curve = judged[: 1 + np.searchsorted(np.cumsum([sizes[fold].judged_rows for fold in judged]), _ROWS_FOR_A_CURVE)]
-    quarters = [(leading, fold) for fold in curve if leading]
-    refitted = executor.submit(store, _QUARTER, _fit, [(run, kind, fold, True) for kind, fold in quarters])
     sampled_rows = max(size.training_rows for size in sizes)
-    executor.step(store, _SAVE, _save, [(run, jobs, quarters, sampled_rows)], after=[refitted])
+
+    kinds = kinds_for(table, target) if judged else []
+    jobs = [(kind, fold) for kind in kinds for fold in learnable]
+    fitted = executor.submit(store, _FIT, fit_kind, [(run.settings.random_state, *job) for job in jobs])
+    tasks = {kind: {fold: f"{_FIT}/{jobs.index((kind, fold))}" for fold in learnable} for kind in kinds}
+    [blended] = executor.step(store, _BLEND, _blend, [(tasks, judged)], after=[fitted])
+
+    # A learning curve takes only as many folds as it needs for _ROWS_FOR_A_CURVE test rows.
+    folds = judged[: 1 + np.searchsorted(np.cumsum([sizes[fold].judged_rows for fold in judged]), _ROWS_FOR_A_CURVE)]
+    curves: list[_Curve | None] = [None, None]
+    refitted = []
+    if blended.leading:
+        for number, whole_sample in enumerate((False, True) if is_long and to_count else (False,)):
+            quarters = [(run, blended.leading, fold, bool(to_count), whole_sample) for fold in folds]
+            refitted.append(executor.submit(store, f"{_QUARTER}{number}", fit_quarter, quarters))
+            whole = [tasks[blended.leading][fold] for fold in folds]
+            curves[number] = _Curve(folds, whole, [f"{_QUARTER}{number}/{task}" for task in range(len(folds))])
+
+    piloted = None
+    if is_long and "boosted" in kinds and not load_fold_plan(store).split_copies:
+        load = partial(_assemble, tasks=tasks, blend_step=_BLEND)
+        piloted = pilot(executor, store, blended.importance, load, judged[0], sampled_rows)
+    if piloted:
+        joined = fit_zones(executor, run, piloted.zones, learnable, target.labelled, sampled_rows)
+        tasks = {**tasks, LOCAL: {fold: f"{JOIN}/{number}" for number, fold in enumerate(learnable)}}
+        executor.step(store, _REBLEND, _blend, [(tasks, judged)], after=[joined])
+    for step in refitted:
+        executor.outcomes(step)
+    counted = [table.nominal[column]["name"] for column in to_count]
+    return _Fitted(tasks, _REBLEND if piloted else _BLEND, sampled_rows, is_long, counted, *curves, piloted)
 
 
-def _encode(task: Task, run: Run, fold: int) -> _Sizes:
-    """Both sizes are 0 where the training rows hold fewer than two classes."""
-    rows, keys = load_fold(run, fold, training=True)
-    in_table, sampled = load_rates(task.store).training_rows[fold], np.unique(rows.label)
-    known = sampled[np.argsort(-in_table[sampled], kind="stable")]
-    classes = Classes(known, in_table[known] / max(in_table[known].sum(), 1))
-    arrays = flatten(classes, "classes")
-    if len(known) < 2:
-        task.store.work.write_arrays(task.name, arrays)
-        return _Sizes(0, 0)
-    labels = classes.number(rows.label)
-    columns, plain = fit_columns(load_table(task.store), rows._replace(label=labels), part_of(keys))
-    arrays |= flatten(Encoding(columns, fit_views(plain, labels, columns.indicator_columns)), "encoding")
-    task.store.work.write_arrays(f"{task.name}-training", flatten(_Encoded(plain, labels, keys), "rows"))
-
-    rows, keys = load_fold(run, fold, training=False)
-    judged_labels = classes.number(rows.label)
-    learned = judged_labels >= 0
-    judged = _Encoded(columns.plain(rows.take(learned)), judged_labels[learned], keys[learned])
-    task.store.work.write_arrays(f"{task.name}-judged", flatten(judged.plain, "plain"))
-    task.store.work.write_arrays(task.name, {**arrays, "labels": judged.labels, "keys": judged.keys})
-    return _Sizes(len(labels), len(judged.labels))
-
-
-def _fit(task: Task, run: Run, name: str, fold: int, quarter: bool) -> None:
-    """Fit one learner, and let it vote on its fold's judged rows."""
-    work, kind = task.store.work, KINDS[name]
-    views = unflatten(Encoding, work.read_arrays(f"{_ENCODE}/{fold}"), "encoding").views
-    plain, labels, keys = unflatten(_Encoded, work.read_arrays(f"{_ENCODE}/{fold}-training"), "rows")
-    if quarter:
-        kept = (keys >> np.uint64(48)) % np.uint64(4) == 0
-        kept[np.unique(labels, return_index=True)[1]] = True
-        plain, labels, keys = plain.take(kept), labels[kept], keys[kept]
-    model = kind.fit(Training(kind.view(views, plain), labels, part_of(keys), run.settings.random_state * FOLDS + fold))
-    judged = unflatten(Plain, work.read_arrays(f"{_ENCODE}/{fold}-judged"), "plain")
-    rows = np.arange(len(judged.values))
-    parts = [
-        model.vote(kind.view(views, judged.take(batch))) for batch in batches(rows, judged.values.shape[1]) or [rows]
-    ]
-    work.write_arrays(f"{task.name}-model", flatten(model, "model"))
-    work.write_arrays(task.name, {**flatten(Votes(*map(np.concatenate, zip(*parts))), "votes"), "seen": model.shares})
-
-
-def _judged(store: Store, fold: int, tasks: Sequence[str]) -> tuple[Judged, np.ndarray]:
-    """The fold's judged rows with the votes of those tasks, and each row's class as the table numbers it."""
-    encoded, fitted = store.work.read_arrays(f"{_ENCODE}/{fold}"), [store.work.read_arrays(task) for task in tasks]
-    classes, labels = unflatten(Classes, encoded, "classes"), encoded["labels"]
-    candidates = gather(
-        [unflatten(Votes, arrays, "votes") for arrays in fitted], [arrays["seen"] for arrays in fitted], classes.shares
-    )
-    rates, worth = load_rates(store).judged_rates[classes.known], evidence.independence_weights(encoded["keys"], labels)
-    return Judged(candidates, labels, classes.shares, rates, worth), classes.known[labels]
-
-
-def _blend(task: Task, jobs: list[tuple[str, int]], judged: list[int]) -> str | None:
-    """Returns the kind with the most weight, if the blend beats chance."""
-    kinds = list(dict.fromkeys(kind for kind, _ in jobs))
+def _blend(task: Task, tasks: _Tasks, judged: list[int]) -> _Blended:
+    store, kinds = task.store, list(tasks)
     blend, found = no_blend(len(kinds)), evidence.Evidence(0.0, False, 1.0, 1.0)
     if judged:
-        tasks = {fold: [f"{_FIT}/{jobs.index((kind, fold))}" for kind in kinds] for fold in judged}
-        folds, classes = zip(*(_judged(task.store, fold, names) for fold, names in tasks.items()))
+        folds, classes = zip(*(load_judged(store, fold, [tasks[kind][fold] for kind in kinds]) for fold in judged))
         fitted = fit_blend(folds)
         found = evidence.weigh(fitted, folds, np.concatenate(classes))
-        if (
-            found.gain > (evidence.BEYOND_LUCK if found.enough_rows else _LEAST_GAIN_ON_FEW_ROWS)
-            and fitted.weights[:-1].any()
-        ):
+        needed = evidence.BEYOND_LUCK if found.enough_rows else _LEAST_GAIN_ON_FEW_ROWS
+        if found.gain > needed and fitted.weights[:-1].any():
             blend = fitted
         else:
             found = evidence.Evidence(0.0, found.enough_rows, 1.0, 1.0)
-    arrays = {**flatten(blend, "blend"), **flatten(found, "evidence")}
-    task.store.work.write_arrays(task.name, arrays)
-    return kinds[np.argmax(blend.weights[:-1])] if found.gain > evidence.BEYOND_LUCK else None
+    store.work.write_arrays(task.name, {**flatten(blend, "blend"), **flatten(found, "evidence")})
+    leading = kinds[np.argmax(blend.weights[:-1])] if found.gain > evidence.BEYOND_LUCK else None
+    return _Blended(leading, _assemble(store, tasks, task.name.rpartition("/")[0]).report.importance)
 
 
-def _more_rows_help(store: Store, jobs: list[tuple[str, int]], quarters: list[tuple[str, int]]) -> bool | None:
-    if not quarters:
-        return None
-    whole = [_judged(store, job[1], [f"{_FIT}/{jobs.index(job)}"])[0] for job in quarters]
-    quarter = [_judged(store, job[1], [f"{_QUARTER}/{number}"])[0] for number, job in enumerate(quarters)]
-    return evidence.does_better(fit_blend(whole), whole, fit_blend(quarter), quarter)
-
-
-def _save(
-    task: Task, run: Run, jobs: list[tuple[str, int]], quarters: list[tuple[str, int]], sampled_rows: int
-) -> None:
-    store, table, plan = task.store, load_table(task.store), load_fold_plan(task.store)
-    blended = store.work.read_arrays(f"{_BLEND}/0")
+def _assemble(store: Store, tasks: _Tasks, blend_step: str) -> Learner:
+    """The learners that have weight in a blend, with the part of the report that follows from that blend."""
+    plan, blended = load_fold_plan(store), store.work.read_arrays(f"{blend_step}/0")
     blend, found = unflatten(Blend, blended, "blend"), unflatten(evidence.Evidence, blended, "evidence")
-    weights = dict(zip(dict.fromkeys(kind for kind, _ in jobs), blend.weights.tolist()))
+    weights = dict(zip(tasks, blend.weights.tolist()))
     folds = []
     for fold in range(plan.count):
-        encoded = store.work.read_arrays(f"{_ENCODE}/{fold}")
         models = {
-            kind: unflatten(KINDS[kind].model, store.work.read_arrays(f"{_FIT}/{number}-model"), "model")
-            for number, (kind, job_fold) in enumerate(jobs)
-            if job_fold == fold and weights[kind]
+            kind: unflatten(MODELS[kind], store.work.read_arrays(f"{by_fold[fold]}-model"), "model")
+            for kind, by_fold in tasks.items()
+            if fold in by_fold and weights[kind]
         }
-        encoding = unflatten(Encoding, encoded, "encoding") if models else None
-        folds.append(FoldLearner(unflatten(Classes, encoded, "classes"), encoding, models))
+        folds.append(FoldLearner(load_classes(store, fold), load_preprocessor(store, fold) if models else None, models))
+    by_column, date_parts = importance(load_table(store), folds, weights)
     report = LearnerReport(
-        bool(found.gain > evidence.BEYOND_LUCK),
-        bool(found.enough_rows),
-        float(found.loss_left),
-        float(found.balanced_loss_left),
-        plan.split_copies,
-        _more_rows_help(store, jobs, quarters),
-        None,
-        sampled_rows,
-        weights,
-        *importance(table, folds, weights),
+        beats_chance=bool(found.gain > evidence.BEYOND_LUCK),
+        enough_rows=bool(found.enough_rows),
+        loss_left=float(found.loss_left),
+        balanced_loss_left=float(found.balanced_loss_left),
+        used_copies=plan.split_copies,
+        more_rows_help=None,
+        wrong_labels=None,
+        sampled_rows=0,
+        weights=weights,
+        importance=by_column,
+        date_parts=date_parts,
     )
     used = Blend(blend.weights[np.append(blend.weights[:-1] > 0, True)], blend.label_noise)
-    save_learner(store, Learner(report, folds, used, plan, len(load_target(store).classes)))
+    return Learner(report, folds, used, plan, len(load_target(store).classes))
+
+
+def _more_rows_help(store: Store, fitted: _Fitted, report: LearnerReport) -> bool | None:
+    """Whether rows beyond those of the table would help. None means that the table cannot tell."""
+    on_sample, on_levels = (
+        curve and beats_a_quarter(store, *curve) for curve in (fitted.sample_curve, fitted.levels_curve)
+    )
+    if not fitted.is_long:
+        answers = [on_sample]
+    else:
+        # That the sample is too small says nothing of the whole table. Only what learned from all rows can say so.
+        answers = [
+            fitted.piloted.more_rows_help if report.zoned_by and fitted.piloted else None if on_sample else on_sample
+        ]
+        if fitted.levels_curve:
+            answers.append(on_levels)
+    if True in answers:
+        return True
+    return None if None in answers or _has_thin_levels(store, report) else False
+
+
+def _has_thin_levels(store: Store, report: LearnerReport) -> bool:
+    """Whether a column has so few rows for each level that it could hold a signal which does not show yet."""
+    levels = max((column["levels"] for column in load_table(store).nominal), default=0)
+    thin = levels > FEW_LEVELS and load_target(store).labelled < _FEW_ROWS_PER_LEVEL * levels
+    return thin and report.loss_left > _NEARLY_PERFECT
+
+
+def _save(task: Task, fitted: _Fitted) -> None:
+    learner = _assemble(task.store, fitted.tasks, fitted.blend_step)
+    zoned_by = fitted.piloted.cut_by if fitted.piloted and learner.report.weights[LOCAL] else []
+    report = replace(
+        learner.report, sampled_rows=fitted.sampled_rows, counted_columns=fitted.counted_columns, zoned_by=zoned_by
+    )
+    report = replace(report, more_rows_help=_more_rows_help(task.store, fitted, report))
+    save_learner(task.store, replace(learner, report=report))

@@ -6,6 +6,7 @@ from ..storage.table import Table
 from .columns import DATE_PARTS, sources
 from .kinds import KINDS
 from .learner import FoldLearner
+from .local_models import LOCAL
 
 
 def importance(
@@ -16,10 +17,10 @@ def importance(
     dates = {column["name"]: dict.fromkeys(DATE_PARTS, 0.0) for column in table.numeric if column["kind"] == "date"}
     for fold in folds:
         for kind, model in fold.models.items():
-            assert fold.encoding is not None
-            credit = KINDS[kind].credit(fold.encoding.views, model.gains)
+            assert fold.preprocessor is not None
+            credit = model.gains.copy() if kind == LOCAL else KINDS[kind].credit(fold.preprocessor.views, model.gains)
             credit *= weights[kind] / (credit.sum() or 1)
-            for (name, part), share in zip(sources(table, fold.encoding.columns), credit.tolist()):
+            for (name, part), share in zip(sources(table, fold.preprocessor.columns), credit.tolist()):
                 columns[name] += share
                 if part:
                     dates[name][part] += share

@@ -10,6 +10,7 @@ from ..storage.target import Target
 from . import boosting, linear, neighbours
 from .columns import Plain
 from .forest import Forest, fit_forest
+from .local_models import LOCAL, Local
 from .views import Views
 from .votes import Training
 
@@ -32,6 +33,8 @@ KINDS = {
     "linear": Kind(linear.Linear, linear.fit_linear, Views.for_linear, Views.credit_linear),
     "neighbours": Kind(neighbours.Neighbours, neighbours.fit_neighbours, Views.for_distances, Views.credit_distances),
 }
+MODELS = {name: kind.model for name, kind in KINDS.items()} | {LOCAL: Local}
+"""Local models are the one kind that is not fitted on the sample."""
 
 
 def kinds_for(table: Table, target: Target) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from ..storage.table import Rows
 from .blend import Blend, Candidates, gather, no_blend, total
 from .columns import Columns
 from .folds import FoldPlan
-from .kinds import KINDS, Model
+from .kinds import KINDS, MODELS, Model
+from .local_models import Local
 from .packing import flatten, put_packed, read_packed, unflatten
 from .predictions import LIKELIEST, Probabilities
 from .report import GROUP, LearnerReport, load_report
@@ -36,7 +37,7 @@ class Classes(NamedTuple):
         return numbers[labels]
 
 
-class Encoding(NamedTuple):
+class Preprocessor(NamedTuple):
     columns: Columns
     views: Views
 
@@ -46,14 +47,20 @@ class FoldLearner:
     """What was learned from the other folds. Without `models`, it knows only the classes' shares."""
 
     classes: Classes
-    encoding: Encoding | None
-    models: Mapping[str, Model]
+    preprocessor: Preprocessor | None
+    models: Mapping[str, Model | Local]
 
     def votes(self, rows: Rows) -> list[Votes]:
-        assert self.encoding is not None
-        plain = self.encoding.columns.plain(rows)
-        views = {view: view(self.encoding.views, plain) for view in {KINDS[name].view for name in self.models}}
-        return [model.vote(views[KINDS[name].view]) for name, model in self.models.items()]
+        assert self.preprocessor is not None
+        columns, views = self.preprocessor
+        plain = columns.plain(rows)
+        viewed = cache(lambda view: view(views, plain))
+        return [
+            model.vote(rows, viewed(Views.for_trees))
+            if isinstance(model, Local)
+            else model.vote(viewed(KINDS[name].view))
+            for name, model in self.models.items()
+        ]
 
     def candidates(self, rows: Rows) -> Candidates:
         shares = self.classes.shares
@@ -112,7 +119,7 @@ def batches(rows: np.ndarray, width: int) -> list[np.ndarray]:
 def save_learner(store: Store, learner: Learner) -> None:
     arrays = flatten(learner.blend, "blend")
     for number, fold in enumerate(learner.folds):
-        parts = {"classes": fold.classes, **({"encoding": fold.encoding} if fold.models else {}), **fold.models}
+        parts = {"classes": fold.classes, **({"encoding": fold.preprocessor} if fold.models else {}), **fold.models}
         for name, part in parts.items():
             arrays |= flatten(part, f"{number}.{name}")
     attributes = {"report": asdict(learner.report), "folds": learner.plan.to_json(), "classes": learner.classes}
@@ -128,10 +135,10 @@ def load_learner(store: Store) -> Learner:
     arrays, folds = read_packed(store, GROUP, attributes["index"]), []
     plan = load_stored_plan(store)
     for number in range(plan.count):
-        kinds = {name: kind for name, kind in KINDS.items() if f"{number}.{name}.shares" in arrays}
-        models = {name: unflatten(kind.model, arrays, f"{number}.{name}") for name, kind in kinds.items()}
-        encoding = unflatten(Encoding, arrays, f"{number}.encoding") if models else None
-        folds.append(FoldLearner(unflatten(Classes, arrays, f"{number}.classes"), encoding, models))
+        kinds = {name: kind for name, kind in MODELS.items() if f"{number}.{name}.shares" in arrays}
+        models = {name: unflatten(kind, arrays, f"{number}.{name}") for name, kind in kinds.items()}
+        preprocessor = unflatten(Preprocessor, arrays, f"{number}.encoding") if models else None
+        folds.append(FoldLearner(unflatten(Classes, arrays, f"{number}.classes"), preprocessor, models))
     report = load_report(store)
     return Learner(report, folds, unflatten(Blend, arrays, "blend"), plan, attributes["classes"])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .folds import PARTS
 
-_FEW_LEVELS, _MOST_INDICATORS = 48, 1024
+FEW_LEVELS, _MOST_INDICATORS = 48, 1024
 _PRIOR_ROWS = 10
 
 
@@ -27,6 +27,33 @@ class Levels(NamedTuple):
         return np.where(np.append(self.keys, -1)[found] == wanted, found, len(self.keys))
 
 
+class CountedLevels(NamedTuple):
+    """Encodings from all of the table's rows, for the learners that predict one fold."""
+
+    columns: np.ndarray
+    """Positions among the nominal columns."""
+    starts: np.ndarray
+    """(columns + 1,): where each column's levels begin."""
+    means: np.ndarray
+    """(folds, levels, class codes): for the rows of each fold, from neither that fold nor the predicted one."""
+    fold: np.ndarray
+
+    def overwrite(self, encoded: np.ndarray, nominal: np.ndarray, folds: np.ndarray) -> None:
+        """Put these encodings in place of the sample's, in (rows, nominal columns, class codes)."""
+        for column, start in zip(self.columns, self.starts):
+            encoded[:, column] = _resized(self.means[folds, start + nominal[:, column]], encoded.shape[2])
+
+    def for_prediction(self, column: int, codes: int) -> tuple[np.ndarray, np.ndarray]:
+        """The keys and the means of one column's levels."""
+        start, stop = self.starts[np.searchsorted(self.columns, column) :][:2]
+        return (column << 32) + np.arange(stop - start), _resized(self.means[self.fold, start:stop], codes)
+
+
+def code_count(nominal_columns: int) -> int:
+    """The most numbers by which a level is encoded."""
+    return int(np.clip(64 // max(nominal_columns, 1), 1, 6))
+
+
 def class_codes(labels: np.ndarray, most: int) -> np.ndarray:
     """(rows, at most `most`), centred: an indicator for each of a few classes, or a random point for each of many."""
     classes = labels.max() + 1
@@ -37,22 +64,31 @@ def class_codes(labels: np.ndarray, most: int) -> np.ndarray:
     return codes - codes.mean(axis=0)
 
 
-def fit_levels(nominal: np.ndarray, labels: np.ndarray, parts: np.ndarray) -> tuple[Levels, np.ndarray]:
+def fit_levels(
+    nominal: np.ndarray, labels: np.ndarray, parts: np.ndarray, counted: CountedLevels | None
+) -> tuple[Levels, np.ndarray]:
     """The levels, and the training rows' encodings as (rows, nominal columns, class codes).
 
     In a column of many levels, a row's encoding comes from the other `parts`, so that its label does not show through.
+    The encodings of `counted` columns are left for `CountedLevels.overwrite`.
     """
     width = nominal.shape[1]
-    codes = class_codes(labels, int(np.clip(64 // max(width, 1), 1, 6)))
+    codes = class_codes(labels, code_count(width))
     encoded = np.empty((len(codes), width, codes.shape[1]), np.float32)
     keys, level_means, indicators, indicator_count = [np.empty(0, np.int64)], [], [], 0
     for column, column_keys in enumerate(_level_keys(nominal).T):
+        if counted is not None and column in counted.columns:
+            seen, means = counted.for_prediction(column, codes.shape[1])
+            keys.append(seen)
+            level_means.append(means)
+            indicators.append(np.full(len(seen), -1))
+            continue
         seen, level = np.unique(column_keys, return_inverse=True)
         cell, cells = level * PARTS + parts, len(seen) * PARTS
         counts = np.bincount(cell, minlength=cells).reshape(-1, PARTS, 1)
         sums = np.column_stack([np.bincount(cell, code, cells) for code in codes.T]).reshape(len(seen), PARTS, -1)
         means = sums.sum(axis=1) / (counts.sum(axis=1) + _PRIOR_ROWS)
-        if len(seen) <= min(_FEW_LEVELS, _MOST_INDICATORS - indicator_count, len(codes) / 2):
+        if len(seen) <= min(FEW_LEVELS, _MOST_INDICATORS - indicator_count, len(codes) / 2):
             # Levels with equal means stay apart, as they may still matter together with another column.
             means += 1e-3 * np.arange(len(seen))[:, None] / len(seen)
             encoded[:, column] = means[level]
@@ -66,6 +102,11 @@ def fit_levels(nominal: np.ndarray, labels: np.ndarray, parts: np.ndarray) -> tu
         level_means.append(means)
     stacked = np.vstack([*level_means, np.zeros((1, codes.shape[1]))]).astype(np.float32)
     return Levels(np.concatenate(keys), stacked, np.concatenate([*indicators, [-1]]).astype(np.int32)), encoded
+
+
+def _resized(means: np.ndarray, codes: int) -> np.ndarray:
+    """A fold whose sample lacks a class may have fewer codes than the table."""
+    return np.pad(means[:, :codes], ((0, 0), (0, max(codes - means.shape[1], 0))))
 
 
 def _level_keys(nominal: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.libraries import load_scikit_learn
 from .views import multiply
-from .votes import Training, Votes, from_logits, label_likelihoods, probabilities
+from .votes import Training, Votes, from_logits, label_likelihoods, pooled_shares, probabilities
 
 MOST_OUTPUTS = 1024
 _MOST_ROWS, _FEWEST_ROWS, _MOST_PRODUCTS = 24_000, 4_000, 600_000_000
@@ -46,7 +46,7 @@ def fit_linear(training: Training) -> Linear:
     first_rows = np.unique(training.labels, return_index=True)[1][:classes]
     kept = np.append(kept, np.setdiff1d(first_rows, kept))
     labels, validation = np.minimum(training.labels[kept], classes - 1), training.parts[kept] == 0
-    prior = np.append(shares[: classes - 1], shares[classes - 1 :].sum()).astype(np.float32)
+    prior = pooled_shares(shares, classes)
     validation &= ~np.isin(kept, first_rows)
     mean = training.values[kept].mean(axis=0)
     values = training.values[kept] - mean

@@ -1,6 +1,6 @@
 """What fitting the learner found, as it is kept in the store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..storage.store import Store
 
@@ -22,17 +22,21 @@ class LearnerReport:
     used_copies: bool
     """The table has few distinct rows, so each row was judged by learners that saw its other copies."""
     more_rows_help: bool | None
-    """The leading learner does clearly worse with a quarter of the sample. None where it learned nothing."""
+    """Whether rows beyond those of the table would help. None where the table cannot tell."""
     wrong_labels: float | None
     """The estimated share of rows whose label is wrong. None where no rows are pure enough to tell."""
     sampled_rows: int
-    """The most rows that one fold's learners were given."""
+    """The size of the largest sample that a fold's learners were given."""
     weights: dict[str, float]
     """The blend's weight for each kind of learner that was tried. All are 0 on noise."""
     importance: dict[str, float]
     """Each feature column's share of what the learners use, largest first. All are 0 on noise."""
     date_parts: dict[str, dict[str, float]]
     """For each date column, the part of its importance that is due to the hour, the weekday and the month."""
+    counted_columns: list[str] = field(default_factory=list)
+    """The nominal columns whose levels were encoded from all rows of the table, and not from the sample."""
+    zoned_by: list[str] = field(default_factory=list)
+    """The columns that cut the table into zones, where local models learned from all rows."""
 
 
 def load_report(store: Store) -> LearnerReport:

@@ -11,8 +11,8 @@ from ..engine.step import Step, Task
 from ..storage import ranks
 from ..storage.hashes import row_hashes
 from ..storage.store import Store
-from ..storage.table import Rows, join_rows, load_table, read_rows
-from ..storage.target import NO_LABEL
+from ..storage.table import Rows, Table, join_rows, load_table, read_rows
+from ..storage.target import NO_LABEL, load_target
 from .folds import SAMPLE, class_rates, read_groups
 from .planning import chunk_ranges, fold_bits, load_fold_counts, load_fold_plan, plan_folds
 
@@ -35,7 +35,8 @@ class SampleRates(NamedTuple):
 def draw_sample(executor: Executor, run: Run) -> Step[None]:
     """Start the passes. Once the step is done, `load_fold_plan`, `load_rates` and `load_fold` give their results."""
     store, jobs = run.store, [(run, chunks) for chunks in chunk_ranges(run.store)]
-    rated = executor.submit(store, _RATES, _set_rates, [()], after=[plan_folds(executor, run)])
+    size = sample_size(load_table(store), len(load_target(store).classes))
+    rated = executor.submit(store, _RATES, _set_rates, [(size,)], after=[plan_folds(executor, run)])
     sampled = executor.submit(store, _SAMPLE, _sample, jobs, after=[rated])
     if load_table(store).group is None:
         return sampled
@@ -51,6 +52,11 @@ def learning_bytes(rows: int, columns: int) -> int:
 def most_rows(wanted: int, row_bytes: int) -> int:
     """The size of a sample: as wanted, or fewer where the rows are wide."""
     return min(wanted, max(_MOST_BYTES // row_bytes, _FEWEST_ROWS))
+
+
+def sample_size(table: Table, classes: int) -> int:
+    """The most rows that a fold's learners get."""
+    return most_rows(max(MOST_ROWS, ROWS_PER_CLASS * classes), 4 * (table.width + len(table.numeric)))
 
 
 def load_rates(store: Store) -> SampleRates:
@@ -82,10 +88,9 @@ def _drawn(rows: Rows, rates: np.ndarray, run: Run) -> np.ndarray:
     return (rows.label != NO_LABEL) & (ranks.rank(rows.row, run.settings.random_state, SAMPLE) < rates[rows.label])
 
 
-def _set_rates(task: Task) -> None:
-    table, in_fold = load_table(task.store), load_fold_counts(task.store)
+def _set_rates(task: Task, most: int) -> None:
+    in_fold = load_fold_counts(task.store)
     class_rows = in_fold.sum(axis=0)
-    most = most_rows(max(MOST_ROWS, ROWS_PER_CLASS * len(class_rows)), 4 * (table.width + len(table.numeric)))
     rates = SampleRates(
         class_rows - in_fold,
         np.array([class_rates(outside, most) for outside in class_rows - in_fold]),

@@ -54,6 +54,12 @@ def from_linked_nodes(
     return trees, order
 
 
+def join_trees(parts: list[Trees]) -> Trees:
+    firsts = np.cumsum([0, *(len(part.child) for part in parts)]).tolist()
+    moved = [part._replace(roots=part.roots + first, child=part.child + first) for part, first in zip(parts, firsts)]
+    return Trees(*map(np.concatenate, zip(*moved)))
+
+
 @jit
 def _walk(
     values: np.ndarray,

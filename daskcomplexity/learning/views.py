@@ -34,6 +34,10 @@ class Views(NamedTuple):
     components: np.ndarray
     """(axis columns, components): the principal axes of a wide table. A narrow one has none."""
 
+    @property
+    def tree_width(self) -> int:
+        return len(self.tree_columns) + len(self.tree_pairs) + min(self.components.shape[1], _TREE_COMPONENTS)
+
     def for_trees(self, plain: Plain) -> np.ndarray:
         """(rows, columns) float32, with missing values below all others."""
         chosen = plain.values[:, self.tree_columns]

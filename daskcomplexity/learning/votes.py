@@ -60,6 +60,12 @@ def listed(classes: int) -> int:
     return classes if classes <= ALL_LISTED else MOST_LISTED
 
 
+def pooled_shares(shares: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` float32 shares, of which the last is that of all remaining classes."""
+    named = min(len(shares), most) - 1
+    return np.append(shares[:named], shares[named:].sum()).astype(np.float32)
+
+
 def prior_logits(prior: np.ndarray) -> np.ndarray:
     """The logits that predict the classes' shares. Two classes have one logit, of the second against the first."""
     return np.log(prior[1:] / prior[0] if len(prior) == 2 else prior).astype(np.float32)
@@ -74,10 +80,12 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
     return odds / reduce(np.add, odds)
 
 
-def label_likelihoods(p: np.ndarray, labels: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each label's probability under LABEL_NOISE, and the chance that it is not noise. `p` is (classes, rows)."""
-    clean = (1 - LABEL_NOISE) * p.ravel().take(labels * np.int64(len(labels)) + np.arange(len(labels)))
-    likelihoods = clean + (LABEL_NOISE * prior).take(labels)
+def label_likelihoods(
+    p: np.ndarray, labels: np.ndarray, prior: np.ndarray, noise: float = LABEL_NOISE
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's probability under label noise, and the chance that it is not noise. `p` is (classes, rows)."""
+    clean = (1 - noise) * p.ravel().take(labels * np.int64(len(labels)) + np.arange(len(labels)))
+    likelihoods = clean + (noise * prior).take(labels)
     return likelihoods, clean / likelihoods
 
 

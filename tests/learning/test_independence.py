@@ -119,9 +119,9 @@ def test_score_in_a_new_process_gives_the_same_numbers(plain, killed):
 
 @pytest.mark.slow
 def test_a_kill_changes_nothing(source, plain, killed, monkeypatch):
-    finished, fitted, fit = len(list(killed.glob(FITTED))), [], fitting._fit
+    finished, fitted, fit = len(list(killed.glob(FITTED))), [], fitting.fit_kind
     assert 0 < finished < 20
-    monkeypatch.setattr(fitting, "_fit", lambda task, *others: fitted.append(task.name) or fit(task, *others))
+    monkeypatch.setattr(fitting, "fit_kind", lambda task, *others: fitted.append(task.name) or fit(task, *others))
     assert_same(plain, analyze(source, label="y", measures="model", output=killed / "killed.zarr"))
     assert sum(name.startswith("learning.fit/") for name in fitted) == 20 - finished
 

@@ -162,6 +162,8 @@ def _learned(report: LearnerReport) -> Summary:
         "balanced_loss_left": report.balanced_loss_left,
         "used_copies": report.used_copies,
         "sampled_rows": report.sampled_rows,
+        "counted_columns": report.counted_columns,
+        "zoned_by": report.zoned_by,
         "weights": report.weights,
         "importance": dict(important),
     }

@@ -31,5 +31,7 @@ class ModelFindings(TypedDict):
     balanced_loss_left: float
     used_copies: bool
     sampled_rows: int
+    counted_columns: list[str]
+    zoned_by: list[str]
     weights: dict[str, float]
     importance: dict[str, float]
