@@ -13,11 +13,14 @@ from .answers import comparison, evaluation, export, lazy, rows, rules, slices
 from .answers.lookalikes import lookalikes
 from .answers.suspects import confusion, mistakes, suspect_rows
 from .answers.targets import Path
-from .engine.executor import Executor, executor_for
+from .engine.choice import executor_for
+from .engine.executor import Executor
+from .engine.requirements import Requirements, to_read_store
 from .errors import ComplexityWarning, InputError, NotComputedError, counted
 from .measures import DRIFT, find_array
 from .pipeline import reclustering, scoring
-from .pipeline.running import Finished, Output
+from .pipeline.output import Output
+from .pipeline.running import Finished
 from .settings import Settings
 from .storage.temporary import TemporaryFolder
 from .storage.view import StoredRun
@@ -35,7 +38,7 @@ def open_result(path: Path) -> "Result":
 
 
 def compare(*results: Any) -> dict[str, Any]:
-    """Compare two or more results, or paths of stores, with the first. Ready for JSON.
+    """Compare two or more runs with the first: results, summaries, or paths of stores or summary files.
 
     Each entry of `runs` has the run's figures, their `change` from the first run's, and whether raw figures are
     `comparable`. `warnings` says why not. A figure is None where that run did not compute its measure.
@@ -44,7 +47,7 @@ def compare(*results: Any) -> dict[str, Any]:
         results = tuple(results[0])
     if len(results) < 2:
         raise InputError("compare needs two results or more. Give the baseline first.")
-    return comparison.compare([stored_run(run) if isinstance(run, Result) else StoredRun.open(run) for run in results])
+    return comparison.compare([stored_run(run) if isinstance(run, Result) else run for run in results])
 
 
 def stored_run(result: "Result") -> StoredRun:
@@ -67,7 +70,7 @@ class Result:
 
     def __init__(self, finished: Finished, executor: Executor | None = None) -> None:
         self._stored, self._folder = finished
-        self._client = vars(executor).get("client") if executor else None
+        self._client = executor.repeated_choice if executor else None
         self._stored.header  # noqa: B018  It is read now, so that the summary outlives the store.
 
     mri = _per_row("mri", "The multi-resolution index: 0 among the row's own class, 1 among rivals.")
@@ -233,7 +236,8 @@ class Result:
 
         Takes `label`, `output`, `client`, `overwrite`, `projection` and the reading options of `analyze`.
         """
-        executor = executor_for(options.pop("client", None) or self._client)
+        client = options.pop("client", None)
+        executor = self._executor if client is None else executor_for(client)
         return warn_about(Result(scoring.score(executor, self._stored, X, y, **options), executor))
 
     def recluster(self, n_regions: int, *, output: Path | None = None, overwrite: bool = False) -> "Result":
@@ -298,7 +302,10 @@ class Result:
 
     @property
     def _executor(self) -> Executor:
-        return executor_for(self._client)
+        """On the run's client while that is running. Where no worker can read the store, the client does."""
+        executor = executor_for(None if self._client and self._client.status != "running" else self._client)
+        executor.prefer(Requirements((to_read_store(self._stored.store),)))
+        return executor
 
     def __getstate__(self) -> dict[str, Any]:
         """A temporary store ends with this process, so a pickle takes it along."""

@@ -6,12 +6,12 @@ import signal
 import sys
 from collections.abc import Sequence
 from types import FrameType
+from typing import Any
 
 from ..answers.plain_text import printable
 from ..errors import InputError, RunError
-from .parser import build_parser
-
-SUCCESS, FAILURE, BAD_INPUT, LIMIT_PASSED = range(4)
+from .failure import BAD_INPUT, FAILURE, LIMIT_PASSED, SUCCESS, OutputsMissing, print_error
+from .parser import UsageError, build_parser
 
 
 class _Stopped(KeyboardInterrupt):
@@ -26,7 +26,12 @@ class _Line(logging.Formatter):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    try:
+        arguments = build_parser().parse_args(argv)
+    except UsageError as error:
+        if "--json" in (sys.argv if argv is None else argv):
+            print_error("input", error.message, BAD_INPUT)
+        raise
     log, handler = logging.getLogger("daskcomplexity"), logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Line())
     if sys.stderr.isatty() and not getattr(arguments, "verbose", False):
@@ -36,19 +41,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     last_resort, logging.lastResort = logging.lastResort, handler  # Libraries' warnings get a timestamp too.
     previous = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def failed(kind: str, message: str, exit_code: int, summary: dict[str, Any] | None = None) -> int:
+        log.error("%s", message)
+        if getattr(arguments, "json", False):
+            print_error(kind, message, exit_code, summary)
+        return exit_code
+
     try:
         from . import commands
 
         return LIMIT_PASSED if getattr(commands, arguments.command)(arguments) else SUCCESS
-    except (InputError, RunError) as error:
-        log.error("%s", error)
-        return BAD_INPUT if isinstance(error, InputError) else FAILURE
+    except InputError as error:
+        return failed("input", str(error), BAD_INPUT)
+    except RunError as error:
+        return failed("run", str(error), FAILURE)
+    except OutputsMissing as error:
+        kind, exit_code = ("input", BAD_INPUT) if error.bad_input else ("run", FAILURE)
+        return failed(kind, str(error), exit_code, error.summary)
     except KeyboardInterrupt as stop:
-        log.error("Stopped. A run with --output keeps its finished work: run the same command again to resume.")
-        return 128 + getattr(stop, "number", signal.SIGINT)
+        message = "Stopped. A run with --output keeps its finished work: run the same command again to resume."
+        return failed("stopped", message, 128 + getattr(stop, "number", signal.SIGINT))
     except BrokenPipeError:  # As in `… | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILURE
+    except Exception as error:
+        failed("internal", f"{type(error).__name__}: {error}", FAILURE)
+        raise
     finally:
         log.removeHandler(handler)
         logging.lastResort = last_resort

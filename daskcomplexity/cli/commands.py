@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis import analyze_on
-from ..answers.advice import advice_from_summary
 from ..answers.export import export_format
 from ..answers.holdouts import only_relatives_tell
+from ..answers.report.advice import advice_from_summary
 from ..answers.report.facts import Facts
 from ..answers.rows import hardness_score, id_columns
 from ..answers.targets import check_target, writing
@@ -33,6 +33,7 @@ from ..storage.view import StoredRun
 from . import printing
 from .baseline import Baseline, with_fixed_choices, with_notices
 from .changes import change_lines, comparison_lines
+from .failure import OutputsMissing
 from .gates import check_gates, require_checkable, unpinned_space
 from .jobfile import JobOptions, job_options
 from .terminal import print_json, say
@@ -161,12 +162,13 @@ def _run(job: JobOptions, settings: Settings, baseline: Baseline | None, work: C
     if not job.json:
         say(*printing.leading_lines(summary, advice_from_summary(Facts(executor, stored_run(result), summary))))
     _print_result(job, result, summary, hardest, suspects)
+    if job.json and not faults:
+        print_json(summary)
     failed = [gate["sentence"] for gate in summary.get("gates", []) if gate["failed"]]
     for sentence in failed:
         log.error("%s", sentence)
     if faults:
-        kind = InputError if all(isinstance(fault, InputError) for fault in faults.values()) else RunError
-        raise kind(f"The run finished, but {' and '.join(faults)} could not be written. The other outputs are whole.")
+        raise OutputsMissing(faults, summary)
     return bool(failed)
 
 
@@ -191,8 +193,6 @@ def _job_summary(job: JobOptions, executor: Executor, result: Result, baseline: 
         summary = baseline.compared(executor, stored, summary)
     if notices := unpinned_space(job, stored):
         summary = with_notices(summary, stored, notices)
-    if job.fail_on_drift and stored.scored and "drift" not in summary:
-        raise InputError(f"Release 0.1.0 scored {stored.url}, and did not look for drift. Run again with --overwrite.")
     gates = check_gates(job, summary, baseline.stored if baseline else None)
     return summary | ({"gates": [gate._asdict() for gate in gates]} if gates else {})
 
@@ -201,7 +201,6 @@ def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hard
     if job.json:
         for line in printing.reading_lines(summary):
             log.info("%s", line)
-        print_json(summary)
     else:
         ids = id_columns(stored_run(result).table)
         if doubt_about(summary) or not summary["labelled_rows"]:  # Its regions would read as "all easy", or be empty.

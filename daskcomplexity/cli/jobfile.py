@@ -48,6 +48,8 @@ def job_options(arguments: argparse.Namespace) -> JobOptions:
         cluster = {key: value for key, value in cluster.items() if key not in _PLACES}
     cluster |= {key: flags[key] for key in _CLUSTER_KEYS if key in flags}
     merged = written | flags
+    # A failure from here on is printed as the job file asks.
+    arguments.json = merged.get("json", False)
 
     analysis = {name: merged[name] for name in _ANALYSIS_KEYS if name in merged}
     for name in ("n_components", "class_weight"):

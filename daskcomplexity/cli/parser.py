@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ..clusters.spec import KINDS
 from ..options import declared
@@ -13,15 +13,31 @@ _CHOOSING = ("features", "nominal")
 _EXITS = "Exit status: 0 success, 1 failure, 2 bad input or usage, 3 a limit on hardness was passed, or drift."
 
 
+class UsageError(SystemExit):
+    """argparse's exit, with the message that it has printed."""
+
+    def __init__(self, status: Any, message: str) -> None:
+        super().__init__(status)
+        self.message = message
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        try:
+            super().error(message)
+        except SystemExit as stop:
+            raise UsageError(stop.code, message) from None
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "daskcomplexity", description="Find where a labelled dataset is hard to classify, and why.", epilog=_EXITS
     )
     parser.add_argument("--version", action="version", version=f"daskcomplexity {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, *groups: Any, json: bool = True) -> argparse.ArgumentParser:
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name,
             help=purpose,
             description=purpose,
@@ -30,10 +46,10 @@ def build_parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         if json:
-            own.add_argument("--json", action="store_true", help="print JSON alone")
+            subparser.add_argument("--json", action="store_true", help="print JSON alone")
         for add in groups:
-            add(own)
-        return own
+            add(subparser)
+        return subparser
 
     whole_job = _job, _reading, _columns, _settings, _outputs, _cluster
     command("analyze", "score every row of a table, and find its regions", *whole_job)
@@ -61,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     lookalikes.add_argument("-k", "--k", type=int, default=5, metavar="N", help="lookalikes for each row (default: 5)")
 
     compare = command("compare", "put results side by side, against the first")
-    compare.add_argument("stores", nargs="+", metavar="RUN.zarr")
+    compare.add_argument("stores", nargs="+", metavar="RUN", help="a store, or a summary file")
     return parser
 
 

@@ -5,8 +5,8 @@ from functools import reduce
 from typing import Any
 
 from ..answers.plain_text import table
-from ..answers.presentation import presentations_of
 from ..answers.report.blocks import Advice
+from ..answers.report.presentation import presentations_of
 from ..errors import counted, quoted
 
 

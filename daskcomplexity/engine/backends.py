@@ -15,14 +15,12 @@ import dask
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from distributed import Future
-from distributed.protocol.pickle import dumps
 
 from ..storage.faults import patiently
 from .caches import forget_runs
 from .guard import seal
-from .libraries import load_scikit_learn
 from .placement import Placement
-from .serial import one_thread, serially
+from .serial import serially
 
 # Each storage request is already made again. These are for the faults that outlast that, and for reading the source.
 _RETRIES = 3
@@ -116,20 +114,6 @@ class OnClient:
         if self._client.status == "running" and self._placement.usable:
             with suppress(OSError):
                 self._client.run(forget_runs, workers=sorted(self._placement.usable), on_error="ignore")
-
-
-def run_sealed(call: bytes, inputs: list[Any]) -> bytes:
-    """What a worker does for a task, once the guard has let it."""
-
-    def opened(value: Any) -> Any:
-        if isinstance(value, list):
-            return [opened(item) for item in value]
-        return pickle.loads(value) if isinstance(value, bytes) else value
-
-    # Its OpenMP must be loaded to be limited.
-    load_scikit_learn()
-    with one_thread():
-        return dumps(opened(call)(opened(inputs)))
 
 
 class OnThreads:

@@ -339,9 +339,3 @@ def groups(count: int, most: int = _MOST_GROUPS) -> list[range]:
     size = min(count, most, _MOST_GROUPS)
     edges = [int(k * (count / size)) for k in range(size)] + [count]
     return [range(start, stop) for start, stop in zip(edges, edges[1:])]
-
-
-def executor_for(client: Any) -> Executor:
-    from .choice import executor_for
-
-    return executor_for(client if getattr(client, "status", "running") == "running" else None)

@@ -4,7 +4,9 @@ A worker may lack this package or have another version, and Dask drops a worker 
 functions here are sent by value, and all that is ours travels as bytes until the version has been checked.
 """
 
+import pickle
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from dask.delayed import Delayed
@@ -12,7 +14,9 @@ from distributed import Future
 from distributed.protocol.pickle import dumps
 
 from ..version import __version__
+from .libraries import load_scikit_learn
 from .requirements import Requirements
+from .serial import one_thread
 
 
 class Guard(NamedTuple):
@@ -25,9 +29,9 @@ class Guard(NamedTuple):
 def guard_for(requirements: Requirements) -> Guard:
     version, sealed_requirements, installed = __version__, seal(requirements), version_reader()
 
-    def fault(dask_worker: Any) -> str | None:
-        import pickle
+    module = __name__
 
+    def fault(dask_worker: Any) -> str | None:
         if (found := installed()) != version:
             return f"has {found}, but the client has daskcomplexity {version}. Install the same version everywhere."
         return pickle.loads(sealed_requirements).fault_of(dask_worker)
@@ -37,11 +41,24 @@ def guard_for(requirements: Requirements) -> Guard:
 
         if reason := fault(get_worker()):
             raise RuntimeError(f"Worker {get_worker().address} {reason}")
-        from daskcomplexity.engine.backends import run_sealed
-
-        return run_sealed(call, inputs)
+        # By name, since a reference would be unpickled before the check.
+        return import_module(module).run_sealed(call, inputs)
 
     return Guard(fault, task)
+
+
+def run_sealed(call: bytes, inputs: list[Any]) -> bytes:
+    """What a worker does for a task, once the guard has let it."""
+
+    def opened(value: Any) -> Any:
+        if isinstance(value, list):
+            return [opened(item) for item in value]
+        return pickle.loads(value) if isinstance(value, bytes) else value
+
+    # Its OpenMP must be loaded to be limited.
+    load_scikit_learn()
+    with one_thread():
+        return dumps(opened(call)(opened(inputs)))
 
 
 def version_reader() -> Callable[[], str]:

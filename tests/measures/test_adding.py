@@ -14,7 +14,7 @@ from helpers import small_blocks, wavy, wavy_frame
 
 import daskcomplexity as dc
 from daskcomplexity import measures, settings
-from daskcomplexity.answers.presentation import PRESENTATIONS
+from daskcomplexity.answers.report.presentation import PRESENTATIONS
 from daskcomplexity.cli import main
 from daskcomplexity.cli.parser import build_parser
 

@@ -2,8 +2,8 @@
 
 from typing import TypedDict
 
-from daskcomplexity.answers.presentation import Presentation
 from daskcomplexity.answers.report.blocks import Section
+from daskcomplexity.answers.report.presentation import Presentation
 from daskcomplexity.engine.product import Resources
 from daskcomplexity.errors import Notice
 from daskcomplexity.measures.base import Findings, Measure, RowArray, Total

@@ -13,15 +13,15 @@ from ...engine.executor import Executor
 from ...errors import Notice, counted
 from ...storage.view import StoredRun
 from ...version import __version__
-from ..advice import advice_on_changes, most_urgent
 from ..evaluation import evaluate
 from ..holdouts import Doubts
-from ..presentation import presentations_of
 from ..targets import Path, check_target, writing
 from . import faults, holdouts, own_model, predictable
+from .advice import advice_on_changes, most_urgent
 from .blocks import Pictures, Section
 from .facts import Facts
 from .figures import Plots
+from .presentation import presentations_of
 from .words import listed, share
 
 _DOTS_PER_INCH = 170

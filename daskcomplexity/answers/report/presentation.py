@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ..measures.base import Summary
-from . import lines
-from .report import confused, labels, near, papers, standard, where
-from .report.blocks import Section
-from .report.facts import Facts
+from ...measures.base import Summary
+from .. import lines
+from . import confused, labels, near, papers, standard, where
+from .blocks import Section
+from .facts import Facts
 
 SectionMaker = Callable[[Facts], Section | None]
 

@@ -1,8 +1,8 @@
 """What to do next, for the top of the report and of the command's output."""
 
-from .report import faults, labels, predictable
-from .report.blocks import Advice, Urgency
-from .report.facts import Facts
+from . import faults, labels, predictable
+from .blocks import Advice, Urgency
+from .facts import Facts
 
 _MOST_ADVICE = 5
 
