@@ -111,7 +111,7 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
 
     stored = Rows(np.r_[span], numeric.T, nominal.T, block, np.concatenate(labels))
     chunks = {"table/numeric": stored.numeric, "table/nominal": stored.nominal, "table/vectors": block}
-    chunks |= {DROPPED_DIGITS: dropped.T, load_target(task.store).array: stored.label, "table/label": stored.label}
+    chunks |= {DROPPED_DIGITS: dropped.T, load_target(task.store).array: stored.label}
     task.store.write_chunk(span.start, chunks | {path: np.concatenate(parts) for path, parts in others.items()})
     return Gaps(_missing_values(table, stored), int(empty_rows(stored).sum()))
 

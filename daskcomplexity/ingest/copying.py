@@ -87,9 +87,6 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     table = Table(
         rows=pieces.rows,
         chunk_rows=run.layout.chunk_rows(width, run.settings.scores_per_row),
-        label=labels.target.name,
-        classes=labels.target.classes,
-        class_rows=labels.target.class_rows,
         features=[feature.column for feature in features.values()],
         carried=list(carried.values()),
         left_out=selection.left_out,

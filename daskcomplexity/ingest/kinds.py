@@ -6,7 +6,6 @@ from ..errors import InputError, Notice, quoted
 from ..settings import Reading
 from . import profiles, vectors
 from .evidence import ASIDES, Evidence, example
-from .labels import as_stored as as_stored
 from .profiles import Profile
 
 WORDS = ("word", "boolean")

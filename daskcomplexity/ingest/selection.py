@@ -8,7 +8,7 @@ import dask
 
 from ..errors import InputError, quoted, suggestion
 from ..settings import Column, Reading
-from ..storage import old_rounding as old_formats
+from ..storage import old_formats
 from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import load_target

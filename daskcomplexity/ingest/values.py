@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..settings import Reading
-from ..storage import old_rounding as old_formats
+from ..storage import old_formats
 from . import dates, vectors
 from .evidence import Evidence, sighting
 

@@ -24,7 +24,7 @@ def check_columns(executor: Executor, run: Run) -> list[Notice]:
 
 def _check(task: Task, run: Run) -> list[Notice]:
     table, target, found = load_table(task.store), load_target(task.store), load_survey(run)
-    sample = load_sample(run, sample_rate(table, 1, _ROWS))
+    sample = load_sample(run, sample_rate(run.store, 1, _ROWS))
     if len(sample.row) < _FEWEST_ROWS:
         return []
     present = [*found.moments.present[: len(table.numeric)]]

@@ -38,7 +38,7 @@ def calibrate(executor: Executor, run: Run, search: Search, space: Space) -> Cal
     rates, drawn = _piloted_rates(run, search, space)
     before = []
     if drawn:
-        rate = rate_that_fits(load_table(run.store), space.columns) if space.by_chunk else rates[-1]
+        rate = rate_that_fits(run.store, space.columns) if space.by_chunk else rates[-1]
         reduction = Reduction(partial(_draw, run, search.name, rate), joined)
         before = [start_reduction(executor, run.store, _drawing(search), len(load_table(run.store).chunks), reduction)]
     return executor.step(run.store, f"radii.{search.name}", _calibrate, [(run, search)], before)[0]
@@ -73,10 +73,9 @@ def _piloted_rates(run: Run, search: Search, space: Space) -> tuple[list[float],
     narrow space alone can be larger.
     """
     target = load_target(run.store)
-    table = load_table(run.store)
     rates = ladder.full_ladder(target.labelled, run.settings.method)
-    common = [rate for rate in rates if rate <= sample_rate(table, space.columns)]
-    separate = [rate for rate in rates if rate <= rate_that_fits(table, space.columns)]
+    common = [rate for rate in rates if rate <= sample_rate(run.store, space.columns)]
+    separate = [rate for rate in rates if rate <= rate_that_fits(run.store, space.columns)]
     gains = not search.reaches_all and len(separate) > max(len(common), 1)
     return (separate, True) if gains or space.by_chunk else (common, False)
 
@@ -98,11 +97,11 @@ def _drawn(run: Run, search: Search, rate: float) -> tuple[np.ndarray, np.ndarra
 
 def _calibrate(task: Task, run: Run, search: Search) -> Calibration:
     target = load_target(task.store)
-    table, space = load_table(task.store), load_space(task.store, search.name)
+    space = load_space(task.store, search.name)
     if space.by_chunk:
-        coordinates = _drawn(run, search, rate_that_fits(table, space.columns, _ROWS_FOR_SHELLS))[1]
+        coordinates = _drawn(run, search, rate_that_fits(run.store, space.columns, _ROWS_FOR_SHELLS))[1]
     else:
-        sample = load_sample(run, sample_rate(table, space.columns, _ROWS_FOR_SHELLS))
+        sample = load_sample(run, sample_rate(run.store, space.columns, _ROWS_FOR_SHELLS))
         coordinates = space.coordinates(run, task.store, sample)
     step, shells, notices = search.choose_shells(run, space, coordinates)
     origin = np.median(coordinates, axis=0)

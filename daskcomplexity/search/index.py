@@ -105,7 +105,7 @@ def _move(executor: Executor, run: Run, source: Store, name: str, queries: bool,
 
 def _draw(run: Run, move: _Move, chunk: int) -> Iterator[Arrays]:
     geometry = load_geometry(run.store, move.name)
-    rate = rate_that_fits(load_table(move.source), geometry.space.columns, min(2**18, 1024 * 2**move.depth))
+    rate = rate_that_fits(move.source, geometry.space.columns, min(2**18, 1024 * 2**move.depth))
     yield {"points": geometry.points(run, move.source, rows_below(move.source, chunk, rate, run.settings.random_state))}
 
 

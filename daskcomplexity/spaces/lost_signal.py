@@ -41,7 +41,7 @@ def check_for_lost_signal(task: Task, run: Run, name: str) -> LostSignal | None:
     encoding = space.encoding
     if space.numeric >= encoding.width and not isinstance(space, ProjectedSpace):
         return None
-    sample = load_sample(run, sample_rate(table, encoding.width, _ROWS))
+    sample = load_sample(run, sample_rate(run.store, encoding.width, _ROWS))
     sample = sample.take(np.argsort(ranks.rank(sample.row, seed)))
     encoded, coordinates = encoding.one_hot(sample.numbers, sample.nominal), space.coordinates(run, task.store, sample)
     if (loss := _compare_forests(encoded, coordinates, sample.label, seed)) is None:

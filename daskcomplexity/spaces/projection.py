@@ -42,7 +42,7 @@ class ProjectedSpace(LinearSpace):
 def fit_projection(executor: Executor, run: Run, name: str, encoding: Encoding) -> LinearSpace:
     target = load_target(run.store)
     table = load_table(run.store)
-    sample = load_sample(run, sample_rate(table, encoding.width, 4 * encoding.width + 200))
+    sample = load_sample(run, sample_rate(run.store, encoding.width, 4 * encoding.width + 200))
     outputs = _project(run, run.store, encoding, sample)
     matrix, linear = _as_matrix(run, encoding, sample, outputs)
     shift = outputs.mean(axis=0)

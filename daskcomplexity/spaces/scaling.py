@@ -10,7 +10,7 @@ from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import Notice, quoted
 from ..settings import Settings
-from ..storage.table import Table, load_table
+from ..storage.table import Table
 from .robust import BLIND_SHARE, PLAIN, OddColumn, RobustScales, find_odd_columns
 from .survey import load_sample, load_survey, sample_rate, survey
 
@@ -25,7 +25,7 @@ def odd_columns(executor: Executor, run: Run) -> list[OddColumn]:
 
 
 def _check_sample(task: Task, run: Run) -> list[OddColumn]:
-    sample = load_sample(run, sample_rate(load_table(task.store), 1, CHECKED_ROWS))
+    sample = load_sample(run, sample_rate(task.store, 1, CHECKED_ROWS))
     return find_odd_columns(sample.numeric, load_survey(run).moments)
 
 

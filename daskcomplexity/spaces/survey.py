@@ -14,6 +14,7 @@ from ..storage import ranks
 from ..storage.layout import CHUNK_BYTES
 from ..storage.store import Store
 from ..storage.table import Rows, Table, load_table, read_rows
+from ..storage.target import load_target
 from .moments import Moments, merge, moments_of
 
 _MOST_SAMPLED = 2**18
@@ -49,14 +50,14 @@ def load_sample(run: Run, rate: float) -> Rows:
     return _below(Rows(*(arrays[name] for name in Rows._fields)), rate, run.settings.random_state)
 
 
-def rate_that_fits(table: Table, width: int, most: int = _MOST_SAMPLED) -> float:
+def rate_that_fits(store: Store, width: int, most: int = _MOST_SAMPLED) -> float:
     """The share of rows that a task can hold, at `width` numbers each."""
-    return min(1.0, min(most, CHUNK_BYTES // (8 * width)) / max(table.labelled, 1))
+    return min(1.0, min(most, CHUNK_BYTES // (8 * width)) / max(load_target(store).labelled, 1))
 
 
-def sample_rate(table: Table, width: int, most: int = _MOST_SAMPLED) -> float:
+def sample_rate(store: Store, width: int, most: int = _MOST_SAMPLED) -> float:
     """The same, for a task that holds the rows' features too."""
-    return rate_that_fits(table, max(width, table.width), most)
+    return rate_that_fits(store, max(width, load_table(store).width), most)
 
 
 def rows_below(store: Store, chunk: int, rate: float, seed: int) -> Rows:
@@ -74,7 +75,7 @@ def _level_starts(table: Table) -> np.ndarray:
 
 def _survey_chunk(run: Run, chunk: int) -> Iterator[Arrays]:
     table, rows = load_table(run.store), read_rows(run.store, chunk).labelled()
-    starts, sample = _level_starts(table), _below(rows, sample_rate(table, 1), run.settings.random_state)
+    starts, sample = _level_starts(table), _below(rows, sample_rate(run.store, 1), run.settings.random_state)
     levels = np.bincount((rows.nominal + starts[:-1]).ravel(), minlength=starts[-1])
     yield {**moments_of(rows.numbers)._asdict(), **sample._asdict(), "levels": levels}
 

@@ -39,7 +39,7 @@ def fault_of(executor: Executor, run: Run, space: Space) -> str | None:
 def _rates(store: Store) -> tuple[np.ndarray, np.ndarray]:
     """The share of each class that is tested, and the share that votes. A rare class always has voters."""
     sizes = np.array(load_target(store).class_rows)
-    tested, voting = class_rates(sizes, _MOST_TESTED), rate_that_fits(load_table(store), 1, _MOST_VOTERS)
+    tested, voting = class_rates(sizes, _MOST_TESTED), rate_that_fits(store, 1, _MOST_VOTERS)
     return tested, np.maximum(voting, np.minimum(tested, _VOTERS_OF_A_RARE_CLASS / sizes))
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import Notice
+from . import old_formats
 from .chunks import ArrayFormat
 from .store import Store
-from .target import NO_LABEL as NO_LABEL
-from .target import read_labels
+from .target import NO_LABEL, read_labels
 
 MISSING_LEVEL = 0
 DROPPED_DIGITS = "table/dropped_digits"
@@ -61,9 +61,6 @@ class Table:
 
     rows: int
     chunk_rows: int
-    label: str
-    classes: list[Any]
-    class_rows: list[int]
     features: list[dict[str, Any]]
     carried: list[dict[str, Any]]
     left_out: list[str]
@@ -117,20 +114,6 @@ class Table:
         """The values in a row, with each coordinate of a vector counted."""
         return sum(column.get("width", 1) for column in self.features)
 
-    @cached_property
-    def labelled(self) -> int:
-        return sum(self.class_rows)
-
-    @property
-    def typical_class_share(self) -> float:
-        """The share of the labelled rows that the median row's class holds."""
-        sizes = np.sort(self.class_rows)
-        return float(sizes[np.searchsorted(np.cumsum(sizes), self.labelled / 2)] / self.labelled)
-
-    def rows_of(self, labels: np.ndarray) -> np.ndarray:
-        """The size of each label's class here: 0 for a label that only scored rows have, and for NO_LABEL."""
-        return np.append(self.class_rows, 0)[np.minimum(labels, len(self.class_rows))]
-
     @property
     def chunks(self) -> range:
         return range(-(-self.rows // self.chunk_rows))
@@ -144,7 +127,6 @@ class Table:
         arrays = {
             "table/numeric": self.array_of("f8", ("numeric_column", len(self.numeric))),
             "table/nominal": self.array_of("i4", ("nominal_column", len(self.nominal))),
-            "table/label": self.array_of("i4"),
         }
         if self.vectors:
             arrays["table/vectors"] = self.array_of("f4", ("coordinate", self.vector_spans[-1].stop))
@@ -170,7 +152,8 @@ class Table:
 
 @lru_cache(maxsize=4)
 def load_table(store: Store) -> Table:
-    return Table(**store.attributes("table"))
+    attributes = store.attributes("table")
+    return Table(**(old_formats.table_attributes(attributes) if store.header()["format"] < 3 else attributes))
 
 
 @lru_cache(maxsize=4)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import old_formats
 from .chunks import ArrayFormat
 from .store import Store
 
@@ -59,9 +60,8 @@ class Target:
 
 @lru_cache(maxsize=4)
 def load_target(store: Store) -> Target:
-    if not store.files.read_json("target/zarr.json"):
-        table = store.attributes("table")
-        return Target(table["label"], table["classes"], table["class_rows"], array="table/label")
+    if store.header()["format"] < 3:
+        return Target(**old_formats.target_attributes(store.attributes("table")))
     return Target(**store.attributes("target"))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage import old_rounding as old_formats
+from ...storage import old_formats
 from ...storage.layout import slabs
 from ...storage.missing import tagged_nans, word_codes
 from ...storage.store import Store

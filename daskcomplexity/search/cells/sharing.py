@@ -12,7 +12,6 @@ from ...engine.run import Run
 from ...engine.step import Task
 from ...spaces.ranges import SHELL_SPACE, range_space
 from ...spaces.survey import load_sample, sample_rate
-from ...storage.table import load_table
 from ..exact import Seeker
 from .views import DistanceView, SpaceView, View
 
@@ -29,7 +28,7 @@ def view_for_nearest(executor: Executor, run: Run, seeker: Seeker) -> View:
 
 def _overlap(task: Task, run: Run, seeker: Seeker, view: View) -> float:
     """In a sample, the share of a row's nearest by the distance of `nearest` that are its nearest in the view too."""
-    sample = load_sample(run, sample_rate(load_table(run.store), 1, _ROWS))
+    sample = load_sample(run, sample_rate(run.store, 1, _ROWS))
     points, (numeric, codes, _) = seeker.distance.points(sample), view.coordinates(run, run.store, sample)
     queries = slice(None, None, max(len(numeric) // _QUERIES, 1))
     in_view = cdist(numeric[queries], numeric, "sqeuclidean")
