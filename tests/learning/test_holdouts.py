@@ -2,6 +2,7 @@
 
 import html
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import pytest
 from helpers import analyze_by_default, small_blocks
 from sklearn.metrics import roc_auc_score
 
+from daskcomplexity.answers.report import where
+from daskcomplexity.answers.slices import Slice
 from daskcomplexity.cli import main
 from daskcomplexity.learning.holdouts import figures, running
 from daskcomplexity.learning.votes import Votes
@@ -272,6 +275,23 @@ def test_the_command_leads_with_the_verdict_and_the_advice(terminal, flags, stag
     assert verdict.startswith("Verdict:") and "later rows" in verdict and heading == "What to do next:"
     assert first.startswith("1. Test any model on later rows") and "flatters it" in out
     assert ("ingest: done in" in err) == stage_lines
+
+
+def test_the_hardest_slice_is_never_more_accurate_than_the_table():
+    """With a rare class, the most ambiguous slice can be the one where always guessing does best."""
+
+    def part(rule, ambiguity, accuracy):
+        return Slice(rule, 100, 1 / 3, ambiguity, {}, accuracy, accuracy, np.array([90, 10]), {})
+
+    slicing = SimpleNamespace(slices=[part("a", 1.0, 0.96), part("b", 0.7, 0.93), part("c", 0.4, 0.8)])
+    facts = SimpleNamespace(plots=SimpleNamespace(slicing=slicing))
+    assert (where._worst(facts).rule, where._best(facts).rule) == ("c", "b")
+
+
+def test_classes_of_one_row_do_not_drag_the_auc_down():
+    frame = table(300, blur=0)
+    [order] = run(frame.assign(y=np.where(frame.index % 15, frame.y, frame.index + 2))).summary["holdouts"]
+    assert order["auc"] > 0.9
 
 
 def test_the_words_follow_the_auc():

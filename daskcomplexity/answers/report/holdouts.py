@@ -106,6 +106,8 @@ def advice(facts: Facts) -> Iterator[Advice]:
 def _on_splitting(facts: Facts, holdout: HoldoutFindings) -> Advice:
     name, reason = "".join(map(named, holdout["columns"])), holdout["sentence"]
     if holdout["kind"] == "later":
+        if not facts.stored.table.time:
+            reason += f" If {name} is not when each row was made, give the right column as the time, or false."
         return Advice(Urgency.HOLDOUT, "Test any model on later rows, never on a random split.", reason)
     if holdout["kind"] == "order":
         cure = "If a column says whose each row is, or when it was made, give it as the group or the time."

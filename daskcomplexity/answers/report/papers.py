@@ -65,7 +65,7 @@ def _index(facts: Facts) -> Iterator[Block]:
 def _regions(facts: Facts) -> Iterator[Block]:
     regions, mix = facts.summary["regions"], facts.plots.totals.mix
     yield Heading("Regions")
-    slices = "slices above" if facts.model and facts.plots.slicing.slices else "quick model's slices"
+    slices = "slices above" if facts.has_signal and facts.plots.slicing.slices else "quick model's slices"
     yield Text(
         "A region is a group of rows whose spheres fill with rivals in a similar way. Regions are ranked by MRI, and "
         f"their names are only ranks. A row's region depends on its own label. So, unlike the {slices}, regions "

@@ -8,7 +8,7 @@ import numpy as np
 from ..votes import Votes
 
 NOT_TESTED = -1
-_MOST_CURVES = 64
+_MOST_CURVES, _FEWEST_ROWS_IN_CLASS = 64, 5
 
 
 class Predicted(NamedTuple):
@@ -56,12 +56,14 @@ def brier_losses(votes: Votes, labels: np.ndarray) -> np.ndarray:
 
 
 def auc(votes: Votes, labels: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> Score | None:
-    """The mean AUC of each class against the rest. None where no fold holds two classes.
+    """The mean AUC of each of the larger classes against the rest. None where no fold holds two classes.
 
     Rows are compared only within their fold. Pooling folds whose class shares differ would put noise well below ½.
     """
     sizes = np.bincount(labels[folds != NOT_TESTED], minlength=1)
-    largest = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_CURVES)]
+    # A class of a few rows is often missing from training, and would add only noise.
+    curves = np.clip(np.count_nonzero(sizes >= _FEWEST_ROWS_IN_CLASS), 2, _MOST_CURVES)
+    largest = np.argsort(-sizes, kind="stable")[:curves]
     members = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
     areas, influence = [], np.zeros(len(labels))
     for label in largest:
