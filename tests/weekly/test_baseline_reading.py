@@ -3,7 +3,7 @@
 import numpy as np
 from helpers import analyze, wavy_frame
 
-from daskcomplexity.engine.executor import executor_for
+from daskcomplexity.engine.choice import executor_for
 from daskcomplexity.measures.drift import find_drift
 from daskcomplexity.measures.drift.census import take_census
 from daskcomplexity.result import stored_run
