@@ -133,6 +133,14 @@ class SettingOptions:
             "the distance to nearest rows; auto is cosine for a vector column", one_of("auto", "euclidean", "cosine")
         ),
     ] = "auto"
+    near_distance: Annotated[
+        float | None,
+        Option(
+            "the largest distance between near copies, for the measure nearest",
+            real("DISTANCE", lambda value: 0 <= value <= 1e100, "a distance from 0 up"),
+            "from the data",
+        ),
+    ] = None
     method: Annotated[str, Option("auto is exact up to 50,000 rows", one_of("auto", "exact", "sampled"))] = "auto"
     min_neighbors: Annotated[int, Option("sampled rows that settle a shell", whole(1, limits.ROWS))] = 256
     max_rung_pairs: Annotated[int, Option("the most pairs a row that one rung may cost", whole(1, limits.ROWS))] = (
@@ -222,7 +230,10 @@ READING_NAMES = tuple(declared(Reading))
 
 def split_options(options: Mapping[str, Any]) -> tuple[Settings, Reading]:
     require_known(options, SETTING_NAMES + READING_NAMES, "option")
-    return (
-        Settings(**{name: options[name] for name in SETTING_NAMES if name in options}),
-        Reading(**{name: options[name] for name in READING_NAMES if name in options}),
-    )
+    settings = Settings(**{name: options[name] for name in SETTING_NAMES if name in options})
+    if settings.near_distance is not None and "nearest" not in settings.measures:
+        raise InputError(
+            f'near_distance is {settings.near_distance:g}, but only the measure "nearest" finds near copies. Add it to '
+            "measures (--measures)."
+        )
+    return settings, Reading(**{name: options[name] for name in READING_NAMES if name in options})

@@ -8,6 +8,7 @@ import pandas as pd
 from ..measures import nearest
 from ..measures.duplicates.grouping import GROUP, NONE
 from ..storage.view import StoredRun
+from .families import family_array, read_families
 from .rows import chunk_frame, id_columns, with_columns
 
 
@@ -34,6 +35,10 @@ def chunk_duplicates(stored: StoredRun, chunk: int) -> pd.DataFrame:
         columns["near_row"] = _row_numbers(np.where(near, stored.read("nearest", span)[:, 0], NONE))
         columns["near_distance"] = np.where(near, stored.read("nearest_distance", span)[:, 0], np.nan)
         columns["near_conflict"] = read(nearest.GROUP, "conflicting")
+    if family_array(stored):
+        family, has_copy = read_families(stored, span)
+        listed |= has_copy
+        columns |= {"family": family, "keep": family == np.r_[span]}
     frame = chunk_frame(stored, chunk, listed).iloc[:, : 2 + len(id_columns(stored.table))]
     return with_columns(
         frame, frame.shape[1], "duplicates", **{name: values[listed] for name, values in columns.items()}

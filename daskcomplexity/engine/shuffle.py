@@ -45,6 +45,13 @@ class Parcel(NamedTuple):
     def rows(self) -> int:
         return int(self.segments[:, 3].sum())
 
+    def loads(self, most_rows: int) -> list["Parcel"]:
+        """Cut it by its records, not by its senders, so that sorted input cannot make one task large."""
+        if not len(self.segments):
+            return []
+        load = (np.cumsum(self.segments[:, 3]) - self.segments[:, 3]) // most_rows
+        return [Parcel(self.step, part) for part in np.split(self.segments, np.flatnonzero(np.diff(load)) + 1)]
+
 
 class Sent(NamedTuple):
     """What a task's object holds: its buckets, and the bytes and records of each."""
@@ -72,7 +79,7 @@ def deliver(executor: Executor, store: Store, route: Route, step: str, sent: Seq
     first_step = step
     for level, span in enumerate(route.spans[:-1]):
         by_bucket = _by_bucket(sent, -(-route.destinations // span))
-        loads = [Parcel(step, load) for segments in by_bucket for load in _loads(segments, route.rows)]
+        loads = [load for segments in by_bucket for load in Parcel(step, segments).loads(route.rows)]
         used, step = step, f"{first_step}.relay{level + 1}"
         sent = executor.step(store, step, _relay, [(route, load, level + 1) for load in loads])
         with executor.working():
@@ -119,11 +126,3 @@ def _by_bucket(sent: Sequence[Sent], count: int) -> list[np.ndarray]:
     table = np.concatenate(tables)
     table = table[np.argsort(table[:, 0], kind="stable")]
     return np.split(table[:, 1:], np.searchsorted(table[:, 0], np.arange(1, count)))
-
-
-def _loads(segments: np.ndarray, most_rows: int) -> list[np.ndarray]:
-    """Cut a bucket by its records, not by its senders, so that sorted input cannot make one relay large."""
-    if not len(segments):
-        return []
-    load = (np.cumsum(segments[:, 3]) - segments[:, 3]) // most_rows
-    return np.split(segments, np.flatnonzero(np.diff(load)) + 1)

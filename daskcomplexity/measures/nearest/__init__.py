@@ -17,6 +17,7 @@ from ...storage.table import load_table
 from ...storage.target import load_target
 from ..base import Findings, Measure, RowArray, Summary, Total
 from ..duplicates import MATERIAL_SHARE
+from .families import write_families
 from .findings import NearestFindings
 from .flags import GROUP, Tally, fit_thresholds, write_flags, write_nearest
 from .formulas import SCALE_ROWS, Thresholds, best_accuracy
@@ -28,7 +29,11 @@ _GROUP_MARGIN = 0.02
 
 
 def _compute(executor: Executor, run: Run) -> Findings[NearestFindings]:
-    return _find(executor, run, True, partial(fit_thresholds, executor, run))
+    found = _find(executor, run, True, partial(fit_thresholds, executor, run))
+    with executor.stage("nearest", "families"):
+        thresholds = Thresholds(**run.store.attributes(GROUP))
+        found.summary["families"] = write_families(executor, run, Distance.load(run.store), thresholds)
+    return found
 
 
 def _score(executor: Executor, run: Run) -> Findings[NearestFindings]:
@@ -116,7 +121,7 @@ def _resources(workload: Workload) -> Resources:
     rows, columns, settings = workload
     return Resources(
         task_bytes=searching_bytes(rows, columns, settings.n_nearest),
-        disk_bytes_per_row=8 * columns + 40 * settings.n_nearest + 130,
+        disk_bytes_per_row=8 * columns + 40 * settings.n_nearest + 200,
         seconds={"nearest": 60 * workload.millions * workload.widening},
         # The rows that each row must be compared with grow slowly, where the table has any structure.
         exponents={"nearest.search": 1.2},
@@ -130,7 +135,7 @@ MEASURE = Measure(
     name="nearest",
     compute=_compute,
     score=_score,
-    settings=("n_nearest", "metric", "scaling", "method", "random_state"),
+    settings=("n_nearest", "near_distance", "metric", "scaling", "method", "random_state"),
     resources=_resources,
     arrays=(
         RowArray("nearest", "i4", column=False, second_axis=_NEIGHBOURS),

@@ -3,6 +3,13 @@
 from typing import NotRequired, TypedDict
 
 
+class FamilyFindings(TypedDict):
+    families: int
+    rows: int
+    largest: int
+    """The rows of the largest family."""
+
+
 class NearestFindings(TypedDict):
     metric: str
     column_weight: float | None
@@ -20,6 +27,8 @@ class NearestFindings(TypedDict):
     near_conflicts: int
     near_distance: float
     outliers: int
+    families: NotRequired[FamilyFindings]
+    """Scored rows have none."""
     best_accuracy: NotRequired[list[float] | None]
     """It is added once the other measures have finished, as is its reason."""
     best_accuracy_reason: NotRequired[str | None]

@@ -21,12 +21,14 @@ from .formulas import OF_ANY_ROW, SCALE_ROWS, SET_WIDTH, Spacing, Thresholds, di
 from .landmarks import CrowdShape, Landmarks, draw_landmarks
 
 GROUP = "near"
-_WRITE = "nearest.write"
+_WRITE, _COPIES = "nearest.write", "nearest.copies"
 _SAMPLED_ROWS = 20_000
 _SAMPLE = 43  # The purpose of a seeded hash.
 # Rows within this share of the typical gap are copies however many of the table's rows have such, if each set of
 # them is a small share of the table. A set of five to ten shows as this ratio between two gaps.
 _TIGHT, _SMALL_SHARE, _SET_RATIO = 1e-3, 0.05, 100
+# A set may be of any size if this share of the rows is not that tight, and so shows what the usual spacing is.
+_LOOSE_SHARE = 0.15
 # Only rows that lie far from the table are asked about, so less evidence is needed than for a set of copies.
 _CLUMP = CrowdShape(widest_gap=np.inf, least_jump=2, least_missing=4)
 
@@ -58,15 +60,31 @@ def fit_thresholds(executor: Executor, run: Run, distance: Distance) -> Threshol
     table, reduction = load_table(run.store), Reduction(partial(_sample, run, distance), joined)
     sample = reduce_now(executor, run.store, "nearest.scales", len(table.chunks), reduction)
     spacing, typical_gap = Spacing.of(sample["gaps"]), distance.typical_gap(table)
-    return Thresholds.fit(spacing, sample["reach"], sample["among_copies"], typical_gap, embedded=bool(table.vectors))
+    has_loose_rows = np.mean(spacing.middle > _TIGHT * typical_gap) >= _LOOSE_SHARE
+    among_copies = sample["set_share"] <= (1 if has_loose_rows else _SMALL_SHARE)
+    fitted = Thresholds.fit(spacing, sample["reach"], among_copies, typical_gap, embedded=bool(table.vectors))
+    if (given := run.settings.near_distance) is None:
+        return fitted
+    return fitted._replace(near_gap=2 * given if distance.cosine else given * given, near_share=1.0)
 
 
 def write_flags(executor: Executor, run: Run, distance: Distance, thresholds: Thresholds) -> Tally:
     table = load_table(run.store)
     run.store.write_attributes(GROUP, thresholds._asdict())
     run.store.create_all({f"{GROUP}/{name}": table.array_of("?") for name in ("duplicate", "conflicting")})
+    executor.step(run.store, _COPIES, _mark_copies, [(run, distance, thresholds, chunk) for chunk in table.chunks])
     reduction = Reduction(partial(_flag, run, distance, thresholds), added)
     return Tally(*reduce_now(executor, run.store, "nearest.flags", len(table.chunks), reduction)["counts"].tolist())
+
+
+def read_evidence(store: Store, chunk: int) -> Arrays:
+    """What `_write` has left of a chunk's rows and their ten nearest."""
+    return store.work.read_arrays(f"{_WRITE}/{chunk}")
+
+
+def read_copies(store: Store, chunk: int) -> np.ndarray:
+    """(rows, SCALE_ROWS) whether each of a row's nearest is an exact or near copy of it."""
+    return store.work.read_arrays(f"{_COPIES}/{chunk}")["is_copy"]
 
 
 def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Found) -> None:
@@ -79,6 +97,7 @@ def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Found) -
     task.store.write_chunk(load_table(task.store).span(chunk).start, arrays)
     evidence = {
         "gaps": best.gap[:, :SCALE_ROWS],
+        "nearest_rows": best.row[:, :SCALE_ROWS],
         "nearest_labels": best.label[:, :SCALE_ROWS],
         "label": rows.label,
         "reach": Landmarks.load(run, distance).reach(distance.points(rows)),
@@ -103,23 +122,31 @@ def _crowd_share(
 
 
 def _sample(run: Run, distance: Distance, chunk: int) -> Iterator[Arrays]:
-    table, evidence = load_table(run.store), run.store.work.read_arrays(f"{_WRITE}/{chunk}")
+    table, evidence = load_table(run.store), read_evidence(run.store, chunk)
     chosen = ranks.rank(np.r_[table.span(chunk)], run.settings.random_state, _SAMPLE) < _SAMPLED_ROWS / table.rows
     gaps, spacing, tight_gap = evidence["gaps"], Spacing.of(evidence["gaps"]), _TIGHT * distance.typical_gap(table)
     asked = chosen & (spacing.middle > 0) & (spacing.last <= tight_gap)
-    among_copies = _crowd_share(run, distance, chunk, gaps, asked, _set_of_copies(run, distance)) <= _SMALL_SHARE
-    among_copies |= (spacing.middle <= tight_gap) & (spacing.last > np.maximum(_SET_RATIO * spacing.middle, tight_gap))
-    yield {"gaps": gaps[chosen], "reach": evidence["reach"][chosen], "among_copies": among_copies[chosen]}
+    share = _crowd_share(run, distance, chunk, gaps, asked, _set_of_copies(run, distance))
+    share[(spacing.middle <= tight_gap) & (spacing.last > np.maximum(_SET_RATIO * spacing.middle, tight_gap))] = 0
+    yield {"gaps": gaps[chosen], "reach": evidence["reach"][chosen], "set_share": share[chosen]}
+
+
+def _mark_copies(task: Task, run: Run, distance: Distance, thresholds: Thresholds, chunk: int) -> None:
+    gaps = read_evidence(task.store, chunk)["gaps"]
+    spacing = Spacing.of(gaps)
+    is_copy = gaps <= thresholds.copy_gap(spacing)[:, None]
+    if thresholds.usual_reach is not None:
+        asked = (spacing.middle <= thresholds.near_gap) & ~is_copy[:, 0]
+        # A row with a copy of its own may lie in a large set too.
+        asked |= np.isfinite(gaps[:, -1]) & (spacing.last <= thresholds.near_gap) & ~is_copy[:, -1]
+        is_copy[~np.isnan(_crowd_share(run, distance, chunk, gaps, asked, _set_of_copies(run, distance)))] = True
+    task.store.work.write_arrays(task.name, {"is_copy": is_copy})
 
 
 def _flag(run: Run, distance: Distance, thresholds: Thresholds, chunk: int) -> Iterator[Arrays]:
-    evidence = run.store.work.read_arrays(f"{_WRITE}/{chunk}")
+    evidence, is_copy = read_evidence(run.store, chunk), read_copies(run.store, chunk)
     gaps, labels, spacing = evidence["gaps"], evidence["label"], Spacing.of(evidence["gaps"])
-    is_copy = gaps <= thresholds.copy_gap(spacing)[:, None]
     is_outlier, remoteness = spacing.mean > thresholds.fence, spacing.mean / thresholds.usual
-    if thresholds.usual_reach is not None:
-        asked = (spacing.middle <= thresholds.near_gap) & ~is_copy[:, 0]
-        is_copy[~np.isnan(_crowd_share(run, distance, chunk, gaps, asked, _set_of_copies(run, distance)))] = True
     if thresholds.usual_reach:
         asked = (evidence["reach"] > thresholds.reach_fence) & ~evidence["is_empty"]
         asked &= ~_lies_among_a_small_class(run, labels, evidence["nearest_labels"])
