@@ -116,6 +116,14 @@ class SettingOptions:
     projection: Annotated[
         Any, Option("a fitted transformer that takes PCA's place", Values(_transformer), none="use PCA")
     ] = field(default=None, compare=False)
+    probabilities: Annotated[
+        Any,
+        Option(
+            "your model's out-of-fold probabilities, with a column for each class",
+            Values(lambda _, value: value, "FILE"),
+            none="the quick model's",
+        ),
+    ] = field(default=None, compare=False)
     shell_width: Annotated[
         float | None,
         Option(
@@ -209,6 +217,8 @@ class Settings(_Checked, SettingOptions):
         super().__post_init__()
         if self.space == "learned" and self.projection is not None:
             raise InputError('A projection was given with space="learned". Each takes PCA\'s place, so choose one.')
+        if self.probabilities is not None and "model" not in self.measures:
+            raise InputError('probabilities were given, but "model" is not among the measures. Add it to use them.')
 
     @property
     def scores_per_row(self) -> int:
@@ -216,7 +226,7 @@ class Settings(_Checked, SettingOptions):
         return max(self.n_radii, 3 * self.n_nearest * ("nearest" in self.measures))
 
     def __hash__(self) -> int:
-        return hash(astuple(replace(self, projection=None)))
+        return hash(astuple(replace(self, projection=None, probabilities=None)))
 
 
 @dataclass(kw_only=True)

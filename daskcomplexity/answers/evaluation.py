@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,11 @@ from scipy import sparse
 
 from ..engine.executor import Executor
 from ..errors import InputError, quoted
+from ..learning.predictions import read_probabilities
+from ..learning.product import PREDICTIONS
 from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
+from . import ranking
 from .holdouts import Doubts, allowing_for_doubts
 from .predictions import Batch, over_predictions
 from .rows import top
@@ -37,6 +40,8 @@ class _Tally(NamedTuple):
     """(2, rows): the row numbers of easy errors, and their negative hardness."""
     surest: np.ndarray
     """(2, rows): the row numbers of errors that our learner does not make, and its confidence."""
+    curves: tuple[ranking.Curves, ranking.Curves | None] | None
+    """Those of the model and of our learner, where the model gave probabilities."""
 
 
 def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicing | None = None) -> dict[str, Any]:
@@ -65,15 +70,20 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
     verdict, overall = standing(whole, theirs, ours if has_learner else None, largest), compared(whole)
     doubts = Doubts.of(stored.summary, stored.scored)
     verdict = allowing_for_doubts(verdict, doubts, overall["accuracy"], overall["learner_accuracy"], overall["rows"])
+    ranked: dict[str, Any] = dict.fromkeys(("model", "learner", "lead"))
+    if curves := [tally.curves for tally in tallies if tally.curves is not None]:
+        ranked, by_ranking = ranking.judge(*reduce(ranking.added, curves), stored)
+        verdict = by_ranking or verdict
     return {
         "verdict": verdict._asdict(),
-        "overall": overall | _metrics(*theirs) | _balanced(theirs),
+        "overall": overall | _metrics(*theirs) | _balanced(theirs) | (ranked["model"] or {}),
+        "lead": ranked["lead"],
         "baseline": {
             "label": largest,
             "accuracy": max(target.class_rows) / target.labelled,
             "balanced_accuracy": 1 / int(np.count_nonzero(target.class_rows)),
         },
-        "learner": _metrics(*ours) | _balanced(ours) if has_learner else None,
+        "learner": _metrics(*ours) | _balanced(ours) | (ranked["learner"] or {}) if has_learner else None,
         "slices": [
             {"rule": part.rule, "ambiguity": part.ambiguity} | compared(counts)
             for part, counts in zip(slices, outcomes[places:])
@@ -91,6 +101,7 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -
     by_class, unknown_classes = np.zeros((3, places + 1, classes), np.int64), Counter[tuple[int, Any]]()
     outcomes = np.zeros((places + max(len(rules), 1)) * 8, np.int64)
     easy_errors, easiest, surest = 0, np.empty((2, 0)), np.empty((2, 0))
+    curves = None
     read = lru_cache(maxsize=1)(partial(_stored_scores, stored, rules))
     for batch in batches:
         keep = np.flatnonzero(read(batch.chunk)[1][batch.within] != NO_LABEL)
@@ -100,6 +111,8 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -
         predicted = batch.codes[keep]
         if (predicted == NO_LABEL).any():
             raise InputError(f"Row {row[predicted.argmin()]:,} has a label but no prediction. Predict every row.")
+        if batch.p is not None:
+            curves = ranking.added(curves, ranking.curves_of(stored, batch))
         for place, guessed in ((region, predicted), (np.full(len(row), places), suggested)):
             known = (guessed >= 0) & (guessed < classes)
             for tally, which, codes in zip(by_class, (slice(None), known, label == guessed), (label, guessed, label)):
@@ -119,7 +132,7 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], batches: Iterator[Batch]) -
         easiest = top(np.hstack([easiest, [row[easy], -hardness[easy]]]), _LISTED_ERRORS)
         surest = top(np.hstack([surest, [row[avoidable], confidence[avoidable]]]), _LISTED_ERRORS)
     packed = sparse.csr_array(by_class.reshape(-1, classes))
-    return _Tally(packed, unknown_classes, outcomes.reshape(-1, 2, 2, 2), easy_errors, easiest, surest)
+    return _Tally(packed, unknown_classes, outcomes.reshape(-1, 2, 2, 2), easy_errors, easiest, surest, curves)
 
 
 def _stored_scores(stored: StoredRun, rules: Sequence[Rule], chunk: int) -> list[np.ndarray]:
@@ -130,11 +143,16 @@ def _stored_scores(stored: StoredRun, rules: Sequence[Rule], chunk: int) -> list
     def read(measure: str, name: str, otherwise: float) -> np.ndarray:
         return stored.read(name, span) if measure in stored.settings.measures else np.full(len(rows), otherwise)
 
+    predicted = [read("model", "suggested", NO_LABEL), read("model", "confidence", np.nan)]
+    if "model" in stored.settings.measures and PREDICTIONS.name in stored.header["members"]:
+        # A suspect's suggestion may rest on its copies' labels, which the learner's own prediction does not.
+        probabilities = read_probabilities(stored.store, chunk)
+        predicted = [probabilities.classes[:, 0], probabilities.p[:, 0]]
     return [
         rows,
         stored.labels(span),
         *(read("mrca", "region", 0), read("mrca", "hardness", np.nan)),
-        *(read("model", "suggested", NO_LABEL), read("model", "confidence", np.nan)),
+        *predicted,
         slice_of(rules, stored.rows(chunk)) if rules else np.zeros(len(rows), np.int64),
     ]
 

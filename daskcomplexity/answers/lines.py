@@ -56,8 +56,11 @@ def of_model(summary: Summary) -> list[str]:
     auc = "" if model["auc"] is None else f", and AUC {model['auc']:.3f}"
     scored = "drift" in summary
     condition = Doubts.of(summary, scored).condition or " that it has not seen"
+    subject = "A quick model"
+    if model.get("given_probabilities"):
+        subject, condition = "By the probabilities that you gave, your model", ""
     reached = [
-        f"A quick model is {model['accuracy']:.1%} right on rows{condition}, against a baseline of "
+        f"{subject} is {model['accuracy']:.1%} right on rows{condition}, against a baseline of "
         f"{model['baseline_accuracy']:.1%} for always guessing the largest class. "
         f"Its balanced accuracy is {model['balanced_accuracy']:.1%}{auc}.",
         *(holdout["sentence"] for holdout in summary.get("holdouts", []) if holdout["holds"] and not scored),

@@ -1,4 +1,4 @@
-"""A user's predictions, read on the workers and set beside the stored rows that they belong to."""
+"""A user's predicted classes or probabilities, read on the workers and set beside the rows that they belong to."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 from .. import limits
 from ..engine.executor import Executor, groups
 from ..errors import InputError, quoted
-from ..ingest import values
+from ..ingest import probabilities, values
 from ..ingest.labels import as_stored, label_values
 from ..ingest.readers import open_source
 from ..ingest.readers.source import Part, Source
@@ -35,6 +35,8 @@ class Batch(NamedTuple):
     """Positions in the table's classes and then in `unknown`, and NO_LABEL where there is no prediction."""
     unknown: list[Any]
     """The predicted classes that the table lacks, as far as this task has met them."""
+    p: np.ndarray | None = None
+    """(rows, classes), where probabilities were given. `codes` then holds the likeliest classes."""
 
 
 class _Column(NamedTuple):
@@ -47,6 +49,8 @@ def over_predictions(
 ) -> list[T]:
     """function(batches) in tasks that each take some predictions. A first pass finds each task's first row."""
     rows, source = stored.table.rows, open_source(y_pred, Reading(header=False))
+    if _holds_probabilities(executor, source):
+        return _raising(executor.run("evaluate", _probability_jobs(executor, stored, source, function)))
     may_have_header = source.untyped and not source.named
     sizes = None if may_have_header and source.names[1:] else _sizes(executor, stored, source, y_pred)
     # A lone column of text cannot show that it has a header, but the row count can.
@@ -57,14 +61,47 @@ def over_predictions(
         raise InputError(f"There are {sum(sizes):,} predictions for {rows:,} rows. Give one for each row, in order.")
     spans = [range(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes))]
     jobs = [
-        (_apply, function, stored, _column(source), span, *parts)
+        (_apply, function, _batches, stored, _column(source), span, *parts)
         for span, parts in zip(spans, _parts_by_task(stored, source))
     ]
-    outcomes = executor.run("evaluate", jobs)
+    return _raising(executor.run("evaluate", jobs))
+
+
+def _raising(outcomes: list[Any]) -> list[Any]:
     for outcome in outcomes:
         if isinstance(outcome, InputError):
             raise outcome
     return outcomes
+
+
+def _holds_probabilities(executor: Executor, source: Source) -> bool:
+    """Several columns do, unless one is named as the predictions. A single one does if it holds lists or fractions."""
+    names = probabilities.value_columns(source)
+    if len(names) > 1:
+        if source.untyped and not source.named:
+            names = probabilities.first_line(source)
+        return not any(name.lower() in _COLUMN_NAMES for name in names)
+    if source.widths or not source.parts:
+        return bool(source.widths)
+    return executor.run("evaluate.peek", [(probabilities.holds_fractions, names[0], source.parts[0])])[0]
+
+
+def _probability_jobs(
+    executor: Executor, stored: StoredRun, source: Source, function: Callable[[Iterator[Batch]], Any]
+) -> list[tuple[Any, ...]]:
+    shares, names = probabilities.share_out(executor, source, stored.table.rows, len(stored.table.chunks))
+    try:
+        columns = probabilities.class_columns(source, names, stored.target.classes, lone_column=True)
+    except InputError as error:
+        raise InputError(f'{error} For predicted classes, keep one column, or name it "prediction".') from None
+    return [(_apply, function, _probability_batches, stored, columns, share.rows, *share.parts) for share in shares]
+
+
+def _probability_batches(
+    stored: StoredRun, columns: probabilities.ClassColumns, rows: range, parts: Sequence[Part]
+) -> Iterator[Batch]:
+    for chunk, within, p in probabilities.by_chunk(columns, rows, parts, stored.table.chunk_rows):
+        yield Batch(chunk, within, np.where(np.isnan(p[:, 0]), NO_LABEL, p.argmax(axis=1)), [], p)
 
 
 def _column(source: Source) -> _Column:
@@ -94,11 +131,16 @@ def _count(column: _Column, *parts: Part) -> int:
 
 
 def _apply(
-    function: Callable[[Iterator[Batch]], T], stored: StoredRun, column: _Column, rows: range, *parts: Part
+    function: Callable[[Iterator[Batch]], T],
+    read: Callable[..., Iterator[Batch]],
+    stored: StoredRun,
+    columns: Any,
+    rows: range,
+    *parts: Part,
 ) -> T | InputError:
     """Bad input is returned, so that Dask neither logs it nor tries again, and the earliest row is the one named."""
     try:
-        return function(_batches(stored, column, rows, parts))
+        return function(read(stored, columns, rows, parts))
     except InputError as error:
         return error
 
@@ -128,8 +170,8 @@ def _codes(column: pa.Array, untyped: bool, table: Table, target: Target, known:
     try:
         labels = spellings if isinstance(target.classes[0], str) else label_values("", spellings, {kind}, untyped)
     except InputError:
-        raise InputError("The predictions are not whole numbers. Give classes, not probabilities.") from None
+        raise InputError("The predictions are not whole numbers. Give classes, or each class's probability.") from None
     lookup = [known.setdefault(label, len(known)) for label in as_stored(labels, target.classes, table.keep_spellings)]
     if len(known) > len(target.classes) + limits.CLASSES:
-        raise InputError("The predictions have too many distinct values. Give classes, not probabilities.")
+        raise InputError("The predictions have too many distinct values. Give classes, or each class's probability.")
     return np.array([*lookup, NO_LABEL])[encoded.indices.fill_null(-1).to_numpy()]

@@ -58,7 +58,7 @@ def job_options(arguments: argparse.Namespace) -> JobOptions:
     if "measures" in flags:
         analysis["measures"] = ",".join(flags["measures"]).split(",")
     for names, kinds, cure in (
-        (_PATHS, (str,), "a path in quotes"),
+        ((*_PATHS, "probabilities"), (str,), "a path in quotes"),
         (_LIMITS, (int, float), "a number"),
         (_SWITCHES, (bool,), "true or false"),
     ):
@@ -70,6 +70,8 @@ def job_options(arguments: argparse.Namespace) -> JobOptions:
     if merged.get("fail_on_drift") and "baseline" not in merged and arguments.command != "score":
         raise InputError("fail_on_drift needs a result to compare with. Give it as --baseline, or use `score`.")
     date = str(merged.get("date", datetime.now(UTC).date()))
+    if "probabilities" in analysis:
+        analysis["probabilities"] = analysis["probabilities"].replace("{date}", date)
     paths = {name: merged[name].replace("{date}", date) for name in _PATHS if name in merged}
     rest = {name: merged[name] for name in ("json", *_SWITCHES, *_LIMITS) if name in merged}
     return JobOptions(analysis, ClusterSpec(**cluster), **paths, **rest)

@@ -70,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     score = command("score", "measure new rows against a result's rows", _store, _reading, _outputs, _cluster)
     score.add_argument("input", metavar="INPUT", help="some or all of its rows may lack a label")
+    score.add_argument("--probabilities", metavar="FILE", help="your model's, if the stored run used them too")
     score.add_argument("--config", metavar="FILE.toml", help="a job file without settings; flags override it")
 
     lookalikes = command("lookalikes", "find the exact nearest rows to a few of a result's rows", _store)

@@ -16,7 +16,7 @@ from ..storage.keys import digest
 from . import values, vectors
 from .conversion import Wanted
 from .pieces import inputs
-from .readers.source import Part
+from .readers.source import Part, Source
 from .selection import Selection
 from .spooling import for_each_part
 
@@ -39,7 +39,10 @@ class _Hashed(NamedTuple):
 
 
 def fingerprint(executor: Executor, selection: Selection) -> Fingerprint:
-    sources = inputs(selection)
+    return fingerprint_of(executor, inputs(selection))
+
+
+def fingerprint_of(executor: Executor, sources: Sequence[tuple[Source, Wanted]]) -> Fingerprint:
     in_memory = [(source, wanted) for source, wanted in sources if not source.files]
     hashed = iter(for_each_part(executor, "ingest.fingerprint", in_memory, _hash_part) if in_memory else ())
     contents, chunking = [], []

@@ -36,6 +36,8 @@ class Selection:
     """The run that these rows are scored against. They take its kinds of column, its levels and its classes."""
     time: str | None = None
     """The column that was given to order the rows. It may be a feature as well."""
+    probabilities: Source | None = None
+    """The user's own, with a row for each of the source's."""
 
     @property
     def old_rounding(self) -> bool:

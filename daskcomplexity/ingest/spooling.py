@@ -16,6 +16,7 @@ from ..engine.executor import Executor
 from ..storage.work import WorkArea
 from .conversion import Wanted
 from .pieces import inputs
+from .probabilities import wanted_of
 from .readers.source import Part, Source
 from .selection import Selection
 
@@ -24,6 +25,14 @@ T = TypeVar("T")
 
 def is_lazy(source: Source | None) -> bool:
     return source is not None and any(isinstance(part, Delayed) for part in source.parts)
+
+
+def lazy_sources(selection: Selection) -> dict[str, tuple[Source, Wanted]]:
+    """The selection's Dask sources, by the names of its fields."""
+    sources = dict(zip(("source", "labels"), inputs(selection)))
+    if selection.probabilities is not None:
+        sources["probabilities"] = selection.probabilities, wanted_of(selection.probabilities)
+    return {field: pair for field, pair in sources.items() if is_lazy(pair[0])}
 
 
 def for_each_part(
@@ -50,7 +59,7 @@ def _apply(function: Callable[[str, Wanted, Part], T], named: list[tuple[str, Wa
 
 def spool(executor: Executor, area: WorkArea, selection: Selection) -> Selection:
     """The same selection, with each Dask source replaced by a copy of its rows in `area`."""
-    lazy = {axis: pair for axis, pair in zip(("source", "labels"), inputs(selection)) if is_lazy(pair[0])}
+    lazy = lazy_sources(selection)
     written = for_each_part(executor, "ingest.compute", list(lazy.values()), partial(_write, area))
     copies: dict[str, Any] = {}
     for (axis, (source, _)), parts in zip(lazy.items(), written):

@@ -11,13 +11,13 @@ from ..storage.target import load_target
 from .fitting import fit_learner
 from .folds import read_groups
 from .learner import load_learner
-from .predictions import declare_predictions, save_report, write_probabilities
+from .predictions import declare_predictions, read_report, save_report, write_probabilities
 from .product import LEARNER, PREDICTIONS
 from .report import LearnerReport, load_report
 
 
 def predict_out_of_fold(executor: Executor, run: Run) -> LearnerReport:
-    """Predict each row by learners that were fitted on the other folds."""
+    """Predict each row by learners that were fitted on the other folds, unless `store_given` has come first."""
 
     def make() -> LearnerReport:
         report = LEARNER.made_once(run.store, partial(fit_learner, executor, run))
@@ -27,7 +27,9 @@ def predict_out_of_fold(executor: Executor, run: Run) -> LearnerReport:
 
 
 def predict_scored_rows(executor: Executor, run: Run) -> LearnerReport:
-    """Predict new rows by the stored run's learner."""
+    """Predict new rows by the stored run's learner, unless their probabilities were given and are stored."""
+    if run.settings.probabilities is not None:
+        return read_report(run.store)
     return _predict_with(executor, run, run.reference, load_report(run.reference))
 
 

@@ -1,5 +1,6 @@
 """The store's out-of-fold predictions. Every figure, suspect and verdict on the labels is derived from them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -27,6 +28,19 @@ class Probabilities(NamedTuple):
 
     def take(self, rows: slice | np.ndarray) -> "Probabilities":
         return Probabilities(*(values[rows] for values in self))
+
+
+def likeliest(p: np.ndarray, labels: np.ndarray) -> Probabilities:
+    """From (rows, classes) probabilities. Of equally likely classes, the first comes first."""
+    classes = np.argsort(-p, axis=1, kind="stable")[:, :LIKELIEST]
+    known = (labels >= 0) & (labels < p.shape[1])
+    label_p = np.where(known, p[np.arange(len(p)), labels * known], np.nan)
+    values = np.take_along_axis(p, classes, axis=1), label_p, (p**2).sum(axis=1)
+    return Probabilities(classes.astype(np.int32), *(array.astype(np.float32) for array in values))
+
+
+def joined_probabilities(parts: Sequence[Probabilities]) -> Probabilities:
+    return Probabilities(*map(np.concatenate, zip(*parts)))
 
 
 def declare_predictions(store: Store, classes: int) -> None:

@@ -21,10 +21,18 @@ def _fitting(workload: Workload) -> Resources:
 
 
 def _predicting(workload: Workload) -> Resources:
+    if workload.settings.probabilities is not None:
+        # A quick model is fitted on a sample, only to check them.
+        task_bytes = learning_bytes(workload.rows, workload.columns)
+        return Resources(task_bytes=task_bytes, disk_bytes_per_row=160, seconds={"learning.given": workload.millions})
     return Resources(disk_bytes_per_row=130, seconds={"learning.predict": 15 * workload.millions * workload.widening})
 
 
 LEARNER = Product(name="learner", members=("learner",), settings=("random_state",), resources=_fitting)
 PREDICTIONS = Product(
-    name="predictions", members=("predictions",), needs=lambda settings: (LEARNER,), resources=_predicting
+    name="predictions",
+    members=("predictions",),
+    settings=("probabilities", "random_state"),
+    needs=lambda settings: (LEARNER,) if settings.probabilities is None else (),
+    resources=_predicting,
 )

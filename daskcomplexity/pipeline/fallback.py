@@ -9,10 +9,9 @@ from ..engine.placement import NoFitWorker
 from ..engine.progress import log
 from ..engine.requirements import Access
 from ..ingest.conversion import Wanted
-from ..ingest.pieces import inputs
 from ..ingest.readers.source import Part
 from ..ingest.selection import Selection
-from ..ingest.spooling import for_each_part, is_lazy
+from ..ingest.spooling import for_each_part, lazy_sources
 from .output import Output
 
 _MOST_ROWS, _MOST_VALUES = 1_000_000, 50_000_000
@@ -37,7 +36,7 @@ def require_small(refusal: NoFitWorker, rows: int, width: int) -> None:
 
 def brought_to_client(executor: Executor, selection: Selection, refusal: NoFitWorker, stored_rows: int) -> Selection:
     """A Dask input may live on the cluster, so it is computed there, X and y together."""
-    lazy = {axis: pair for axis, pair in zip(("source", "labels"), inputs(selection)) if is_lazy(pair[0])}
+    lazy = lazy_sources(selection)
     rows = selection.rows
     if "source" in lazy and selection.source.rows is None:
         rows = sum(for_each_part(executor, "ingest.count", [lazy["source"]], _count)[0])

@@ -49,7 +49,8 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     # A sample the size of one of the table's rungs has the same rungs below it.
     wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
     sample, decoding = _sample(selection, wanted if wanted >= _FEWEST_FOR_CELLS else most)
-    trial = replace(settings, method="sampled" if rates[1:] else "exact")
+    # The user's own probabilities are not sampled. The quick model stands in for them, and takes longer.
+    trial = replace(settings, method="sampled" if rates[1:] else "exact", probabilities=None)
     _timed(selection, sample[:_WARM_UP_ROWS], trial)
     executor, tried = _timed(selection, sample, trial)
 

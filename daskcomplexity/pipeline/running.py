@@ -16,7 +16,7 @@ from ..engine.run import Run
 from ..errors import RunError
 from ..ingest.fingerprint import Fingerprint, fingerprint
 from ..ingest.selection import Selection
-from ..ingest.spooling import is_lazy, spool
+from ..ingest.spooling import lazy_sources, spool
 from ..jit import is_cached
 from ..measures import measures_named
 from ..measures.base import Summary
@@ -32,6 +32,7 @@ from ..storage.view import StoredRun
 from ..storage.work import LostWork, WorkArea
 from .costs import resources_of
 from .fallback import brought_to_client, refusal_of
+from .given import named_by_digest, with_probabilities
 from .output import Output
 from .provenance import run_record
 from .request import Request
@@ -63,7 +64,8 @@ def run_table(
     stages: Stages = run_stages,
 ) -> Finished:
     """Take a table to a finished store."""
-    files = selection.source.files[:1]
+    selection = with_probabilities(selection, settings)
+    files = [file for source in (selection.source, selection.probabilities) if source for file in source.files[:1]]
     output.require_apart_from([*files, *([reference.url] if reference else [])])
     inputs = [*map(to_read, files), *([to_read_store(reference.store)] if reference else [])]
     stored_rows = reference.table.rows if reference else 0
@@ -74,7 +76,7 @@ def run_table(
         if refusal := refusal_of(executor, output, inputs):
             selection = brought_to_client(executor, selection, refusal, stored_rows)
             executor.use_threads()
-        lazy = is_lazy(selection.source) or is_lazy(selection.labels)
+        lazy = lazy_sources(selection)
         # A finished store is only read. Otherwise a Dask input is computed now, once, and kept until the run ends.
         if lazy and not output.may_return(settings.measures):
             area = WorkArea(output.url, _SPOOL + uuid.uuid4().hex)
@@ -86,6 +88,7 @@ def run_table(
         identity = Fingerprint(uuid.uuid4().hex, "all")
         if not output.folder:
             identity = fingerprint(executor, selection)
+        settings = named_by_digest(executor, selection, settings, lasting=not output.folder)
         claim = output.claim(Request.for_table(settings, selection, identity, reference))
 
         resources = resources_of(Workload(selection.rows, selection.width, settings))

@@ -15,6 +15,7 @@ from ..spaces.projection import ProjectedSpace, is_same_projection
 from ..spaces.space import LinearSpace
 from ..storage.layout import Layout
 from ..storage.view import StoredRun
+from .given import require_same_source
 from .output import Output, Path
 from .running import Finished, run_table
 from .stages import scoring_stages
@@ -29,11 +30,13 @@ def score(
     output: Path | None = None,
     overwrite: bool = False,
     projection: Any = None,
+    probabilities: Any = None,
     **options: Any,
 ) -> Finished:
     require_known(options, set(READING_NAMES) - {"features", "nominal"}, "option of score")
     stored.require_own_rows("score against")
-    settings = replace(stored.settings, projection=projection)
+    require_same_source(stored, probabilities)
+    settings = replace(stored.settings, projection=projection, probabilities=probabilities)
     _check_projection(stored, Run(stored.store, stored.store, settings, Layout()))
     inherited = {name: stored.header["reading"][name] for name in ("decimal", "encoding", "na_values")}
     selection = select_like(data, y, Reading(**{**inherited, **options}), stored.store)

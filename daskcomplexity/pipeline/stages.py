@@ -12,6 +12,7 @@ from ..ingest.chunks import Gaps
 from ..ingest.copying import ingest
 from ..ingest.selection import Selection
 from ..ingest.summary import how_it_was_read
+from ..learning.given import store_given, store_given_for_scored_rows
 from ..measures import DRIFT, measures_named
 from ..measures.base import Findings, Measure, Summary
 from ..search.weighing import fit_distance, inherit_distance
@@ -26,6 +27,8 @@ from .summary import summary_of_analysis, summary_of_scores
 
 def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
     table, gaps = _read(executor, run, selection, chunking)
+    if selection.probabilities is not None:
+        store_given(executor, run, selection.probabilities)
     found, measures = executor.shared(survey, run), measures_named(run.settings.measures)
     odd = executor.shared(odd_columns, run)
     fit_distance(executor, run)
@@ -43,6 +46,8 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
 def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
     """The same for new rows, which take the spaces, the learner and the regions of `run.reference`."""
     table, gaps = _read(executor, run, selection, chunking)
+    if selection.probabilities is not None:
+        store_given_for_scored_rows(executor, run, selection.probabilities)
     inherit_distance(run)
     measures = measures_named([DRIFT, *run.settings.measures])
     findings = executor.side_by_side(
@@ -60,7 +65,8 @@ def _read(executor: Executor, run: Run, selection: Selection, chunking: str) -> 
     def copy_input() -> Gaps:
         gaps = ingest(executor, run, selection, chunking)
         # With these, no export ever replaces the input.
-        files = [file for source in (selection.source, selection.labels) if source for file in source.files]
+        sources = selection.source, selection.labels, selection.probabilities
+        files = [file for source in sources if source for file in source.files]
         run.store.write_attributes(StoredRun.SOURCE, {"files": files})
         return gaps
 

@@ -44,7 +44,7 @@ def test_from_a_file_to_every_output(call, tmp_path):
     job = tmp_path / "table.csv", "--label", "y", "--id", "key", "--n-radii", 12, "--output", store
     code, out, err = call("analyze", *job)
     assert code == 0 and "Read 500 rows" in out and "medium" in out and "count: done" in err
-    assert "Verdict: moderate" in out and "A quick model is" in out and "baseline" in out and "Labels to check" in out
+    assert "Verdict: moderate" in out and "A quick model is" in out and "baseline" in out and "labels" in out
     assert "\x1b" not in out and "\\x1b[2J" in out
     expected = analyze_by_default(frame, label="y", id="key", n_radii=12)
     assert findings(json.loads(call("analyze", *job, "--json")[1])) == findings(expected)

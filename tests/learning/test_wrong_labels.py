@@ -161,3 +161,17 @@ def test_probabilities_that_are_too_sure_accuse_no_more_labels():
     labels = (rng.random(10_000) < expit(logit)).astype(int)
     _, scores = judged(expit(np.column_stack([-logit, logit]) * 4), labels)
     assert scores["suspect"].sum() < 20 and scores["chance_wrong"].mean() < 0.005
+
+
+def test_errors_count_groups_and_not_rows():
+    """Every visit of a patient is alike, so 60 patients are worth 60 rows."""
+    rng, patient = np.random.default_rng(0), np.arange(2400) // 40
+    signal = rng.standard_normal(60)
+    labels, p = signal + rng.standard_normal(60) > 0, expit(np.outer(signal, [-1, 1]))
+    options = {"measures": "model", "y": labels[patient], "probabilities": p[patient]}
+    visits = pd.DataFrame({"x": signal[patient] + rng.standard_normal(2400) / 100, "patient": patient})
+    by_rows = analyze(visits[["x"]], **options).summary["model"]
+    by_groups = analyze(visits, group="patient", **options).summary["model"]
+    for name in ("accuracy_error", "balanced_accuracy_error", "auc_error"):
+        assert by_groups[name] == pytest.approx(by_rows[name] * np.sqrt(40), rel=0.3)
+    assert (by_groups["wrong_labels"] or 0) < 0.02

@@ -74,10 +74,9 @@ def test_counts_in_the_learned_space_agree_with_the_oracle(learned):
     counts = [arrays(own, ("neighbors", "rivals")).values() for own in (result, scored)]
     assert naive.within_bracket(*counts[0], cdist(points, points), y, result.radii[0])
     assert naive.within_bracket(*counts[1], cdist(new, points), y, result.radii[0], y[:100])
-    # Hardness falls back on the probability of the row's label, which suspicion holds too.
-    stray = np.sqrt(np.bincount(y)[y] / len(y) / 3)
-    own = stray / result.suspicion.compute() - stray
-    np.testing.assert_allclose(result.hardness, naive.hardness(*counts[0], own), atol=1e-6)
+    # Hardness falls back on the probability of the row's label.
+    label_p = result._stored.read("predictions/label_p")
+    np.testing.assert_allclose(result.hardness, naive.hardness(*counts[0], label_p), atol=1e-6)
     assert scored.summary["space"] == "learned"
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -12,23 +11,23 @@ from ...engine.product import Resources, Workload
 from ...engine.reduction import Arrays, Reduction, reduce_now
 from ...engine.run import Run
 from ...errors import Notice
+from ...learning.folds import read_groups
+from ...learning.given_report import too_good
 from ...learning.predicting import predict_out_of_fold, predict_scored_rows
 from ...learning.predictions import Probabilities, read_probabilities
 from ...learning.product import PREDICTIONS
 from ...learning.report import LearnerReport
 from ...storage.table import load_table
-from ...storage.target import load_target, read_labels
+from ...storage.target import NO_LABEL, load_target, read_labels
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary, Total
-from . import histograms, label_noise, tallies
+from . import batches, figures, histograms, label_noise, tallies
 from .copies import compare_copies, read_copies
 from .findings import ModelFindings
 from .formulas import SUSPECT_CHANCE, plain_scores, row_scores
 from .holdouts import MOST_ROWS_BY_STEP, holdout_seconds, with_holdouts, with_stored_holdouts
 from .label_noise import LabelNoise
 from .wrong_labels import NO_ESTIMATE, NO_SIGNAL, estimated, not_estimated
-
-_MOST_COLUMNS_NAMED = 20
 
 Scorer = Callable[[int, Probabilities, np.ndarray], dict[str, np.ndarray]]
 """From a chunk's number, probabilities and labels to the measure's arrays."""
@@ -41,7 +40,9 @@ def _compute(executor: Executor, run: Run) -> Findings[ModelFindings]:
             return _without_noise(executor, run, report, NO_SIGNAL)
         copies_disagree = compare_copies(executor, run)
         noise = label_noise.estimate(_histograms(executor, run, report))
-        return _with_noise(executor, run, report, noise, copies_disagree)
+        findings = _with_noise(executor, run, report, noise, copies_disagree)
+        findings.notices += _too_good_notices(executor, run, report)
+        return findings
 
 
 def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
@@ -59,7 +60,11 @@ def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
 
 def _histograms(executor: Executor, run: Run, report: LearnerReport) -> Arrays:
     reduction = Reduction(partial(_count_chunk, run, report.used_copies), histograms.merge)
-    return reduce_now(executor, run.store, "measures.noise", len(load_table(run.store).chunks), reduction)
+    counts = reduce_now(executor, run.store, "measures.noise", len(load_table(run.store).chunks), reduction)
+    if "rows_by_batch" not in counts:
+        return counts
+    # A few groups that the model gets wrong throughout must not pass for many mistakes.
+    return histograms.divided(counts, batches.design_effect(counts["rows_by_batch"]))
 
 
 def _count_chunk(run: Run, used_copies: bool, chunk: int) -> Iterator[Arrays]:
@@ -67,7 +72,12 @@ def _count_chunk(run: Run, used_copies: bool, chunk: int) -> Iterator[Arrays]:
     copies = read_copies(run.store, chunk, labels)
     weights = np.ones(len(labels)) if used_copies else copies.weights
     judged = ~np.isnan(probabilities.label_p) & ~copies.empty
-    yield histograms.count(probabilities.take(judged), labels[judged], weights[judged], _shares(run))
+    probabilities, labels, shares = probabilities.take(judged), labels[judged], _shares(run)
+    counts = histograms.count(probabilities, labels, weights[judged], shares)
+    if (groups := read_groups(run.store, chunk)) is not None:
+        batch = batches.batch_of(groups[judged])
+        counts["rows_by_batch"] = batches.rows_by_batch(probabilities, labels, batch, len(shares))
+    yield counts
 
 
 def _read_chunk(run: Run, chunk: int) -> tuple[Probabilities, np.ndarray]:
@@ -115,7 +125,12 @@ def _write_chunk(run: Run, scorer: Scorer, chunk: int) -> Iterator[Arrays]:
     probabilities, labels = _read_chunk(run, chunk)
     scores = scorer(chunk, probabilities, labels)
     run.store.write_chunk(load_table(run.store).span(chunk).start, scores)
-    yield tallies.tally(probabilities, labels, _shares(run), len(load_target(run.store).classes)) | {
+    shares, classes, labelled = _shares(run), len(load_target(run.store).classes), labels != NO_LABEL
+    totals = tallies.tally(probabilities, labels, shares, classes)
+    if (groups := read_groups(run.store, chunk)) is not None:
+        batch = batches.batch_of(groups[labelled])
+        totals |= batches.tally(probabilities.take(labelled), labels[labelled], batch, shares, classes)
+    yield totals | {
         "suspects": scores["suspect"].sum(),
         "likely_wrong": (scores["chance_wrong"] > SUSPECT_CHANCE).sum(),
         "judged": (~np.isnan(scores["suspicion"])).sum(),
@@ -124,7 +139,9 @@ def _write_chunk(run: Run, scorer: Scorer, chunk: int) -> Iterator[Arrays]:
 
 
 def _findings(run: Run, report: LearnerReport, totals: Arrays, wrong_labels: Summary) -> Findings[ModelFindings]:
-    summary = cast(ModelFindings, _reached(run, totals) | wrong_labels | _learned(report))
+    reached = figures.reached(totals, load_target(run.store), load_target(run.reference).baseline, report)
+    given = {"given_probabilities": run.settings.probabilities is not None}
+    summary = cast(ModelFindings, reached | wrong_labels | figures.learned(report) | given)
     copies = Notice(
         "few_distinct_rows",
         "The table has few distinct rows, as a truth table does, so the quick model judged each row by the labels of "
@@ -133,40 +150,17 @@ def _findings(run: Run, report: LearnerReport, totals: Arrays, wrong_labels: Sum
     return Findings(summary, [copies] if report.used_copies else [])
 
 
-def _reached(run: Run, totals: Arrays) -> Summary:
-    """Figures over all of this store's labelled rows."""
-    rows = np.array(load_target(run.store).class_rows)
-    largest = load_target(run.reference).baseline
-    estimates = {
-        "accuracy": tallies.mean_share(totals["right"].sum(keepdims=True), rows.sum(keepdims=True)),
-        "balanced_accuracy": tallies.mean_share(totals["right"], rows),
-        "auc": tallies.auc(totals["curves"]),
-        "baseline_accuracy": tallies.mean_share(rows[[largest]], rows.sum(keepdims=True)),
-    }
-    return {
-        **{key: figure for name, pair in estimates.items() for key, figure in zip((name, f"{name}_error"), pair)},
-        "suspects": int(totals["suspects"]),
-        "unlikely_labels": int(totals["suspects"] - totals["likely_wrong"]),
-        "unjudged": int(rows.sum() - totals["judged"]),
-    }
-
-
-def _learned(report: LearnerReport) -> Summary:
-    """What fitting found, which under `score` describes the stored run."""
-    important = islice(((name, share) for name, share in report.importance.items() if share), _MOST_COLUMNS_NAMED)
-    return {
-        "more_rows_help": report.more_rows_help,
-        "beats_chance": report.beats_chance,
-        "enough_rows": report.enough_rows,
-        "loss_left": report.loss_left,
-        "balanced_loss_left": report.balanced_loss_left,
-        "used_copies": report.used_copies,
-        "sampled_rows": report.sampled_rows,
-        "counted_columns": report.counted_columns,
-        "zoned_by": report.zoned_by,
-        "weights": report.weights,
-        "importance": dict(important),
-    }
+def _too_good_notices(executor: Executor, run: Run, report: LearnerReport) -> list[Notice]:
+    if run.settings.probabilities is None or (losses := too_good(executor, run, report)) is None:
+        return []
+    text = (
+        f"The given probabilities look too good to be out of fold: their log loss is {losses.given:.2f} of that of "
+        f"guessing, while a model of ours that has not seen the rows reaches {losses.quick_model:.2f}. If your model "
+        "was fitted on these rows, it repeats their labels, wrong ones included, and no figure here holds. Use "
+        'cross_val_predict(model, X, y, method="predict_proba"). A model that sees more than these columns may '
+        "really be this good."
+    )
+    return [Notice("probabilities_too_good", text)]
 
 
 def _resources(workload: Workload) -> Resources:

@@ -24,6 +24,8 @@ class ModelFindings(TypedDict):
     wrong_labels_leave_out: list[Any]
     """The true classes whose mistakes a known `wrong_labels` does not count, since they cannot be told from overlap."""
     copies_disagree: bool | None
+    given_probabilities: bool
+    """The figures are those of the user's own probabilities, and no quick model was fitted."""
     more_rows_help: bool | None
     beats_chance: bool
     enough_rows: bool

@@ -15,7 +15,7 @@ _UNLIKELY_PART, _MANY_CLASSES = 0.5, 10
 # The ranking allows for this rate of further mistakes on doubtful rows, which is where people's mistakes fall.
 _DOUBTFUL_RATE = 0.02
 # A probability is moved towards what its bin's rows show, and itself counts as this many rows that have the label.
-_PRIOR_HITS = 2
+_PRIOR_HITS = 20
 # Copies that disagree show that mistakes happen, so their rate is at least this part of the label's share.
 _LEAST_RATE_PART = 0.004
 # The model's doubt never rules the class of the copies' majority out.

@@ -57,7 +57,12 @@ def count(probabilities: Probabilities, labels: np.ndarray, weights: np.ndarray,
 
 def merge(first: Arrays, second: Arrays) -> Arrays:
     cells = _highest_cells(*(np.append(first[name], second[name]) for name in ("cells", "by_cell")))
-    return {name: first[name] + second[name] for name in ("by_bin", "by_label")} | cells
+    return {name: first[name] + second[name] for name in first if name not in cells} | cells
+
+
+def divided(counts: Arrays, divisor: float) -> Arrays:
+    """The counts with each row's weight divided so."""
+    return counts | {name: counts[name] / divisor for name in ("by_bin", "by_label", "by_cell")}
 
 
 def from_top(by_bin: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ def with_stored_holdouts(audit: Audit, executor: Executor, run: Run) -> Findings
 
 
 def _holdouts_of(executor: Executor, run: Run, model: ModelFindings) -> list[HoldoutFindings]:
-    if model["auc"] is None:
+    # Nothing shows how the rows were held out for the user's own probabilities, and their model cannot be refitted.
+    if model["auc"] is None or model["given_probabilities"]:
         return []
     figures = cast(Figures, {name: value for name, value in model.items() if name in Figures.__annotations__})
     quick_model = QuickModel(figures, model["beats_chance"], model["loss_left"], model["weights"])

@@ -16,9 +16,10 @@ _EDGES = np.linspace(6, -6, 61)
 _SCORES = (_EDGES[1:] + _EDGES[:-1]) / 2
 # The parts of a class, from the top, that make its tip and its shoulder.
 _TIP, _SHOULDER = 0.25, 0.6
-# A level top needs less evidence for a floor than one that only levels out at the tip. Both are in standard errors.
-_EVIDENCE_IF_LEVEL, _EVIDENCE_IF_STEEP = 2.5, 4.0
-_LEVEL_DROP, _LEVEL_DROP_BY_RATE, _STEEP_DROP, _WIDE_SPAN = 0.12, 0.5, 0.3, 0.6
+# Up to this rate, overlap would make the share of other labels grow by much of itself from the tip to the shoulder.
+_LOW_RATE = 0.15
+# Classes this far apart leave no doubt of a floor that fits far better, even if only the tip lies on it.
+_WIDE_SPAN = 0.6
 _NO_FLOOR = 1e-6
 
 
@@ -52,20 +53,31 @@ def curve_of(rows_from_top: np.ndarray, others_from_top: np.ndarray, true_rows: 
 
 def find_plateau(curve: Curve, rate: float, span: float) -> Plateau:
     """`rate` is the share of other labels at the top. `span` is how much higher that share is outside the class."""
-    if rate >= min(span, 0.5):
+    if rate >= 0.5 or span <= (rate if rate > _LOW_RATE else rate / 3):
         return Plateau(False, rate)
     loss_without, _ = _fit(curve, steepness=1, floor=_NO_FLOOR, highest_floor=_NO_FLOOR)
     loss_with, floor = _fit(curve, steepness=3, floor=rate, highest_floor=0.99)
-    evidence = np.sqrt(2 * max(loss_without - loss_with, 0))
+    standard_errors = np.sqrt(2 * max(loss_without - loss_with, 0))
     in_tip, in_shoulder = curve.top_others / np.maximum(curve.top_rows, 1e-9)
     drop = in_shoulder - in_tip
     if span > _WIDE_SPAN:
         # In a small class, one mistake more or less makes a large drop.
-        drop -= 2 / max(curve.top_rows[1], 1)
-    level = evidence > _EVIDENCE_IF_LEVEL and drop < min(_LEVEL_DROP * span, _LEVEL_DROP_BY_RATE * rate)
-    steep = evidence > _EVIDENCE_IF_STEEP and drop < _STEEP_DROP * span and span > _WIDE_SPAN
+        allowance = -2 / max(curve.top_rows[1], 1)
+    else:
+        # With a weak signal, the top must be level beyond luck.
+        allowance = np.sqrt(rate * (1 - rate) * (1 / np.maximum(curve.top_rows, 1)).sum())
+    found = standard_errors > _evidence_needed(drop + allowance, rate, span)
     # The floor is a good estimate only if much of the class lies on it.
-    return Plateau(bool(level or steep), floor if drop < floor else rate)
+    return Plateau(bool(found), floor if drop < floor else rate)
+
+
+def _evidence_needed(drop: float, rate: float, span: float) -> float:
+    """The standard errors by which a floor must fit better. The more level the top is, the fewer."""
+    if rate <= _LOW_RATE and drop < 0.28 * rate:
+        return 1.7
+    if drop < 0.5 * rate and (rate <= _LOW_RATE or drop < 0.15 * span):
+        return 2.5
+    return 4 if span > _WIDE_SPAN and drop < 0.3 * span else np.inf
 
 
 def _fit(curve: Curve, steepness: float, floor: float, highest_floor: float) -> tuple[float, float]:

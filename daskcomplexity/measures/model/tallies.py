@@ -30,7 +30,7 @@ def tally(found: Probabilities, labels: np.ndarray, shares: np.ndarray, classes:
     known = ~np.isnan(found.label_p)
     return {
         "right": np.bincount(labels[right], minlength=classes),
-        "curves": _score_counts(found.classes[known], found.p[known], labels[known], shares),
+        "curves": score_counts(found.take(known), labels[known], shares),
         "pairs": pairs,
         "pair_rows": pair_rows,
     }
@@ -56,7 +56,20 @@ def confused_pairs(totals: Arrays) -> np.ndarray:
     return np.column_stack([*np.divmod(totals["pairs"], len(totals["right"])), totals["pair_rows"]])[order]
 
 
-def mean_share(hits: np.ndarray, rows: np.ndarray) -> Estimate:
+def accuracy(by_class: np.ndarray) -> Estimate:
+    """From (2, classes): the rows that are predicted rightly, and all rows. So are the next two."""
+    return _mean_share(*by_class.sum(axis=1, keepdims=True))
+
+
+def balanced_accuracy(by_class: np.ndarray) -> Estimate:
+    return _mean_share(*by_class)
+
+
+def class_share(code: int, by_class: np.ndarray) -> Estimate:
+    return _mean_share(by_class[1, [code]], by_class[1].sum(keepdims=True))
+
+
+def _mean_share(hits: np.ndarray, rows: np.ndarray) -> Estimate:
     """The mean of hits / rows over the entries that have rows."""
     hits, rows = hits[rows > 0], rows[rows > 0]
     if not len(rows):
@@ -80,12 +93,14 @@ def auc(curves: np.ndarray) -> Estimate:
     return Estimate(float(areas.mean()), float(np.sqrt(variances.sum()) / len(areas)))
 
 
-def _score_counts(classes: np.ndarray, p: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def score_counts(
+    found: Probabilities, labels: np.ndarray, shares: np.ndarray, most_curves: int = _MOST_CURVES
+) -> np.ndarray:
     """(curves, 2, bins): histograms of a class's log odds ratio, among its negative and its positive rows.
 
-    A class that is not among a row's likeliest is in the lowest bin. Beyond _MOST_CURVES, classes share curves.
+    A class that is not among a row's likeliest is in the lowest bin. Beyond `most_curves`, classes share curves.
     """
-    count = min(len(shares), _MOST_CURVES)
+    count, classes, p = min(len(shares), most_curves), found.classes, found.p
     rows, places = np.nonzero(classes >= 0)
     named, odds = classes[rows, places], p[rows, places].clip(1e-9, 1 - 1e-7).astype(np.float64)
     log_ratio = np.log(odds / (1 - odds) * ((1 - shares) / shares)[named])
