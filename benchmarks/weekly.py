@@ -104,7 +104,9 @@ def lost_correlations(data, scratch):
         population = Population(*table)
         if len(population.table.numeric) < 2:
             continue
-        correlations = pd.DataFrame(population.rows.numeric[:20_000]).corr("spearman").abs().fillna(0).to_numpy()
+        is_date = [column["kind"] == "date" for column in population.table.numeric]
+        numbers = np.where(is_date, np.nan, population.two_weeks(SMALL, 0)[0].numeric)
+        correlations = pd.DataFrame(numbers).corr("spearman").abs().fillna(0).to_numpy()
         pair = np.unravel_index(np.triu(correlations, 1).argmax(), correlations.shape)
         names, found = {population.table.numeric[column]["name"] for column in pair}, 0
         for seed in SEEDS[:10]:

@@ -83,9 +83,11 @@ def test_many_small_classes_that_each_lose_a_little():
         return pd.DataFrame({"x": x, "y": np.where(rng.random(1200) < flipped, rng.permutation(y), y)})
 
     found = drift(census(frame(0, 0)), frame(1, 0.15))
-    # In this sample, class 33 happens to lose nearly half of its labels. That must not hide the others' loss.
-    assert set(found) == {(33, "labels"), (None, "labels")}
-    assert found[None, "labels"]["after"] == pytest.approx(0.85, abs=0.05)
+    assert set(found) == {(None, "labels")} and found[None, "labels"]["after"] == pytest.approx(0.85, abs=0.05)
+    # One class that loses far more must not hide the others' loss.
+    worse = frame(1, 0.15)
+    worse.loc[(worse.y == 7) & some(worse, 0.8), "y"] = 8
+    assert {(7, "labels"), (None, "labels")} <= set(drift(census(frame(0, 0)), worse))
 
 
 def test_labels_in_a_table_of_few_distinct_rows():

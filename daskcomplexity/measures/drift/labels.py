@@ -14,6 +14,7 @@ from .changes import Change, percent
 from .classes import Classes
 from .evidence import Pair, Shares, marked
 from .levels import aligned_levels
+from .numbers import without_rounding
 
 _TREES, _TRAINING_ROWS, _MOST_CLASSES, _FEWEST_ROWS = 24, 4000, 100, 10
 _TYPICAL = 2 / 3  # As many rows as this part of a class are taken to look like it.
@@ -54,13 +55,11 @@ def _features(pair: Pair, columns: list[dict[str, Any]]) -> list[np.ndarray]:
             place = np.argsort(np.argsort(-(levels.before + levels.after), kind="stable"))
             blocks.append([place[levels.sampled_before], place[levels.sampled_after]])
         else:
-            # Ranks lose nothing in float32, whatever the values' size. Rounding does not change the nearest rank.
-            before, after = pair.before.numbers(name), pair.after.numbers(name)
-            distinct = np.unique(before[~np.isnan(before)]) if not np.isnan(before).all() else np.zeros(1)
-            ranks = np.arange(len(distinct))
-            blocks.append(
-                [np.where(np.isnan(side), -1, np.rint(np.interp(side, distinct, ranks))) for side in (before, after)]
-            )
+            # Ranks lose nothing in float32, whatever the values' size.
+            before = pair.before.numbers(name)
+            values = before, without_rounding(pair.after.numbers(name), before)
+            ordered = np.unique(np.concatenate(values))
+            blocks.append([np.where(np.isnan(side), -1, np.searchsorted(ordered, side)) for side in values])
     return [np.nan_to_num(np.column_stack([block.astype(np.float32) for block in side])) for side in zip(*blocks)]
 
 

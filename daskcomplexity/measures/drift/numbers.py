@@ -48,6 +48,15 @@ def rounding_of(constants: np.ndarray) -> np.ndarray:
     return _OF_A_CONSTANT * np.where(constants == 0, 1, np.abs(constants))
 
 
+def without_rounding(after: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """The later values, with any that is within rounding of a repeated earlier value made equal to it."""
+    distinct, rows = np.unique(before[~np.isnan(before)], return_counts=True)
+    if not len(repeated := distinct[rows > 1]):
+        return after
+    nearest = repeated[np.searchsorted((repeated[:-1] + repeated[1:]) / 2, after)]
+    return np.where(np.abs(after - nearest) <= _rounding_at(nearest, distinct), nearest, after)
+
+
 def _rounding_at(cuts: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """How far values at each cut may move without having changed. Many rows may hold one value, and cross together."""
     steps = np.sort(np.diff(np.unique(_quantiles(np.unique(ordered), np.linspace(0, 1, 21)))))
