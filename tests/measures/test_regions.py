@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from helpers import analyze, small_blocks, wavy
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
 
 from daskcomplexity.measures.mrca import profiles, regions
 
@@ -24,6 +26,19 @@ def test_joined_chunks_give_fewer_parts_and_the_same_regions(monkeypatch):
     assert [parts for parts, _ in fitted] == [33, 17]
     np.testing.assert_array_equal(fitted[0][1], fitted[1][1])
     np.testing.assert_array_equal(*(result.region.compute() for result in results))
+
+
+def test_dask_ml_fits_a_small_table_too_and_agrees_with_scikit_learn(monkeypatch):
+    k_means, fitted_rows = regions.load_k_means(), []
+
+    def watched(rows, *arguments, **options):
+        fitted_rows.append(len(rows))
+        return k_means(rows, *arguments, **options)
+
+    monkeypatch.setattr(regions, "load_k_means", lambda: watched)
+    result = analyze(*wavy(600, 2), measures="mrca")
+    expected = KMeans(3, n_init=10, random_state=0, tol=0).fit_predict(result.profile.compute())
+    assert set(fitted_rows) == {600} and adjusted_rand_score(expected, result.region.compute()) == 1
 
 
 def test_k_means_goes_on_from_its_last_centres(monkeypatch, tmp_path):

@@ -22,7 +22,6 @@ from . import formulas
 from .advice import advise, advise_on_scored_rows
 from .findings import MrcaFindings
 from .probe import SEARCH, describe_space, describe_stored_space
-from .profiles import sample_share
 from .regions import assign_regions, find_regions
 from .scores import write_scores
 from .weighting import possible_weightings
@@ -32,8 +31,7 @@ _BY_RADIUS = "radius", lambda settings: settings.n_radii
 
 def _compute(executor: Executor, run: Run) -> Findings[MrcaFindings]:
     neighbors = CountsIn(SEARCH)(executor, run)
-    if sample_share(run) < 1:
-        load_k_means()  # The import takes a while, and the workers are busy counting.
+    load_k_means()  # The import takes a while, and the workers are busy counting.
     assert neighbors.fitted is not None
     space = describe_space(executor, run, neighbors.fitted)
     profiles, scores = write_scores(executor, run, neighbors, possible_weightings(run), same_table=True)

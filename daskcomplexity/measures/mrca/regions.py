@@ -3,7 +3,6 @@
 import uuid
 import warnings
 from functools import partial
-from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -33,7 +32,7 @@ def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) ->
     """Fit k-means, write `centroids` and `region`, and return the regions' names."""
     chunks = [chunk for chunk in profiles if chunk.rows]
     (start,) = executor.step(run.store, "regions.start", _start, [(run, chunks)])
-    fitted = start.centres if start.converged else _fit_all_rows(executor, run, chunks, start.centres)
+    fitted = start if len(start) == 1 else _fit_all_rows(executor, run, chunks, start)
     # Profiles are float32, and so are their centres.
     fitted = fitted.astype(np.float32).astype(np.float64) if len(fitted) > 1 else fitted
     jobs = [(run, *job, fitted) for job in enumerate(profiles)]
@@ -52,23 +51,11 @@ def assign_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles], 
     return region_names(len(centroids))
 
 
-class _Start(NamedTuple):
-    centres: np.ndarray
-    converged: bool
-    """A pass over all rows would not move them, as where the sample is the whole table."""
-
-
-def _start(task: Task, run: Run, chunks: list[ChunkProfiles]) -> _Start:
+def _start(task: Task, run: Run, chunks: list[ChunkProfiles]) -> np.ndarray:
     sample = read_profiles(task.store, run.settings.n_radii, chunks, SAMPLE).astype(np.float64)
-    candidates = sample
     if len(distinct(sample)) < run.settings.n_regions:
-        candidates = np.concatenate([sample, read_profiles(task.store, run.settings.n_radii, chunks, VARIED)])
-    centres = starting_centres(candidates, run.settings)
-    if len(centres) == 1 or len(sample) < sum(chunk.rows for chunk in chunks):
-        return _Start(centres, len(centres) == 1)
-    members = nearest_centres(sample, centres) == np.arange(len(centres))[:, None]
-    moved = np.array([sample[is_member].sum(axis=0) / max(is_member.sum(), 1) for is_member in members])
-    return _Start(centres, bool(((moved - centres) ** 2).sum() < _SHIFT / 2))
+        sample = np.concatenate([sample, read_profiles(task.store, run.settings.n_radii, chunks, VARIED)])
+    return starting_centres(sample, run.settings)
 
 
 def starting_centres(sample: np.ndarray, settings: Settings) -> np.ndarray:
