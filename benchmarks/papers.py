@@ -42,7 +42,9 @@ def mrca_tables(data, scratch):
         tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, ccp_alpha=0.002, random_state=0)
         predicted = cross_val_predict(tree, probe, y, cv=KFold(10, shuffle=True, random_state=0))
         for coverage in (0.05, 0.10, 0.15):
-            result = dc.analyze(X, y, measures="mrca", space="pca", standardize=False, coverage=coverage)
+            result = dc.analyze(
+                X, y, measures="mrca", space="pca", class_weight=None, standardize=False, coverage=coverage
+            )
             for count in (3, 4, 5):
                 found = (result if count == 3 else result.recluster(count)).evaluate(predicted)
                 correlations.append({"regions": count, "coverage": coverage, **found["correlation"]})
@@ -72,7 +74,7 @@ def vilalta_figure_1(data, scratch):
     models, runs = {"tree": _tree(), "bayes": BernoulliNB(), "svm": SVC(kernel="linear")}, []
     for (function, terms), share in itertools.product(enumerate(FUNCTIONS, 1), (0.05, 0.10, 0.15, 0.20)):
         for X, y, *test in _splits(terms, share, 30):
-            summary = dc.analyze(X, y, measures="variation").summary
+            summary = dc.analyze(X, y, measures="variation", scaling="plain").summary
             scores = {name: model.fit(X, y).score(*test) for name, model in models.items()}
             runs.append(
                 {
@@ -96,7 +98,7 @@ def vilalta_figure_2(data, scratch):
     for function in (1, 4):
         frames = []
         for X, y, new, truth in _splits(FUNCTIONS[function - 1], 0.05, 10):
-            scored = dc.analyze(X, y, measures="variation").score(new, truth).to_dataframe().compute()
+            scored = dc.analyze(X, y, measures="variation", scaling="plain").score(new, truth).to_dataframe().compute()
             frames.append(scored.assign(wrong=_tree().fit(X, y).predict(new) != truth))
         rows, names = pd.concat(frames), ["variation", "cohesiveness"]
         areas = {name: round(roc_auc_score(rows["wrong"], rows[name]), 3) for name in names}

@@ -71,6 +71,8 @@ def _regions(facts: Facts) -> Iterator[Block]:
         f"their names are only ranks. A row's region depends on its own label. So, unlike the {slices}, regions "
         "cannot be applied to a new row whose label is unknown."
     )
+    if facts.stored.class_weight == "balanced":
+        yield Text("The classes are balanced here, so a neighbour from a rare class counts as several.", small=True)
     rows = [
         [
             Cell(region["name"]),
