@@ -8,13 +8,13 @@ from typing import Any, Self
 import dask
 import numpy as np
 import pandas as pd
-import zarr
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .analysis import analyze
 from .errors import InputError
+from .ingest.readers.zarr_types import is_zarr_array, is_zarr_group
 from .measures import find_array
 from .result import Result, stored_run
 from .settings import ReadingOptions, SettingOptions
@@ -50,7 +50,7 @@ class AnalysisEstimator(SettingOptions, ReadingOptions, BaseEstimator):
         if _is_path(X):
             names = [feature["name"] for feature in stored_run(result).table.features]
         self.n_features_in_ = len(names) or (X.shape[1] if X.ndim > 1 else 1)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
 
@@ -104,13 +104,13 @@ def _is_plain_array(X: Any) -> bool:
         return True
     if _is_path(X) or dask.is_dask_collection(X) or np.ma.isMaskedArray(X):
         return False
-    return not (isinstance(X, pd.Series | zarr.Array) or _column_names(X))
+    return not (isinstance(X, pd.Series) or is_zarr_array(X) or _column_names(X))
 
 
 def _column_names(X: Any) -> list[Any]:
     if hasattr(X, "collect_schema"):  # A Polars frame, which may be lazy.
         return X.collect_schema().names()
-    if isinstance(X, Mapping | zarr.Group):
+    if isinstance(X, Mapping) or is_zarr_group(X):
         return list(X.keys())
     if isinstance(X, np.ndarray):
         return list(X.dtype.names or ())

@@ -9,12 +9,12 @@ import dask
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import zarr
 from scipy import sparse
 
 from .errors import InputError
 from .estimator import AnalysisEstimator
 from .ingest.readers.xarrays import row_dimension
+from .ingest.readers.zarr_types import is_zarr_group
 from .measures.model.formulas import SUSPECT_CHANCE
 from .options import as_tuple, one_of, real
 from .result import stored_run
@@ -110,7 +110,7 @@ def _take(data: Any, rows: np.ndarray) -> Any:
         return data.tocsr()[rows].asformat(data.format)
     if hasattr(data, "data_vars"):  # An xarray dataset.
         return data.isel({row_dimension(data): rows})
-    if isinstance(data, Mapping | zarr.Group):
+    if isinstance(data, Mapping) or is_zarr_group(data):
         return {name: _take(data[name], rows) for name in data.keys()}  # noqa: SIM118  A Zarr group has no items().
     if isinstance(data, list | tuple | range):
         taken = [data[row] for row in rows]

@@ -42,12 +42,12 @@ def declared(options: type) -> dict[str, Option]:
 def describe_options(options: Iterable[Field[Any]]) -> str:
     """A line for each option, with its default."""
     lines = []
-    for own in options:
-        option = own.type.__metadata__[0]  # type: ignore[union-attr]
-        choices = option.values.choices if option.values and not isinstance(own.default, bool) else None
+    for field in options:
+        option = field.type.__metadata__[0]  # type: ignore[union-attr]
+        choices = option.values.choices if option.values and not isinstance(field.default, bool) else None
         notes = [", ".join(map(repr, choices))] if choices else []
         notes += [f"None: {option.none}"] if option.none else []
-        lines.append(f"{own.name}={own.default!r}: {option.meaning}" + (f" ({'; '.join(notes)})" if notes else ""))
+        lines.append(f"{field.name}={field.default!r}: {option.meaning}" + (f" ({'; '.join(notes)})" if notes else ""))
     return "\n".join(lines)
 
 

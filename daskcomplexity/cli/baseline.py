@@ -61,7 +61,11 @@ class Baseline:
         found = drift.as_summary()
         if "drift" in summary and all(found[part] == summary["drift"][part] for part in ("columns", "classes")):
             return summary  # The baseline has nothing to add, as when it is the stored run.
-        fresh = [own._replace(text=prefix + own.text) for own in drift.notices() if own.text not in summary["warnings"]]
+        fresh = [
+            notice._replace(text=prefix + notice.text)
+            for notice in drift.notices()
+            if notice.text not in summary["warnings"]
+        ]
         return with_notices({**summary, key: found}, stored, fresh)
 
 
@@ -86,10 +90,9 @@ def with_fixed_choices(job: JobOptions, baseline: Baseline | None) -> JobOptions
 
 
 def with_notices(summary: Summary, stored: StoredRun, notices: list[Notice]) -> Summary:
-    codes = summary.get("warning_codes", [own.code for own in stored.notices])  # Format 1 has none.
     return summary | {
-        "warnings": [*summary["warnings"], *(own.text for own in notices)],
-        "warning_codes": [*codes, *(own.code for own in notices)],
+        "warnings": [*summary["warnings"], *(notice.text for notice in notices)],
+        "warning_codes": [*summary["warning_codes"], *(notice.code for notice in notices)],
     }
 
 

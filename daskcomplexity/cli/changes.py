@@ -29,8 +29,8 @@ def change_lines(summary: dict[str, Any], scored: bool) -> list[str]:
         ("baseline_drift", "the baseline"),
     ):
         lines += ["", *_drift_lines(summary[key], earlier)] if key in summary else []
-    gates = [f"{'FAILED' if own['failed'] else 'Passed'}: {own['sentence']}" for own in summary.get("gates", [])]
-    return lines + ["", *gates] * bool(gates)
+    gates = [f"{'FAILED' if gate['failed'] else 'Passed'}: {gate['sentence']}" for gate in summary.get("gates", [])]
+    return [*lines, "", *gates] if gates else lines
 
 
 def _queue_line(summary: dict[str, Any]) -> str:
@@ -53,5 +53,6 @@ def _drift_lines(drift: dict[str, Any], earlier: str) -> list[str]:
         lines += [f"- {sentence}" for sentence in sentences[:_MOST_CHANGES]]
         if (more := len(sentences) - _MOST_CHANGES) > 0:
             lines.append(f"- Further changes in {part}: {more:,}. --summary lists them all.")
-    outside = drift.get("outside", {}).get("sentence")
-    return lines + [f"- {outside}"] * bool(outside) + drift["unchecked"]
+    if outside := drift.get("outside", {}).get("sentence"):
+        lines.append(f"- {outside}")
+    return lines + drift["unchecked"]

@@ -53,14 +53,16 @@ def _limit(name: str, words: str, summary: dict[str, Any], limit: float) -> Gate
 def _drift(drifts: list[dict[str, Any]]) -> Gate:
     if not any(drift["drifted"] for drift in drifts):
         return Gate("fail_on_drift", False, "No drift was found.")
-    columns = dict.fromkeys(own["column"] for drift in drifts for own in drift["columns"])
-    labels = dict.fromkeys(own["label"] for drift in drifts for own in drift["classes"])
+    columns = dict.fromkeys(change["column"] for drift in drifts for change in drift["columns"])
+    labels = dict.fromkeys(change["label"] for drift in drifts for change in drift["classes"])
     classes = [label for label in labels if label is not None]
     places = [
         f"{counted(len(names), noun)} ({quoted(names, _MOST_NAMED)})"
         for names, noun in ((columns, "column"), (classes, "class"))
         if names
-    ] + ["the labels"] * (None in labels)
+    ]
+    if None in labels:
+        places.append("the labels")
     where = f"in {' and in '.join(places)}" if places else "outside the stored data"
     return Gate("fail_on_drift", True, f"The rows have drifted {where}.")
 

@@ -1,7 +1,7 @@
 """Choose between a Dask client and local threads, for a call from Python."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import dask
 from distributed import Client, get_worker, secede
@@ -9,7 +9,7 @@ from distributed import Client, get_worker, secede
 from ..errors import InputError
 from .executor import Executor
 
-ClientChoice = Client | Literal[False] | None
+ClientChoice: TypeAlias = Client | Literal[False] | None
 _ONE_THREAD = ("sync", "synchronous", "single-threaded")
 
 

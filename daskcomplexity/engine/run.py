@@ -19,7 +19,3 @@ class Run:
     reference: Store
     settings: Settings
     layout: Layout
-
-    @property
-    def scoring(self) -> bool:
-        return self.store != self.reference

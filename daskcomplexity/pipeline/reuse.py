@@ -50,7 +50,7 @@ def product_keys(settings: Settings, values: Mapping[str, Any], source: Any) -> 
 
 
 def _unclaimed_settings() -> list[str]:
-    claimed = {name for product in products_of(Settings(measures=MEASURES)) for name in product.settings}
+    claimed = {name for product in products_of(Settings(measures=tuple(MEASURES))) for name in product.settings}
     return [name for name in SETTING_NAMES if name not in claimed and name != "measures"]
 
 

@@ -62,13 +62,15 @@ def faults_explained(url: str) -> Iterator[None]:
     """Turn the system's errors, met while writing `url`, into ones that name the cause and the cure."""
     try:
         yield
-    except (PermissionError, *_loaded(_CREDENTIAL_ERRORS)) as error:
-        raise InputError(f"No permission: {error}. Check the access rights or credentials for it.") from None
-    except (OSError, *_loaded(_CONNECTION_ERRORS)) as error:
+    except Exception as error:
+        if isinstance(error, (PermissionError, *_loaded(_CREDENTIAL_ERRORS))):
+            raise InputError(f"No permission: {error}. Check the access rights or credentials for it.") from None
         if isinstance(error, OSError) and error.errno == errno.EROFS:
             raise InputError(f"{error.filename or url} is on a read-only disk. Write somewhere else.") from None
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             raise RunError(_no_room(url, error)) from None
+        if not isinstance(error, (OSError, *_loaded(_CONNECTION_ERRORS))):
+            raise
         raise RunError(
             f"Reading or writing kept failing ({error}). Check the storage and the network. A run with --output "
             "keeps its finished work: run the same command again to resume."

@@ -4,9 +4,13 @@ import errno
 import os
 import random
 import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
+import aiohttp
+import botocore.exceptions
 import distributed
 import fsspec
 import pandas as pd
@@ -18,9 +22,10 @@ from sklearn.preprocessing import FunctionTransformer
 from storage.test_format import TABLE
 
 import daskcomplexity as dc
+from daskcomplexity.engine import executor
 from daskcomplexity.errors import RunError
 from daskcomplexity.search import count
-from daskcomplexity.storage import files
+from daskcomplexity.storage import faults, files
 
 X, Y = wavy(600, 3)
 
@@ -146,3 +151,47 @@ def test_export_in_parts(tmp_path):
     assert len(list(tmp_path.glob("parts1/*.parquet"))) == 3
     with pytest.raises(dc.InputError, match="not an empty folder"):
         result.export(f"{tmp_path}/parts0/")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        botocore.exceptions.EndpointConnectionError(endpoint_url="http://127.0.0.1"),
+        botocore.exceptions.ReadTimeoutError(endpoint_url="http://127.0.0.1"),
+        aiohttp.ClientPayloadError("cut short"),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+def test_a_clients_connection_errors_are_retried_and_explained(error, tmp_path, monkeypatch):
+    write, failures = files.Files.write, [6]
+
+    def interrupted(folder, key, *parts):
+        def request():
+            if key == "count.shell/0" and failures[0]:
+                failures[0] -= 1
+                raise error
+            write(folder, key, *parts)
+
+        faults.patiently(request)
+
+    expected = findings(analyze(X, Y, measures="variation"))
+    monkeypatch.setattr(files.Files, "write", interrupted)
+    monkeypatch.setattr(faults, "_PAUSES", (0,))
+    monkeypatch.setattr(executor, "_OUTAGE_PAUSES", (0.01,))
+    # Six failures outlast the retries of the request and of its task, and the run begins again.
+    assert findings(analyze(X, Y, measures="variation")) == expected and not failures[0]
+    failures[0] = 100
+    with pytest.raises(RunError, match="kept failing.*resume"):
+        analyze(X, Y, measures="variation", output=tmp_path)
+
+
+def test_importing_and_running_change_no_global_setting_of_blosc_or_csv(tmp_path):
+    wavy_frame(50).to_csv(tmp_path / "t.csv", index=False)
+    program = """
+import csv, sys, numcodecs.blosc as blosc, dask.array
+blosc.use_threads, limit = True, csv.field_size_limit()
+import daskcomplexity as dc
+dc.analyze(sys.argv[1], label="y", measures="duplicates").duplicates().compute()
+assert blosc.use_threads is True and csv.field_size_limit() == limit
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path / "t.csv"], check=True)

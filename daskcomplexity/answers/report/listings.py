@@ -48,5 +48,5 @@ def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]
     if len(features) < len(plain):
         which = "that the quick model relies on most" if importance else "that come first"
         note += f" Of {counted(len(plain), 'column')}, the {len(features)} {which} are shown."
-    rows = list(zip(*(own for _, own in columns)))
+    rows = list(zip(*(cells for _, cells in columns)))
     return [Listing([short(name, 40) for name, _ in columns], rows, wide=True), Text(note, small=True)]

@@ -18,9 +18,9 @@ def slices(axes: Any, slicing: Slicing) -> None:
         axes.text(0.5, 0.5, textwrap.fill(slicing.note or "", 45), ha="center", va="center")
         return
     axes.figure.set_size_inches(6.4, 1 + 0.6 * len(slicing.slices))
-    axes.barh(range(len(slicing.slices)), [own.ambiguity for own in slicing.slices], 0.28, color=CLASS_COLOURS[5])
-    for position, own in enumerate(slicing.slices):
-        text = f"{short(own.rule, 150)} ({share(own.share)} of rows)"
+    axes.barh(range(len(slicing.slices)), [part.ambiguity for part in slicing.slices], 0.28, color=CLASS_COLOURS[5])
+    for position, part in enumerate(slicing.slices):
+        text = f"{short(part.rule, 150)} ({share(part.share)} of rows)"
         axes.text(0.005, position - 0.18, textwrap.fill(text, 95), size=8, va="bottom")
     axes.set_ylim(len(slicing.slices) - 0.7, -0.8)
 
@@ -38,9 +38,12 @@ def confusion(axes: Any, stored: StoredRun) -> None:
     axes.figure.set_size_inches(4.8, 3.1)
     axes.set_facecolor("#E3E3E3")
     axes.imshow(np.ma.array(shares, mask=np.eye(len(shown), dtype=bool)), cmap="Oranges", vmin=0, vmax=darkest)
-    for (line, column), own in np.ndenumerate(shares):
-        if own:
-            colour, text = "white" if own > 0.6 * darkest else "black", f"{100 * own:.0f}" if own >= 0.005 else "<1"
+    for (line, column), cell_share in np.ndenumerate(shares):
+        if cell_share:
+            colour, text = (
+                "white" if cell_share > 0.6 * darkest else "black",
+                f"{100 * cell_share:.0f}" if cell_share >= 0.005 else "<1",
+            )
             axes.text(column, line, text, ha="center", va="center", size=8, color=colour)
     letters = [chr(ord("A") + k) for k in range(len(shown))]
     names = [f"{short(str(target.classes[code]), 30, middle=True)}  {letter}" for code, letter in zip(shown, letters)]

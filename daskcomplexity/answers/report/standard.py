@@ -11,14 +11,16 @@ def section(facts: Facts) -> Section | None:
     if not measures or not facts.labelled:
         return None
     rows = []
-    for name, own in measures.items():
-        if own["value"] is None:
-            value = Cell("–", -1.0, aside=f"Undefined: {own['reason']}.")
+    for name, entry in measures.items():
+        if entry["value"] is None:
+            value = Cell("–", -1.0, aside=f"Undefined: {entry['reason']}.")
         else:
             value = Cell(
-                significant(own["value"]), own["value"], aside=f"± {2 * own['error']:.2g}" if own["error"] else ""
+                significant(entry["value"]),
+                entry["value"],
+                aside=f"± {2 * entry['error']:.2g}" if entry["error"] else "",
             )
-        rows.append([Cell(name), value, Cell(MEANINGS[name]), count_cell(own["rows_used"])])
+        rows.append([Cell(name), value, Cell(MEANINGS[name]), count_cell(entry["rows_used"])])
     nearest, linear = measures["N3"]["value"], measures["L2"]["value"]
     answer = "Most of them are undefined for this table."
     if nearest is not None:

@@ -9,17 +9,17 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import zarr
 from scipy import sparse
 
 from ...errors import InputError
 from . import arrays, arrow_types, zarrs
 from .mixed import is_mixed, with_marks
 from .source import Part, Source, batch_rows, require_few_rows, row_spans, unnamed
+from .zarr_types import is_zarr_array, is_zarr_group
 
 
 def read(data: Any) -> Source:
-    if isinstance(data, zarr.Array | zarr.Group):
+    if is_zarr_array(data) or is_zarr_group(data):
         return zarrs.from_zarr(data)
     if isinstance(data, da.Array):
         return _from_dask_array(data)

@@ -3,18 +3,16 @@
 from collections import Counter
 from typing import Any
 
-import zarr
-
 from ...errors import InputError, quoted
 
 _STANDARD_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 
 
-def has_dimension_names(array: zarr.Array) -> bool:
+def has_dimension_names(array: Any) -> bool:
     return bool(getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS"))
 
 
-def open_dataset(group: zarr.Group, where: str) -> Any:
+def open_dataset(group: Any, where: str) -> Any:
     """A lazy dataset, of which no row has been read."""
     try:
         import xarray
@@ -42,7 +40,7 @@ def open_dataset(group: zarr.Group, where: str) -> Any:
         ) from None
 
 
-def _holds_dates(array: zarr.Array) -> bool:
+def _holds_dates(array: Any) -> bool:
     """Months, years and the days of a model's calendar are no fixed number of seconds, so they stay plain numbers."""
     units, calendar = str(array.attrs.get("units")), str(array.attrs.get("calendar", "standard"))
     return calendar.lower() in _STANDARD_CALENDARS and not units.lower().startswith(("month", "year"))

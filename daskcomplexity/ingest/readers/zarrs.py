@@ -10,7 +10,6 @@ from typing import Any
 import dask
 import numpy as np
 import pyarrow as pa
-import zarr
 
 from ...errors import InputError
 from ...settings import Reading
@@ -19,11 +18,14 @@ from . import xarrays
 from .access import File, server_faults
 from .arrays import column_names, to_table
 from .source import Source, batch_rows, row_spans
+from .zarr_types import is_zarr_array
 
 _BATCHES_PER_PART = 4
 
 
 def read(files: list[File], reading: Reading) -> Source:
+    import zarr
+
     url = files[0].url
     fs, path = filesystem(url)
     with server_faults(url):
@@ -40,8 +42,8 @@ def _literal(url: str) -> str | Path:
     return url if "://" in url else Path(url)
 
 
-def from_zarr(node: zarr.Array | zarr.Group, url: str = "") -> Source:
-    if isinstance(node, zarr.Array):
+def from_zarr(node: Any, url: str = "") -> Source:
+    if is_zarr_array(node):
         return _from_arrays({"": _decoded(node, url)}, url)
     arrays = dict(sorted(node.arrays()))
     described = [xarrays.has_dimension_names(array) for array in arrays.values() if array.ndim]
@@ -58,8 +60,10 @@ def from_xarray(dataset: Any, url: str = "") -> Source:
     return source
 
 
-def _decoded(array: zarr.Array, url: str) -> Any:
+def _decoded(array: Any, url: str) -> Any:
     """The array as xarray reads it, if it is one variable of an xarray store. xarray opens only whole groups."""
+    import zarr
+
     if xarrays.has_dimension_names(array) and (url or array.path):
         folder, name = posixpath.split(url or array.path)
         with suppress(FileNotFoundError, zarr.errors.BaseZarrError):
@@ -99,17 +103,14 @@ def _from_arrays(arrays: dict[str, Any], url: str) -> Source:
 
 
 def _chunk_rows(array: Any) -> int:
-    if isinstance(array, zarr.Array):
+    if is_zarr_array(array):
         return array.chunks[0]
     return array.encoding.get("preferred_chunks", {}).get(array.dims[0], 1)
 
 
 def _for_span(arrays: dict[str, Any], span: slice) -> dict[str, tuple[Any, slice]]:
     """Each array, with the rows to take from it. xarray slices lazily, so its task carries only the span's rows."""
-    return {
-        key: (array, span) if isinstance(array, zarr.Array) else (array[span], slice(None))
-        for key, array in arrays.items()
-    }
+    return {key: (array, span) if is_zarr_array(array) else (array[span], slice(None)) for key, array in arrays.items()}
 
 
 def _loaded(rows: Any) -> np.ndarray:
