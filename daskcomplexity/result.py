@@ -11,6 +11,8 @@ import pandas as pd
 
 from .answers import comparison, evaluation, export, lazy, rows, rules, slices
 from .answers.lookalikes import lookalikes
+from .answers.split import split_rows
+from .answers.split.plan import plan_split
 from .answers.suspects import confusion, mistakes, suspect_rows
 from .answers.targets import Path
 from .engine.choice import executor_for
@@ -200,10 +202,30 @@ class Result:
         """The rows that have a copy, as a lazy Dask frame. `group` is the first row that has the same features.
 
         With the `nearest` measure it has near duplicates too, and after `score` the rows that copy a stored one.
+        `family` is the first row of a connected set of exact and near copies, and `keep` is true for that row.
         """
         if "nearest" not in self.settings.measures:
             self._stored.require("duplicates", "duplicates")
         return lazy.duplicates(self._stored, self._folder)
+
+    def split(
+        self,
+        test_size: float = 0.2,
+        *,
+        time: str | bool | None = None,
+        group: str | bool | None = None,
+        random_state: int | None = None,
+    ) -> da.Array:
+        """A Dask array that is true for test rows. Its attribute `summary` says what was done.
+
+        Families of copies and groups stay on one side, and the classes keep their shares. Where time matters, the
+        latest rows are tested. `time` and `group` name a column, or are False for none. By default they follow the
+        run's options and holdouts. A promise that cannot be kept raises a warning.
+        """
+        found = split_rows(self._executor, self._stored, plan_split(self._stored, test_size, time, group, random_state))
+        for text, code in zip(found.summary["warnings"], found.summary["warning_codes"]):
+            warnings.warn(ComplexityWarning(text, code), stacklevel=2)
+        return found.as_array()
 
     def lookalikes(self, rows: Any, k: int = 5) -> pd.DataFrame:
         """The exact k nearest labelled rows to each of a few rows, with ids, labels, distances, scores and features.
