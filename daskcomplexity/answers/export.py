@@ -38,14 +38,14 @@ def export_format(path: Path) -> str:
 def export_rows(executor: Executor, stored: StoredRun, path: Path, rows: np.ndarray) -> None:
     """The given rows in their order, with their features."""
     parts = np.split(rows, range(stored.table.chunk_rows, len(rows), stored.table.chunk_rows))
-    _to_file(stored, path, (frame_of(executor, stored, part) for part in parts))
+    write_frames(stored, path, (frame_of(executor, stored, part) for part in parts))
 
 
 def export_all(executor: Executor, stored: StoredRun, path: Path, region: int | str | None, parts: bool) -> None:
     """All rows, or those of a region, in the input's order."""
     region = _chosen_region(stored, region)
     if not parts:
-        return _to_file(stored, path, (_in_region(stored, chunk, region) for chunk in stored.table.chunks))
+        return write_frames(stored, path, (_in_region(stored, chunk, region) for chunk in stored.table.chunks))
     url, format = locate(path), export_format(path) if os.path.splitext(locate(path))[1] else "parquet"
     with faults_explained(url):
         if Files(url).is_file() or Files(url).names():
@@ -70,7 +70,7 @@ def _write_part(stored: StoredRun, url: str, format: str, chunk: int, region: in
     return name, buffer.getbuffer().nbytes
 
 
-def _to_file(stored: StoredRun, path: Path, frames: Iterator[pd.DataFrame]) -> None:
+def write_frames(stored: StoredRun, path: Path, frames: Iterator[pd.DataFrame]) -> None:
     format = export_format(path)
     check_target(path, stored=stored)
     with writing(path) as file:

@@ -131,6 +131,11 @@ def of_nearest(summary: Summary) -> list[str]:
         f"Nearest rows ({found['metric']}, {how}): {rivals}{counted(found['near_duplicates'], 'near duplicate')} "
         f"and {counted(found['outliers'], 'outlier')}."
     ]
+    if (families := found.get("families")) and families["rows"]:
+        count = "1 family" if families["families"] == 1 else f"{families['families']:,} families"
+        lines.append(
+            f"Exact and near copies: {families['rows']:,} rows in {count}, of up to {families['largest']:,} rows."
+        )
     if estimate := found["best_accuracy"]:
         lines.append(f"They put the best possible accuracy at roughly {estimate[0]:.1%} to {estimate[1]:.1%}.")
     return lines

@@ -10,13 +10,16 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis import analyze_on
-from ..answers.export import export_format
+from ..answers.export import export_format, write_frames
 from ..answers.holdouts import only_relatives_tell
 from ..answers.report.advice import advice_from_summary
 from ..answers.report.facts import Facts
 from ..answers.rows import hardness_score, id_columns
+from ..answers.split import split_rows
+from ..answers.split.plan import plan_split
 from ..answers.targets import check_target, writing
 from ..clusters.launch import cluster
+from ..engine.choice import executor_for
 from ..engine.executor import Executor
 from ..engine.progress import log
 from ..errors import InputError, RunError
@@ -83,6 +86,19 @@ def report(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     chosen = {name: value for name, value in vars(arguments).items() if name not in ("command", "store", "output")}
     open_result(arguments.store).export(arguments.output, **chosen)
+    log.info("wrote %s", arguments.output)
+
+
+def split(arguments: Namespace) -> None:
+    stored = StoredRun.open(arguments.store)
+    wanted = plan_split(stored, arguments.test_size, arguments.time, arguments.group, arguments.random_state)
+    export_format(arguments.output)
+    check_target(arguments.output, stored=stored)
+    found = split_rows(executor_for(False), stored, wanted)
+    write_frames(stored, arguments.output, found.frames(stored))
+    _show(arguments, found.summary, lambda summary: [summary["sentence"]])
+    for warning in found.summary["warnings"]:
+        log.warning("%s", warning)
     log.info("wrote %s", arguments.output)
 
 

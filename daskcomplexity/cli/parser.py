@@ -73,6 +73,14 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("--probabilities", metavar="FILE", help="your model's, if the stored run used them too")
     score.add_argument("--config", metavar="FILE.toml", help="a job file without settings; flags override it")
 
+    split = command("split", "divide a result's rows into training and test rows that do not leak", _store)
+    split.add_argument("--output", required=True, metavar="FILE", help="each row's side, in a .parquet or .csv file")
+    split.add_argument("--test-size", type=float, default=0.2, metavar="SHARE", help="the test rows (default: 0.2)")
+    for flag, purpose in (("--time", "test its latest rows"), ("--group", "keep its equal values on one side")):
+        meaning = f"{purpose}; false for none (default: as the run's options and holdouts say)"
+        split.add_argument(flag, type=_column_or_false, default=None, metavar="COLUMN", help=meaning)
+    split.add_argument("--random-state", type=int, default=None, metavar="N", help="the seed (default: the run's)")
+
     lookalikes = command("lookalikes", "find the exact nearest rows to a few of a result's rows", _store)
     lookalikes.add_argument("rows", nargs="+", type=int, metavar="ROW", help="a position in the input, from 0")
     lookalikes.add_argument("-k", "--k", type=int, default=5, metavar="N", help="lookalikes for each row (default: 5)")
@@ -154,6 +162,10 @@ def _yes_or_no(text: str) -> bool:
     if text.lower() not in ("yes", "true", "no", "false", "none"):
         raise argparse.ArgumentTypeError(f"{text!r} is neither yes nor no")
     return text.lower() in ("yes", "true")
+
+
+def _column_or_false(text: str) -> str | bool:
+    return False if text.lower() == "false" else text
 
 
 def _count_or_none(text: str) -> int | str:

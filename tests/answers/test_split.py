@@ -1,5 +1,6 @@
 """A split keeps related rows together, the classes' shares alike and later rows for the test, or says why not."""
 
+import json
 import warnings
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from helpers import analyze, small_blocks, wavy_frame
 
 import daskcomplexity as dc
+from daskcomplexity.cli import main
 
 DAY = pd.Timestamp("1969-12-01")
 
@@ -157,6 +159,18 @@ def test_bad_requests():
             result.split(**options)
     with pytest.raises(dc.InputError, match='"duplicates" was not among its measures'):
         run(wavy_frame(100), "model").split()
+
+
+def test_the_command_writes_each_rows_side(tmp_path, capsys):
+    store, output = str(tmp_path / "run.zarr"), str(tmp_path / "sides.csv")
+    result = run(dated().assign(name=[f"r{row}" for row in range(1000)]), id="name", time="day", output=store)
+    assert main(["split", store, "--output", output]) == 0
+    assert 'which begin where "day" is 1970-02-19' in capsys.readouterr().out
+    assert main(["split", store, "--output", output, "--test-size", "0.3", "--time", "false", "--json"]) == 0
+    (is_test, summary), written = split(result, 0.3, time=False), pd.read_csv(output)
+    assert json.loads(capsys.readouterr().out) == summary and list(written) == ["row", "name", "label", "test"]
+    np.testing.assert_array_equal(written["test"], is_test)
+    assert main(["split", store, "--output", output, "--test-size", "2"]) == 2
 
 
 def test_a_cluster_gives_the_same_split(client):
