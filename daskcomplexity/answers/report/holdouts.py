@@ -41,6 +41,11 @@ def side_by_side(facts: Facts) -> Iterator[Block]:
     )
     if any(holdout["kind"] == "without" for holdout in facts.summary["holdouts"]):
         note += " Leaving columns out fails if it doubles the squared error of the probabilities."
+    if group := facts.summary["reading"].get("group"):
+        note += f" Rows with one {named(group)} stay together even when mixed"
+        if any(holdout["columns"] == [group] for holdout in facts.summary["holdouts"]):
+            note += ", except in the test of that column, whose second figure is the quick model's"
+        note += "."
     yield Text(f"{note} ± is two standard errors.", small=True)
 
 

@@ -76,9 +76,15 @@ def _judged(slices: Sequence[Slice]) -> list[Slice]:
     return [part for part in slices if part.accuracy is not None]
 
 
-def _is_hopeless(part: Slice) -> bool:
+def _design_effect(facts: Facts) -> float:
+    """How many rows are worth one independent row, as the model's standard error shows where it counts groups."""
+    accuracy, error = facts.model["accuracy"] or 0, facts.model["accuracy_error"] or 0
+    return max(error**2 * facts.labelled / (accuracy * (1 - accuracy)), 1) if 0 < accuracy < 1 else 1
+
+
+def _is_hopeless(facts: Facts, part: Slice) -> bool:
     """The model is often wrong, and hardly better than naming the slice's own largest class."""
-    if part.accuracy is None or part.class_rows.sum() < _FEWEST_ROWS:
+    if part.accuracy is None or part.class_rows.sum() < _FEWEST_ROWS * _design_effect(facts):
         return False
     return (
         part.ambiguity >= 0.8 and part.accuracy < 0.8 and 1 - part.accuracy > 0.9 * (1 - max(part.class_mix.values()))
@@ -95,7 +101,7 @@ def _answer(facts: Facts) -> str:
         least, most = share(worst.share), share(best.share)
         return f"The quick model is least sure of a slice with {least} of the rows, and surest of one with {most}."
     return (
-        f"It is {'close to hopeless' if _is_hopeless(worst) else 'hardest'} in a slice with {share(worst.share)} of "
+        f"It is {'close to hopeless' if _is_hopeless(facts, worst) else 'hardest'} in a slice with {share(worst.share)} of "
         f"the rows, where the quick model is right on {share(worst.accuracy)}. It is "
         f"{'safe' if _is_safe(best) and not facts.doubts.failed else 'clearest'} in one with {share(best.share)}, "
         f"where it is right on {share(best.accuracy)}."
@@ -158,7 +164,8 @@ def _advice(facts: Facts) -> Iterator[Advice]:
     ):
         return
     errors, expected = sum(map(_errors, slices)), int(worst.class_rows.sum()) / facts.labelled
-    beyond_luck = _errors(worst) - expected * errors > 3 * math.sqrt(errors * expected * (1 - expected))
+    variance = errors * expected * (1 - expected) * _design_effect(facts)
+    beyond_luck = _errors(worst) - expected * errors > 3 * math.sqrt(variance)
     if beyond_luck and _errors(worst) >= 1.25 * expected * errors and (worst.accuracy or 0) < 0.9:
         reason = (
             f"That is where {_rule(worst)}.{_zone(worst)} It has {share(worst.share)} of the rows, and "
