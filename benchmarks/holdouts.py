@@ -92,13 +92,15 @@ def related(data, scratch):
     warm_up()
     prices, patients, people = share_prices(data), visits(data), deaths(data)
     anonymous, undated = patients.drop(columns="id"), prices.drop(columns="Date")
-    by_patient = peer_auc(anonymous, GroupKFold(5).split(patients, groups=patients.id))
+    by_patient, using_id = (
+        peer_auc(frame, GroupKFold(5).split(frame, groups=patients.id)) for frame in (anonymous, patients)
+    )
     no_leak = peer_auc(people.drop(columns="chapter"), KFold(5, shuffle=True, random_state=0).split(people))
     cases = [
         ("sp500", prices, {}, "later", ["Date"], peer_auc(prices, forward(prices))),
         ("sp500 with no date", undated, {}, "order", [], peer_auc(undated, KFold(5).split(undated))),
         ("pbcseq, id given as id", patients, {"id": "id"}, "new", ["id"], by_patient),
-        ("pbcseq, id as a feature", patients, {}, "new", ["id"], by_patient),
+        ("pbcseq, id as a feature", patients, {}, "new", ["id"], using_id),
         ("pbcseq with no id", anonymous, {}, "order", [], by_patient),
         ("pbcseq with no id, shuffled", anonymous.sample(frac=1, random_state=0), {}, "new", ["age"], by_patient),
         ("flchain", people, {}, "without", ["chapter"], no_leak),

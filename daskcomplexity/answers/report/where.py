@@ -100,8 +100,9 @@ def _answer(facts: Facts) -> str:
     if worst.accuracy is None or best.accuracy is None:
         least, most = share(worst.share), share(best.share)
         return f"The quick model is least sure of a slice with {least} of the rows, and surest of one with {most}."
+    how_hard = "close to hopeless" if _is_hopeless(facts, worst) else "hardest"
     return (
-        f"It is {'close to hopeless' if _is_hopeless(facts, worst) else 'hardest'} in a slice with {share(worst.share)} of "
+        f"It is {how_hard} in a slice with {share(worst.share)} of "
         f"the rows, where the quick model is right on {share(worst.accuracy)}. It is "
         f"{'safe' if _is_safe(best) and not facts.doubts.failed else 'clearest'} in one with {share(best.share)}, "
         f"where it is right on {share(best.accuracy)}."

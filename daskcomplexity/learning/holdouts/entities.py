@@ -13,7 +13,7 @@ from ..folds import group_keys
 from .findings import Holdout
 from .sample import Sample
 
-_MOST_TRIED = 3
+_MOST_TRIED, _LEAST_PART_OF_STRONGEST = 3, 0.25
 _FEWEST_VALUES, _FEWEST_PURE_VALUES = 30, 10
 # A value that more rows share, such as a zero, is no entity.
 _LARGEST_ENTITY = 0.2
@@ -46,7 +46,9 @@ def entity_holdouts(table: Table, sample: Sample, explained: float, seed: int) -
         if clustering and clustering.excess > max(_LEAST_PART_EXPLAINED * explained, _LEAST_EXCESS):
             # Shops and airports are usually known in use. Levels that each hold a single label are not of that kind.
             found.append((clustering.excess, Holdout("new", [name], not nominal or clustering.purity > _PURE)))
-    return [holdout for _, holdout in sorted(found, key=lambda pair: -pair[0])[:_MOST_TRIED]]
+    # A column that explains far less than another is seldom more than a faint trace of the same entities.
+    least = _LEAST_PART_OF_STRONGEST * max((excess for excess, holdout in found if holdout.decides), default=0)
+    return [holdout for excess, holdout in sorted(found, key=lambda pair: -pair[0])[:_MOST_TRIED] if excess >= least]
 
 
 def entity_values(values: np.ndarray, nominal: bool, seed: int) -> np.ndarray:
