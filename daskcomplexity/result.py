@@ -249,14 +249,15 @@ class Result:
     def evaluate(self, y_pred: Any) -> dict[str, Any]:
         """How a model does against the baseline and our quick model: overall, by slice and by region.
 
-        Predictions must be out of fold, one for each row.
+        Predictions must be out of fold: for each row its class, or the probability of each class. Probabilities are
+        compared by ROC AUC and average precision.
         """
         return evaluation.evaluate(self._executor, self._stored, y_pred)
 
     def score(self, X: Any, y: Any = None, **options: Any) -> "Result":
         """Measure new rows against the stored ones, in the stored spaces and regions.
 
-        Takes `label`, `output`, `client`, `overwrite`, `projection` and the reading options of `analyze`.
+        Takes `label`, `output`, `client`, `overwrite`, `projection`, `probabilities` and `analyze`'s reading options.
         """
         client = options.pop("client", None)
         executor = self._executor if client is None else executor_for(client)

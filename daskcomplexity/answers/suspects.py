@@ -51,7 +51,9 @@ def mistakes_with_rows(stored: StoredRun) -> pd.DataFrame:
         known = (true != given) & ~noise.set_aside[true]
         true, given = true[known], given[known]
         rate = noise.rate[true] * noise.destinations.between(true, given)
-        rows = rate * noise.true_shares[true] * stored.target.labelled
+        # They are scaled to add up to the summary's estimate, which is taken row by row.
+        wrong_rows = (stored.summary["model"]["wrong_labels"] or 0) * stored.target.labelled
+        rows = rate * noise.true_shares[true] * wrong_rows / max(noise.share, 1e-12)
     labels = {"true": labels_of(stored, true), "given": labels_of(stored, given)}
     frame = pd.DataFrame({**labels, "rate": rate, "rows": rows})
     return frame.sort_values("rate", ascending=False, kind="stable", ignore_index=True)

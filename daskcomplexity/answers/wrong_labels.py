@@ -28,7 +28,11 @@ def answer(model: ModelFindings, labelled: int, share: Callable[[float], str], n
     """For a model that beats chance. `share` and `named` spell a share and a class."""
     wrong, at_most, suspects = model["wrong_labels"], model.get("wrong_labels_at_most"), _suspects(model)
     if wrong is None:
-        bound = "" if at_most is None else f" Anything from none to about {share(at_most)} of the labels may be wrong."
+        bound = (
+            ""
+            if at_most is None
+            else f" Anything from none to about {_bound(at_most, share)} of the labels may be wrong."
+        )
         many_unlikely = model["suspects"] >= max(_MANY_UNLIKELY * labelled, _FEWEST_WRONG)
         needs_a_sample = many_unlikely and (at_most or 0) >= _HIGH_BOUND
         return Answer(f"{model['wrong_labels_reason']}{bound}", suspects, needs_a_sample=needs_a_sample)
@@ -44,9 +48,14 @@ def answer(model: ModelFindings, labelled: int, share: Callable[[float], str], n
     for label in model.get("wrong_labels_leave_out", []):
         estimate += (
             f" That leaves out rows that are truly {named(label)} and have the other label, since they cannot be told "
-            f"from overlap. With them, it is at most about {share(at_most or wrong)}."
+            f"from overlap. With them, it is at most about {_bound(at_most or wrong, share)}."
         )
     return Answer(estimate, suspects, shows)
+
+
+def _bound(at_most: float, share: Callable[[float], str]) -> str:
+    """A high bound is too rough for a decimal."""
+    return f"{at_most:.0%}" if at_most >= _HIGH_BOUND else share(at_most)
 
 
 def _suspects(model: ModelFindings) -> str:
@@ -54,7 +63,8 @@ def _suspects(model: ModelFindings) -> str:
     unlikely = model.get("unlikely_labels", model["suspects"])
     likely_wrong, sentences = model["suspects"] - unlikely, []
     if likely_wrong:
-        sentences.append(f"{_labels_are(likely_wrong, 'label')} more likely wrong than right.")
+        each = " each" if likely_wrong > 1 else ""
+        sentences.append(f"{_labels_are(likely_wrong, 'label')}{each} more likely wrong than right.")
     if unlikely:
         subject = _labels_are(unlikely, "other label" if likely_wrong else "label")
         sentences.append(f"{subject} unlikely, and may be wrong or only unusual.")

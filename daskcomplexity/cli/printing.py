@@ -8,6 +8,7 @@ from ..answers.plain_text import table
 from ..answers.report.blocks import Advice
 from ..answers.report.presentation import presentations_of
 from ..errors import counted, quoted
+from ..measures.model.formulas import SUSPECT_CHANCE
 
 
 def reading_lines(summary: dict[str, Any]) -> list[str]:
@@ -54,7 +55,8 @@ def result_lines(
     for presentation in presentations_of(measures):
         lines += presentation.lines(summary)
     if suspects is not None and len(suspects):
-        names = ["suggested", "confidence", "suspicion"]
+        known = "chance_wrong" in suspects and (suspects["chance_wrong"] > SUSPECT_CHANCE).all()
+        names = ["suggested", "chance_wrong" if known else "confidence", "suspicion"]
         lines += ["", "Labels to check first (rows count from 0):", *_listed(suspects, identifier, names)]
     if hardest is not None and len(hardest):
         names = ["hardness", "mri", "variation", "region_name", "disagreement"]

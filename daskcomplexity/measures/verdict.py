@@ -90,6 +90,11 @@ def _from_mixed_rows(summary: Summary, warning_codes: Collection[str], report: L
             f"These scores overstate the difficulty: a model on all columns is {loss['accuracy_all']:.0%} right, "
             "using columns that the probe space has lost. Follow the warning, and run again."
         )
+    if "probabilities_too_good" in warning_codes:
+        return _undecided(
+            "Your probabilities are far better than those of a model that has not seen these labels. If your model "
+            "was fitted on these rows, the figures mean nothing."
+        )
     if "projection_too_good" in warning_codes:
         return _undecided(
             "The projection separates the classes far better than any model that has not seen these labels. "

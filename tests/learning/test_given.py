@@ -153,7 +153,8 @@ def test_from_a_job_file(result, tmp_path, capsys, unchecked):
 
 def test_a_model_that_saw_the_rows_is_found_out():
     X, forest = FRAME[list("abc")], RandomForestClassifier(20, random_state=0)
-    assert "probabilities_too_good" in audit(forest.fit(X, FRAME.y).predict_proba(X)).summary["warning_codes"]
+    summary = audit(forest.fit(X, FRAME.y).predict_proba(X)).summary
+    assert "probabilities_too_good" in summary["warning_codes"] and summary["verdict"]["word"] == "undecided"
     assert not audit(cross_val_predict(forest, X, FRAME.y, method="predict_proba")).summary["warning_codes"]
 
 

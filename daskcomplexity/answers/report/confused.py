@@ -11,7 +11,7 @@ from .model_figures import MATRIX_CLASSES
 from .words import CLASS_COLOURS, listed, named, share, short
 
 _PAIRS_LISTED, _CLASSES_NAMED = 8, 3
-_FEWEST_ROWS, _MATERIAL_SHARE = 10, 0.05
+_FEWEST_ROWS, _MATERIAL_SHARE, _MOSTLY_ALIKE = 10, 0.05, 0.3
 
 
 def section(facts: Facts) -> Section | None:
@@ -24,7 +24,7 @@ def section(facts: Facts) -> Section | None:
         return Section("confused", question, "None: the quick model is right on every row.")
     label, other, rows = pairs[0].tolist()
     answer = (
-        f"The commonest mistake is to take {named(target.classes[label])} for {named(target.classes[other])}. "
+        f"The model's commonest error is to take {named(target.classes[label])} for {named(target.classes[other])}. "
         f"That happens to {rows:,} of its {target.class_rows[label]:,} rows ({share(rows / target.class_rows[label])})."
     )
     return Section("confused", question, answer, list(_shown(facts, pairs)), list(_advice(facts, pairs)))
@@ -75,8 +75,9 @@ def _advice(facts: Facts, pairs: np.ndarray) -> Iterator[Advice]:
     if there + back >= max(_FEWEST_ROWS, _MATERIAL_SHARE * (first + second), 2 * by_chance):
         action = f"Review what sets {named(target.classes[label])} apart from {named(target.classes[other])}."
         mistaken = (there + back) / (first + second)
+        alike = ", or they may be one class" if mistaken > _MOSTLY_ALIKE else ""
         reason = (
             f"The quick model takes {there + back:,} of their {first + second:,} rows ({share(mistaken)}) for the "
-            f"other. A sharper definition may part them{', or they may be one class' * (mistaken > 0.3)}."
+            f"other. A sharper definition may part them{alike}."
         )
         yield Advice(Urgency.CLASSES, action, reason)

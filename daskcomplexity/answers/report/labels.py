@@ -26,9 +26,10 @@ from .words import named, share, short
 _LOOKALIKES = 5
 _MISTAKES_LISTED, _FEWEST_MISTAKES = 5, 3
 _LIMITS = (
-    "It counts labels that contradict rows which are otherwise clear. If the label is an outcome that was measured, "
-    "such as a default or a delay, those rows may be luck, and then no label is wrong. Mistakes that follow a rule, "
-    "or fall only on doubtful rows, look like a pattern and are not counted."
+    "It counts labels that contradict rows which are otherwise clear, and runs high where even those overlap a little. "
+    "If the label is an outcome that was measured, such as a default or a delay, those rows may be luck, and then no "
+    "label is wrong. Mistakes that follow a rule, or fall only on doubtful rows, look like a pattern and are not "
+    "counted."
 )
 
 
@@ -66,13 +67,13 @@ def advice(facts: Facts) -> Iterator[Advice]:
     if found.shows_wrong_labels:
         reason = (
             f"{found.estimate} {found.suspects} The strongest suspects are below, and {export}. If the label is a "
-            "measured outcome, they may only be luck."
+            "measured outcome, they may be luck and not mistakes."
         )
         yield Advice(Urgency.LABELS, "Have the suspect labels checked.", reason)
     elif found.needs_a_sample:
         reason = (
             f"{found.estimate} Checking 100 random rows would show the share to within about 10 points. "
-            f"{found.suspects} Any wrong labels are commonest among those, and {export}."
+            f"{found.suspects} Those are the likeliest to be wrong, and {export}."
         )
         yield Advice(Urgency.LABELS, "Have a sample of the labels checked.", reason)
 
@@ -138,7 +139,7 @@ def _chances(facts: Facts, frame: pd.DataFrame) -> list[Cell] | None:
     if facts.model.get("unlikely_labels", facts.model["suspects"]) == facts.model["suspects"]:
         return None
     return [
-        Cell(f"{chance:.0%}" if chance < 0.95 else "over 95%", chance) if chance > SUSPECT_CHANCE else share_cell(None)
+        Cell(f"{chance:.0%}" if chance < 0.9 else "over 90%", chance) if chance > SUSPECT_CHANCE else share_cell(None)
         for chance in ours(frame, "chance_wrong", "model")
     ]
 

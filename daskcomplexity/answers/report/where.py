@@ -173,7 +173,7 @@ def _advice(facts: Facts) -> Iterator[Advice]:
             f"{share(_errors(worst) / errors)} of the quick model's mistakes."
         )
         yield Advice(Urgency.HARD_SLICE, "Look for a column that tells the hardest slice's rows apart.", reason)
-    if facts.doubts.failed:
+    if facts.doubts.failed or facts.warned("probabilities_too_good"):
         return
     if not _is_safe(best := _best(facts)):
         yield from _advice_on_sure_rows(facts)
@@ -197,7 +197,7 @@ def _price(facts: Facts, part: Slice) -> str:
 
 
 def _advice_on_sure_rows(facts: Facts) -> Iterator[Advice]:
-    if facts.doubts.failed:
+    if facts.doubts.failed or facts.warned("probabilities_too_good"):
         return
     slicing, model = facts.plots.slicing, facts.model
     accuracy, sure = slicing.sure_accuracy or 0, slicing.sure_rows / facts.summary["rows"]
