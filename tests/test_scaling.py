@@ -103,3 +103,9 @@ def test_new_rows_take_the_stored_scales():
     assert scored.summary["reading"]["robust_scales"] == {"a": "wild values"}
     lookalikes = scored.lookalikes(range(10, 110), 1)
     assert np.mean(new.y[lookalikes["query"]].to_numpy() == lookalikes.label) > 0.8
+
+
+def test_groups_that_float32_would_blur_get_the_learned_space():
+    frame = CLEAN.assign(**{name: CLEAN[name] + 1e8 * (ROW % 2) for name in "abc"})
+    summary = analyze(frame, label="y", measures="mrca", space="auto").summary
+    assert summary["space"] == "learned" and "far_apart" not in summary["warning_codes"] and summary["mri_ratio"] < 0.3

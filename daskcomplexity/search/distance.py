@@ -169,7 +169,7 @@ def _of_length(length: float, vectors: np.ndarray, widths: list[int], mean: np.n
     for width in widths:
         span, start = slice(start, start + width), start + width
         column = vectors[:, span]
-        if (is_zero := ~column.any(axis=1)).any():
-            column = np.where(is_zero[:, None], mean[span] if mean[span].any() else 1.0, column)
+        if (is_zero := ~column.any(axis=1, keepdims=True)).any():
+            column = np.where(is_zero, mean[span] if mean[span].any() else 1.0, column)
         scaled[:, span] = column * (length / np.sqrt(_squared_lengths(column)))[:, None]
     return scaled

@@ -41,8 +41,9 @@ def correlation_changes(pair: Pair, columns: list[dict[str, Any]]) -> list[Chang
     matters = move >= np.maximum(_SMALLEST_MOVE, _SMALLEST_LOSS * np.maximum(np.abs(was), np.abs(now)))
     np.fill_diagonal(matters, False)
 
-    # Four for each pair, so that these tests add little to the risk of a false alarm.
-    threshold, changes = pair.split(2 * len(variables) * (len(variables) - 1)).threshold, {}
+    # Each pair counts as four tests, so that they add little to the risk of a false alarm.
+    threshold = pair.split(2 * len(variables) * (len(variables) - 1)).threshold
+    changes: dict[str, Change] = {}
     largest = np.argsort(-np.where(matters, move, 0), axis=1, kind="stable")[:, :_PARTNERS_TESTED]
     candidates = {(min(one, other), max(one, other)) for one, others in enumerate(largest) for other in others}
     for at in sorted((at for at in candidates if matters[at]), key=lambda at: (-move[at], at)):
