@@ -19,12 +19,12 @@ def against_exact(title, *table, **options):
     error, stated, same = dask.compute(sampled.mri - exact.mri, sampled.mri_error, sampled.region == exact.region)
     rms = np.sqrt(np.mean(error**2))
     bias = {key: sampled.summary[key] / exact.summary[key] - 1 for key in ("variation", "cohesiveness")}
-    shares = {space: round(sampling["reference_share"], 3) for space, sampling in sampled.summary["sampling"].items()}
+    searches = {space: sampling["search"] for space, sampling in sampled.summary["sampling"].items()}
     print(
         f"{title}: MRI error {rms:.4f} rms; same region {same.mean():.2%}; "
         f"within two errors {np.mean(np.abs(error) <= 2 * stated + 1e-12):.1%}; "
         f"stated ÷ true {sampled.summary['mri_error'] / rms:.2f}; Υ {bias['variation']:+.2%}; "
-        f"Ψ {bias['cohesiveness']:+.2%}; references {shares}; {seconds}\n    exact:",
+        f"Ψ {bias['cohesiveness']:+.2%}; {searches}; {seconds}\n    exact:",
         {key: round(exact.summary[key], 4) for key in ("mri", "mri_chance", "hardness", "variation", "cohesiveness")},
     )
 

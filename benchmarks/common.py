@@ -42,6 +42,30 @@ def write_parquet(path, rows, columns=5):
     return path
 
 
+def write_wide(path, rows, mixed=False):
+    """Forty columns that follow seven hidden ones, with a little noise. Every other one is bent by tanh.
+
+    With `mixed`, the last five are nominal, with 3 to 3,000 levels, and follow the hidden columns too.
+    """
+    mixing = np.random.default_rng(0).standard_normal((7, 40)) / np.sqrt(7)
+
+    def part(seed, count):
+        hidden, y = wavy(count, 7, seed + 1)
+        X = hidden @ mixing
+        X[:, ::2] = np.tanh(X[:, ::2])
+        X += 0.1 * np.random.default_rng([seed, 1]).standard_normal(X.shape)
+        columns = {f"c{k}": values for k, values in enumerate(X.T)}
+        for k, levels in zip(range(35, 40), (3, 8, 20, 100, 3000) if mixed else ()):
+            codes = (levels / (1 + np.exp(-2 * X[:, k]))).astype(int)
+            columns[f"c{k}"] = pa.array([f"level {code}" for code in range(levels + 1)]).take(codes)
+        return pa.table({**columns, "y": y})
+
+    with pq.ParquetWriter(path, part(0, 1).schema) as writer:
+        for seed, start in enumerate(range(0, rows, 250_000)):
+            writer.write_table(part(seed, min(250_000, rows - start)))
+    return path
+
+
 class Measured(NamedTuple):
     seconds: float
     peak_total: int

@@ -44,6 +44,14 @@ def flights(data):
     return frame[[*known, "distance", "time_hour"]].reset_index(drop=True), (frame.arr_delay > 15).to_numpy(int)
 
 
+def write_flights(data, path, share=1.0):
+    """The flights that arrived, with the 15 columns known at take-off. `y` is being over 15 minutes late."""
+    frame = pd.read_csv(data / "flights.csv.zip", parse_dates=["time_hour"]).dropna(subset="arr_delay")
+    frame = frame.assign(y=frame.arr_delay > 15).drop(columns=["year", "arr_time", "arr_delay", "air_time"])
+    frame.sample(frac=share, random_state=0).sort_index().to_parquet(path, index=False)
+    return path
+
+
 def fashion(data):
     """The 10,000 test pictures, with 784 grey levels each."""
     pixels = gzip.decompress((PICTURES / "t10k-images-idx3-ubyte.gz").read_bytes())

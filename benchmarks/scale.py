@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
-from common import COMMAND, measure, run_parts, wavy, write_parquet
+from common import COMMAND, measure, run_parts, wavy, write_parquet, write_wide
+from datasets import write_flights
 
 import daskcomplexity as dc
 
@@ -113,6 +114,23 @@ def six_million(data, scratch, release):
     against_release(6_000_000, scratch, release)
 
 
+def by_default(title, table, scratch, release):
+    run = timed(f"{title}, defaults", table, scratch / "default.zarr")
+    planned(table, run)
+    if release:
+        old = timed(f"{title}, the release", table, scratch / "old.zarr", release=release)
+        print(f"    {run.cpu / old.cpu:.2f}× the release's CPU, {run.peak_total / old.peak_total:.2f}× its memory")
+
+
+def flights(data, scratch, release):
+    if data:
+        by_default("327,346 flights × 15", write_flights(data, scratch / "table.parquet"), scratch, release)
+
+
+def wide_mixed(data, scratch, release):
+    by_default("1,000,000 × 40, mixed", write_wide(scratch / "table.parquet", 1_000_000, mixed=True), scratch, release)
+
+
 def thirty_million(data, scratch):
     runs, stages, store = [], [], scratch / "run.zarr"
     for rows in (6_000_000, 30_000_000):
@@ -156,4 +174,4 @@ def larger_than_memory(data, scratch):
 
 if __name__ == "__main__":
     parts = command, two_million, six_million, thirty_million, workers, killed, plans, larger_than_memory
-    run_parts(__doc__, parts)
+    run_parts(__doc__, [*parts, flights, wide_mixed])

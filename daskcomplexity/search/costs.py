@@ -8,16 +8,17 @@ from .count import Cost
 
 # Microseconds for a row, and for each of its values.
 _LADDER_STEPS = {"index.scatter": (0.8, 0.04), "index.pages": (0.4, 0.04), "index.order": (0.7, 0.04)}
-_CELL_STEPS = {
-    "cells.assign": (1.0, 0.06),
-    "cells.fit": (2.0, 0.04),
-    "cells.scatter": (0.5, 0.04),
-    "cells.pages": (1.5, 0.03),
-    "check.pages": (1.0, 0.04),
-}
+_PARTITION_STEPS = {"cells.assign": (1.0, 0.015), "cells.fit": (2.0, 0.003)}
+_PAGE_STEPS = {"cells.scatter": (0.5, 0.01), "cells.pages": (1.0, 0.01)}
+_CHECK_STEPS = {"check.pages": (1.0, 0.06)}
+# Nanoseconds for a pair of rows in a product and for each of their values, and for a pair of sketches.
+_PRODUCT_PAIR, _PRODUCT_VALUE, _SKETCH_PAIR = 5, 0.05, 9
+# A pair that is compared alone costs this many in a product.
+_COST_ALONE = 10
 # A pair in a cell costs this many in the exact kernel, whose tiles of queries share all their references.
 _COST_IN_A_CELL = 2
 _ALL_NEEDED = 1000
+NEAREST_PILOT_ROWS = 320
 
 
 class Trial(NamedTuple):
@@ -71,7 +72,18 @@ def ladder_step_seconds(name: str, rows: int, columns: int) -> dict[str, float]:
 
 
 def cell_step_seconds(name: str, rows: int, columns: int) -> dict[str, float]:
-    return _seconds(_CELL_STEPS, name, rows, columns)
+    return _seconds(_PARTITION_STEPS | _PAGE_STEPS | _CHECK_STEPS, name, rows, columns)
+
+
+def nearest_step_seconds(view: str, rows: int, columns: int) -> dict[str, float]:
+    steps = _seconds(_PARTITION_STEPS, view, rows, columns) | _seconds(_PAGE_STEPS, "nearest", rows, columns)
+    return steps | {"nearest.truth": search_seconds(rows, columns, NEAREST_PILOT_ROWS)}
+
+
+def search_seconds(rows: int, columns: int, budget: int, shortlist: int = 0) -> float:
+    """For the nearest rows among `budget` others each, by products or else through a shortlist of that length."""
+    pair = _PRODUCT_PAIR + _PRODUCT_VALUE * columns
+    return 1e-9 * rows * (budget * _SKETCH_PAIR + shortlist * _COST_ALONE * pair if shortlist else budget * pair)
 
 
 def _seconds(steps: dict[str, tuple[float, float]], name: str, rows: int, columns: int) -> dict[str, float]:

@@ -13,7 +13,7 @@ from ..storage.store import Store
 from ..storage.table import load_table, read_rows
 from ..storage.target import NO_LABEL
 from .distance import Distance, Points
-from .kernels.closest import centre, keep_closest, origin_at, scratch_for
+from .kernels.closest import centre, keep_closest, keep_listed, origin_at, scratch_for
 
 NO_ROW = -1
 _TILE = 256, 1024  # Queries, and rows of a page.
@@ -81,6 +81,8 @@ class Comparison:
 
     def __init__(self, seeker: Seeker, queries: Points) -> None:
         self.seeker, self.queries, self.best, self.pairs = seeker, queries, Best.empty(len(queries.row), seeker.k), 0
+        weights = seeker.distance.weights(queries.numeric.shape[1])
+        self._options = weights, seeker.distance.cosine, seeker.same_table, self.best
         # Tiles are made once: a Dask worker hands freed memory back, and fresh memory costs as much as the product.
         width = len(seeker.distance.mean) + 1
         self._query_tile, self._page_tile = (
@@ -88,10 +90,13 @@ class Comparison:
         )
         self._products = np.empty(len(self._query_tile) * len(self._page_tile), np.float32)
 
+    def meet_listed(self, which: np.ndarray, page: Points, places: np.ndarray) -> None:
+        """Compare each chosen query with one of a page's rows."""
+        keep_listed(self.queries, which, page, places, *self._options)
+
     def meet(self, which: np.ndarray, page: Points) -> None:
         """Compare the chosen queries with a page's rows."""
         seeker, queries = self.seeker, self.queries
-        options = seeker.distance.weights(page.numeric.shape[1]), seeker.distance.cosine, seeker.same_table, self.best
         self.pairs += len(which) * len(page.row)
         for start in range(0, len(page.row), len(self._page_tile)):
             tile = page.take(slice(start, start + len(self._page_tile)))
@@ -104,7 +109,7 @@ class Comparison:
                 lengths = seeker.centre(queries, chosen, origin, centred)
                 with np.errstate(all="ignore"):
                     products = np.matmul(centred, others.T, out=products.reshape(len(centred), -1))
-                keep_closest(products, lengths, other_lengths, queries, chosen, tile, *options, scratch)
+                keep_closest(products, lengths, other_lengths, queries, chosen, tile, *self._options, scratch)
 
 
 class Parts(NamedTuple):

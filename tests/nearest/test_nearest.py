@@ -116,7 +116,7 @@ def test_cells_reach_the_recall_and_report_it(in_cells):
 
 def test_the_same_bits_with_other_blocks_and_after_a_stop(in_cells, tmp_path, monkeypatch):
     X, y, expected = in_cells
-    calls, read = [], searching._recalls
+    calls, read = [], searching.pilot_recalls
 
     def stop_at_the_second(*arguments):
         calls.append(arguments[1][0])
@@ -125,7 +125,7 @@ def test_the_same_bits_with_other_blocks_and_after_a_stop(in_cells, tmp_path, mo
         return read(*arguments)
 
     monkeypatch.setattr(searching, "_PAIRS_PER_TASK", 1)
-    monkeypatch.setattr(searching, "_recalls", stop_at_the_second)
+    monkeypatch.setattr(searching, "pilot_recalls", stop_at_the_second)
     options = {"measures": "nearest", "method": "sampled", "output": tmp_path / "run.zarr"}
     with small_blocks(512, 128), dask.config.set(num_workers=1):
         with pytest.raises(KeyboardInterrupt):
@@ -161,6 +161,18 @@ def test_a_crowd_too_large_for_one_task_is_cut_into_parts(monkeypatch):
     found, figures = result.nearest.compute(), result.summary["nearest"]
     assert ((found[1000:] == 1) | (found[1000:] >= 1000)).all() and (found != np.arange(10_000)[:, None]).all()
     assert figures["recall"] >= 0.97 and figures["rows_compared"] < 300
+
+
+@pytest.mark.slow
+def test_long_vectors_are_shortlisted_by_their_sketches(monkeypatch):
+    rng, lengths, shortlists = np.random.default_rng(0), [], searching.shortlists
+    vectors = rng.standard_normal((6000, 12)) @ rng.standard_normal((12, 300)) + 0.5 * rng.standard_normal((6000, 300))
+    X, y = pd.DataFrame({"vector": list(vectors.astype(np.float32))}), rng.integers(0, 2, 6000).tolist()
+    monkeypatch.setattr(searching, "shortlists", lambda *given: lengths.append(given[-1]) or shortlists(*given))
+    found, true = (arrays(analyze(X, y, measures="nearest", method=way), FIELDS) for way in ("sampled", "exact"))
+    assert 10 < max(lengths) < 100 and recall(found["nearest"], true["nearest"]) >= 0.97
+    same = found["nearest"] == true["nearest"]
+    np.testing.assert_array_equal(found["nearest_distance"][same], true["nearest_distance"][same])
 
 
 def test_planted_near_copies_and_outliers_are_found():

@@ -11,6 +11,7 @@ Two searches stand on these. Each sets its budget from the exact answers for a f
     counting.py   count the rows of the visited cells in shells, and a sample of all other rows
     tuning.py     the budget for that
     searching.py  keep the nearest rows of the visited cells
+    shortlist.py  for long vectors, narrow those down by their sketches first
     sharing.py    whether both can use one partition
 
 A search's task holds one block's rows, and reads the pages that they visit. Groups and cells depend on the table and

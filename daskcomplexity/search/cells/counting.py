@@ -27,7 +27,7 @@ from ..kernels.products import count_by_products, products_pay_for
 from ..kernels.tally import empty_counts
 from ..shells import Counts
 from .centres import distinct_rows
-from .pages import Block, Cargo, Paged, Queries
+from .pages import ROW_PAGES, Block, Cargo, Page, Paged, Queries
 from .probing import Prober
 
 SAMPLED_PER_NEIGHBOR = 16
@@ -52,15 +52,17 @@ class PointCargo(Cargo):
         points = load_geometry(run.store, self.name).points(run, source, rows)
         return {"row": rows.row, "label": rows.label, "point": points}
 
-    def pages(self, run: Run, records: np.ndarray, cell: np.ndarray) -> Iterator[tuple[int, int, bytes]]:
+    def pages(self, run: Run, block: Queries) -> Iterator[Page]:
         """A page is the int64 weights of whole leaves, and then the leaves."""
+        records, cell = block.records, block.homes
         first, places = distinct_rows(cell, records["label"], records["point"])
         sampled = np.bincount(places[self.sampled(run, records["row"])], minlength=len(first))
         weights = np.bincount(places) + _SAMPLED_COPY * sampled
         cells, starts = np.unique(cell[first], return_index=True)
         for number, members, page_weights in zip(cells, np.split(first, starts[1:]), np.split(weights, starts[1:])):
             leaves = to_leaves(records["point"][members], records["label"][members])
-            yield number, len(members), page_weights.tobytes().ljust(8 * LANES * len(leaves), b"\0") + leaves.tobytes()
+            content = page_weights.tobytes().ljust(8 * LANES * len(leaves), b"\0") + leaves.tobytes()
+            yield Page(ROW_PAGES, number, len(members), content)
 
     def pilot_rates(self, run: Run, block: Block, rows: np.ndarray) -> np.ndarray | float:
         return pilot_rate(run, load_geometry(run.store, self.name).shells)
@@ -170,7 +172,7 @@ class CellSlice(NamedTuple):
         counter = PageCounter(geometry, queries.records, len(queries.records))
         for visits in prober.visits(queries, self.budget):
             pairs.append(int(prober.sizes[visits.cells].sum()))
-            for visitors, page in prober.pages(visits.cells, visits.queries):
+            for _, visitors, page in prober.pages(visits.cells, visits.queries):
                 counter.meet(visitors, visitors, page)
         return counter.counts
 

@@ -20,7 +20,15 @@ from .partition import Partition
 from .views import View
 
 NO_HOME = -1
-_PAGE = np.dtype([(name, "i8") for name in ("cell", "rows", "block", "start", "stop")])
+ROW_PAGES, SKETCH_PAGES = 0, 1
+_LINE = np.dtype([(name, "i8") for name in ("kind", "cell", "rows", "block", "start", "stop")])
+
+
+class Page(NamedTuple):
+    kind: int
+    cell: int
+    rows: int
+    content: bytes
 
 
 class Cargo(ABC):
@@ -37,8 +45,8 @@ class Cargo(ABC):
         """The fields of those of a chunk's rows that take part. One is `row`."""
 
     @abstractmethod
-    def pages(self, run: Run, records: np.ndarray, cell: np.ndarray) -> Iterator[tuple[int, int, bytes]]:
-        """For each cell with references: the cell, how many rows a visit to it compares, and the page."""
+    def pages(self, run: Run, block: "Queries") -> Iterator[Page]:
+        """For each of a block's cells that has references, in order."""
 
     @abstractmethod
     def pilot_rates(self, run: Run, block: "Block", rows: np.ndarray) -> np.ndarray | float:
@@ -94,9 +102,10 @@ class Paged(NamedTuple):
     def step(self, purpose: str) -> str:
         return f"cells.{purpose}.{self.cargo.name}" + ("" if self.partition.is_reference else "-new")
 
-    def catalogue(self, store: Store) -> np.ndarray:
-        """A record for each page, in order of cell."""
-        return store.work.read_arrays(f"{self.step('catalogue')}/0")["pages"]
+    def catalogue(self, store: Store, kind: int = ROW_PAGES) -> np.ndarray:
+        """A line for each page of that kind, in order of cell."""
+        lines = store.work.read_arrays(f"{self.step('catalogue')}/0")["pages"]
+        return lines[lines["kind"] == kind]
 
     def sample(self, store: Store) -> np.ndarray:
         return store.work.read_arrays(f"{self.step('catalogue')}/0-sample")["sample"]
@@ -112,11 +121,12 @@ class Paged(NamedTuple):
         fetched = pages["stop"] - np.where(joined, np.roll(pages["stop"], 1), pages["start"])
         edges = np.flatnonzero(np.diff(np.cumsum(fetched) // BATCH_BYTES)) + 1
         for batch, joins in zip(np.split(pages, edges), np.split(joined, edges)):
-            requests = [part.tolist() for part in np.split(batch, np.flatnonzero(~joins[1:]) + 1) if len(part)]
-            spans = [(f"{step}/{lines[0][2]}", lines[0][3], lines[-1][4]) for lines in requests]
+            places = batch[["block", "start", "stop"]]
+            requests = [part.tolist() for part in np.split(places, np.flatnonzero(~joins[1:]) + 1) if len(part)]
+            spans = [(f"{step}/{lines[0][0]}", lines[0][1], lines[-1][2]) for lines in requests]
             for (task, offset, _), lines, stored in zip(spans, requests, work.read_raw(spans)):
                 content = np.frombuffer(stored, np.uint8)
-                for *_, start, stop in lines:
+                for _, start, stop in lines:
                     yield work.verified(task, content[start - offset : stop - offset])
 
 
@@ -174,14 +184,14 @@ def _write_pages(task: Task, run: Run, paged: Paged, block: Block) -> None:
     """Apart from the pages, it writes their lines of the catalogue, and its rows of the sample and of the pilot."""
     cargo, queries = paged.cargo, block.queries(task.store)
     rows = queries.records["row"]
-    pages = list(cargo.pages(run, queries.records, queries.homes)) if paged.partition.is_reference else []
-    edges = np.cumsum([0, *task.store.work.write(task.name, [page for *_, page in pages])]).tolist()
-    lines = [(cell, size, block.number, *span) for (cell, size, _), span in zip(pages, zip(edges, edges[1:]))]
+    pages = sorted(cargo.pages(run, queries)) if paged.partition.is_reference else []
+    edges = np.cumsum([0, *task.store.work.write(task.name, [page.content for page in pages])]).tolist()
+    lines = [(*page[:3], block.number, *span) for page, span in zip(pages, zip(edges, edges[1:]))]
 
     pilot_rate = cargo.pilot_rates(run, block, rows) if paged.partition.source == run.store else 0
     pilot = queries.take(ranks.rank(rows, run.settings.random_state, PILOT) < pilot_rate)
     sample = queries.records[cargo.sampled(run, rows) & paged.partition.is_reference]
-    listing = {"pages": np.array(lines, _PAGE), "sample": sample, **pilot._asdict()}
+    listing = {"pages": np.array(lines, _LINE), "sample": sample, **pilot._asdict()}
     task.store.work.write_arrays(f"{task.name}-listing", listing)
 
 

@@ -10,7 +10,7 @@ from ...storage.layout import slabs
 from ...storage.store import Store
 from ..kernels.cells import list_visits
 from ..kernels.lanes import LANES
-from .pages import Paged, Queries
+from .pages import ROW_PAGES, Paged, Queries
 
 _VISITS_AT_ONCE = 2**21
 
@@ -39,12 +39,15 @@ class Prober:
         self.sizes = np.zeros(self._group_starts[-1], np.int64)
         """The rows that a visit to each cell compares."""
         self.sizes[self.catalogue["cell"]] = self.catalogue["rows"]
+        self.positions = np.append(0, np.cumsum(self.sizes))
+        """Where each cell's rows start, with all pages laid end to end."""
+        self.mismatch = float(self._sketcher.mismatch)
 
     def visits(self, queries: Queries, budget: int) -> Iterator[Visits]:
         """For as many queries at a time as fit in memory."""
-        cells, rows_before = len(self.sizes), np.append(0, np.cumsum(self.sizes))
+        cells = len(self.sizes)
         scratch = np.empty(len(self._group_starts), np.int64), np.empty(cells, np.int64), np.empty(LANES, np.float32)
-        index = self._centres, self._group_starts, rows_before, budget, scratch
+        index = self._centres, self._group_starts, self.positions, budget, scratch
         listed, starts = np.empty(_VISITS_AT_ONCE + cells, np.int32), np.zeros(len(queries.homes) + 1, np.int64)
         first = done = 0
         for slab in slabs(len(queries.homes), len(self._group_starts) // 2):
@@ -67,11 +70,17 @@ class Prober:
         totals = np.append(0, np.cumsum(self.sizes[visits.cells]))
         return totals[:-1] - np.repeat(totals[visits.starts[:-1]], np.diff(visits.starts))
 
-    def pages(self, cells: np.ndarray, queries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Given a cell and a query for each visit, yields each visited page once, after the queries that visit it."""
+    def cells_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.positions, positions, side="right") - 1
+
+    def pages(
+        self, cells: np.ndarray, queries: np.ndarray, kind: int = ROW_PAGES
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Given a cell and a query for each visit, yields each visited cell once, with its visitors and its page."""
         shape = len(self.sizes), queries.max(initial=0) + 1
         by_cell = csr_array((np.ones(len(cells), bool), (cells, queries)), shape)
         visitors, starts = by_cell.indices.astype(np.intp), by_cell.indptr
-        lines = self.catalogue[np.diff(starts)[self.catalogue["cell"]] > 0]
+        lines = self.catalogue if kind == ROW_PAGES else self._references.catalogue(self._store, kind)
+        lines = lines[np.diff(starts)[lines["cell"]] > 0]
         for cell, page in zip(lines["cell"].tolist(), self._references.read(self._store, lines)):
-            yield visitors[starts[cell] : starts[cell + 1]], page
+            yield cell, visitors[starts[cell] : starts[cell + 1]], page

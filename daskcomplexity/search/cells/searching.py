@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,21 +13,20 @@ from ...engine.step import Task
 from ...storage.layout import BLOCK_BYTES
 from ...storage.store import Store
 from ...storage.table import Rows, load_table
-from ...storage.target import NO_LABEL, load_target
+from ...storage.target import NO_LABEL
+from ..costs import NEAREST_PILOT_ROWS, nearest_step_seconds, search_seconds
 from ..distance import Points
-from ..exact import NO_ROW, Best, Comparison, Seeker
-from .pages import Block, Cargo, CellIndex, Queries, index_against_cells, index_in_cells
-from .probing import Prober
+from ..exact import Best, Comparison, Seeker
+from .centres import WIDEST_SKETCH
+from .pages import ROW_PAGES, SKETCH_PAGES, Block, Cargo, CellIndex, Page, Queries, index_against_cells, index_in_cells
+from .probing import Prober, Visits
+from .recall import Budget, as_points, mean_and_error, pilot_recalls, tune_recall
 from .sharing import view_for_nearest
+from .shortlist import NO_POSITION, shortlists, sketch_page
 from .views import DistanceView
 
-RECALL = 0.97
-_STANDARD_ERRORS = 2.5
-_PILOT_ROWS, _FEWEST_TELLING = 400, 50
-_FIRST_BUDGET_TRIED = 2**14
-_ROWS_PER_RANGE, _MOST_RANGES, _ROWS_PER_PRODUCT = 2**15, 64, 1024
-_PAIRS_PER_TASK, _FEWEST_QUERIES = 2**29, 1024
-_TRUTH, _TUNE, _SEARCH = "nearest.truth", "nearest.pilot", "nearest.search"
+_PAIRS_PER_TASK, _LISTED_PER_TASK, _FEWEST_QUERIES = 2**29, 2**20, 1024
+_SEARCH = "nearest.search"
 
 
 class Effort(NamedTuple):
@@ -77,23 +75,24 @@ class RowCargo(Cargo):
     def values(self, run: Run, source: Store, rows: Rows) -> dict[str, np.ndarray]:
         return self.seeker.distance.points(rows)._asdict()
 
-    def pages(self, run: Run, records: np.ndarray, cell: np.ndarray) -> Iterator[tuple[int, int, bytes]]:
-        searched = records["label"] != NO_LABEL
-        cells, starts = np.unique(cell[searched], return_index=True)
-        for number, members in zip(cells, np.split(np.flatnonzero(searched), starts[1:])):
-            page = np.take(records, members)
+    def pages(self, run: Run, block: Queries) -> Iterator[Page]:
+        searched = np.flatnonzero(block.records["label"] != NO_LABEL)
+        cells, starts = np.unique(block.homes[searched], return_index=True)
+        for cell, members in zip(cells, np.split(searched, starts[1:])):
+            page = np.take(block.records, members)
             if (spare := self.seeker.spare_copies(Points(*(page[name] for name in Points._fields)))).any():
-                page = page[~spare]
-            yield number, len(page), page.tobytes()
+                page, members = page[~spare], members[~spare]
+            yield Page(ROW_PAGES, cell, len(page), page.tobytes())
+            if page["numeric"].shape[1] + page["vectors"].shape[1] > WIDEST_SKETCH:
+                yield Page(SKETCH_PAGES, cell, len(page), sketch_page(block.sketches.take(members)))
 
     def pilot_rates(self, run: Run, block: Block, rows: np.ndarray) -> np.ndarray | float:
         """One row stands for a set of copies, or a crowd would leave no room for other rows."""
-        return np.isin(rows, block.partition.distinct(run.store, block.number)) * _PILOT_ROWS / block.distinct_in_all
-
-
-class _Budget(NamedTuple):
-    rows: int
-    cells: int
+        return (
+            np.isin(rows, block.partition.distinct(run.store, block.number))
+            * NEAREST_PILOT_ROWS
+            / block.distinct_in_all
+        )
 
 
 class _Searched(NamedTuple):
@@ -104,32 +103,28 @@ class _Searched(NamedTuple):
 
 def search_cells(executor: Executor, run: Run, seeker: Seeker) -> tuple[list[Delivery], Effort]:
     store, table, cargo = run.store, load_table(run.store), RowCargo(seeker)
+    view = view_for_nearest(executor, run, seeker) if seeker.same_table else DistanceView.of(seeker)
+    executor.tracker.expect(nearest_step_seconds(view.name, load_table(run.reference).rows, table.width))
     with executor.stage("cells", "nearest"):
-        if seeker.same_table:
-            index, blocks = index_in_cells(executor, run, view_for_nearest(executor, run, seeker), cargo)
-        else:
-            index, blocks = index_against_cells(executor, run, DistanceView.of(seeker), cargo)
+        index, blocks = (index_in_cells if seeker.same_table else index_against_cells)(executor, run, view, cargo)
     with executor.stage("nearest", "pilot"):
-        ranges = int(np.clip(load_target(run.reference).labelled // _ROWS_PER_RANGE, 1, _MOST_RANGES))
-        truth = executor.submit(store, _TRUTH, _find_truth, [(seeker, index, part, ranges) for part in range(ranges)])
-        (budget,) = executor.step(store, _TUNE, _tune, [(run, index, ranges)], [truth])
-    executor.tracker.expect({_SEARCH: table.rows * budget.rows * (2 + table.width / 14) * 1e-9})
+        budget = tune_recall(executor, run, seeker, index)
+    executor.tracker.expect({_SEARCH: search_seconds(table.rows, table.width, budget.rows, budget.shortlist)})
 
     fields = [(name, values.dtype, (seeker.k,)) for name, values in Best.empty(0, 0)._asdict().items()]
     record = np.dtype([("to", "i4"), ("query", "i4"), *fields])
     route = Route(record, len(table.chunks), run.layout.fan_out, table.chunk_rows)
-    task_rows = min(BLOCK_BYTES // (8 * record.itemsize), max(_PAIRS_PER_TASK // budget.rows, _FEWEST_QUERIES))
+    fitting = min(BLOCK_BYTES // (8 * record.itemsize), _LISTED_PER_TASK // max(budget.shortlist, 1))
+    task_rows = min(fitting, max(_PAIRS_PER_TASK // budget.rows, _FEWEST_QUERIES))
     cuts = [(block, -(-block.parcel.rows // task_rows)) for block in blocks]
-    jobs = [
-        (run, seeker, index, budget.rows, route, block, part, parts) for block, parts in cuts for part in range(parts)
-    ]
+    jobs = [(run, seeker, index, budget, route, block, part, parts) for block, parts in cuts for part in range(parts)]
     with executor.stage("nearest", "search"):
         searched = executor.step(store, _SEARCH, _search, jobs)
     index.discard(executor, store, blocks)
     parcels = deliver(executor, store, route, _SEARCH, [task.sent for task in searched])
     recalls = np.sort([recall for task in searched for recall in task.recalls])
     compared = sum(task.pairs for task in searched) / table.rows
-    effort = Effort(*_mean_and_error(recalls), len(recalls), budget.cells, compared)
+    effort = Effort(*mean_and_error(recalls), len(recalls), budget.cells, compared)
     return [Delivery(route, parcel, table.span(chunk).start) for chunk, parcel in enumerate(parcels)], effort
 
 
@@ -139,93 +134,54 @@ def searching_bytes(rows: int, columns: int, k: int) -> int:
     return 3 * block + min(BLOCK_BYTES // 4, 32 * k * rows) + min(BLOCK_BYTES // 2, 500 * rows)
 
 
-def _as_points(records: np.ndarray) -> Points:
-    return Points(*(records[name].copy() for name in Points._fields))
-
-
-def _find_truth(task: Task, seeker: Seeker, index: CellIndex, part: int, parts: int) -> None:
-    """Writes the pilot's exact nearest rows in a range of the pages, with their cells in the place of labels."""
-    pilot = index.queries.pilot(task.store).records
-    lines = np.array_split(index.references.catalogue(task.store), parts)[part]
-    comparison = Comparison(seeker, _as_points(pilot))
-    for batch in np.split(lines, np.flatnonzero(np.diff(np.cumsum(lines["rows"]) // _ROWS_PER_PRODUCT)) + 1):
-        if len(batch):
-            points = _as_points(np.concatenate(list(index.references.read(task.store, batch))).view(pilot.dtype))
-            cells = np.repeat(batch["cell"], batch["rows"]).astype(np.int32)
-            comparison.meet(np.arange(len(pilot)), points._replace(label=cells))
-    task.store.work.write_arrays(task.name, comparison.best._asdict())
-
-
-def _tune(task: Task, run: Run, index: CellIndex, ranges: int) -> _Budget:
-    """The least budget with which the pilot's recall is safely above RECALL. Writes the pilot's exact nearest.
-
-    Rows among their own copies find them for nothing. They are left out, or a crowd would hide the others' misses.
-    """
-    work, k = task.store.work, run.settings.n_nearest
-    truth = reduce(Best.merged, (Best(**arrays) for arrays in work.read_step(_TRUTH, ranges)))
-    pilot, prober = index.queries.pilot(task.store), Prober(task.store, index.references)
-    work.write_arrays(task.name, {"row": pilot.records["row"], "gap": truth.gap[:, :k]})
-    telling, everything = truth.gap[:, k - 1] > 0, int(prober.sizes.sum())
-    budget = everything
-    if np.count_nonzero(telling) >= _FEWEST_TELLING:
-        budget = _least_budget(prober, pilot.take(telling), truth.label[telling, :k], truth.row[telling, :k] != NO_ROW)
-    # A list must at least be filled.
-    return _Budget(max(budget, truth.gap.shape[1] + 1), len(prober.sizes))
-
-
-def _least_budget(prober: Prober, pilot: Queries, true_cells: np.ndarray, real: np.ndarray) -> int:
-    tried, everything = _FIRST_BUDGET_TRIED, int(prober.sizes.sum())
-    while True:
-        needed = np.full(true_cells.shape, everything)
-        for visits in prober.visits(pilot, tried):
-            visit, place = np.nonzero(true_cells[visits.queries] == visits.cells[:, None])
-            needed[visits.queries[visit], place] = prober.rows_before(visits)[visit] + 1
-        for budget in np.unique(np.quantile(needed[real], np.linspace(RECALL, 1, 61), method="higher")).tolist():
-            recall, error = _mean_and_error(((needed <= budget) & real).sum(axis=1) / real.sum(axis=1))
-            if recall - _STANDARD_ERRORS * error >= RECALL and (budget <= tried or tried >= everything):
-                return int(budget)
-        tried *= 8
-
-
 def _search(
     task: Task,
     run: Run,
     seeker: Seeker,
     index: CellIndex,
-    budget: int,
+    budget: Budget,
     route: Route,
     block: Block,
     part: int,
     parts: int,
 ) -> _Searched:
     queries, prober = block.queries(task.store, part, parts), Prober(task.store, index.references)
-    comparison = Comparison(seeker, _as_points(queries.records))
+    comparison = Comparison(seeker, as_points(queries.records))
 
-    def visit(cells: np.ndarray, visitors: np.ndarray) -> None:
-        for which, page in prober.pages(cells, visitors):
-            comparison.meet(which, _as_points(page.view(block.route.dtype)))
-
-    for visits in prober.visits(queries, budget):
-        # The nearest cell comes first. It rules most later pairs out at once, and ends the search in a crowd of copies.
-        visitors, is_first = visits.queries, prober.rows_before(visits) == 0
-        visit(visits.cells[is_first], visitors[is_first])
-        later = ~is_first & (comparison.best.gap[visitors, -1] > 0)
-        visit(visits.cells[later], visitors[later])
+    for visits in prober.visits(queries, budget.rows):
+        if budget.shortlist:
+            _compare_shortlists(
+                comparison, prober, block, visits, shortlists(prober, queries, visits, budget.shortlist)
+            )
+        else:
+            _compare_cells(comparison, prober, block, visits)
 
     rows, records = comparison.queries.row, np.empty(len(queries.homes), route.dtype)
     records["to"], records["query"] = rows // load_table(run.store).chunk_rows, rows
     for name, values in comparison.best._asdict().items():
         records[name] = values
-    return _Searched(send(task, route, records), comparison.pairs, _recalls(task.store, rows, comparison.best))
+    return _Searched(send(task, route, records), comparison.pairs, pilot_recalls(task.store, rows, comparison.best))
 
 
-def _recalls(store: Store, rows: np.ndarray, best: Best) -> list[float]:
-    """For those of the rows that are in the pilot. A row as near as the true last one counts as found."""
-    truth = store.work.read_arrays(f"{_TUNE}/0")
-    _, in_pilot, here = np.intersect1d(truth["row"], rows, return_indices=True)
-    true_gaps = truth["gap"][in_pilot]
-    return (best.gap[here, : true_gaps.shape[1]] <= true_gaps[:, -1:]).mean(axis=1).tolist()
+def _compare_cells(comparison: Comparison, prober: Prober, block: Block, visits: Visits) -> None:
+    """The nearest cell comes first. It rules most later pairs out at once, and ends the search in a crowd of copies."""
+
+    def visit(chosen: np.ndarray) -> None:
+        for _, visitors, page in prober.pages(visits.cells[chosen], visits.queries[chosen]):
+            comparison.meet(visitors, as_points(page.view(block.route.dtype)))
+
+    is_first = prober.rows_before(visits) == 0
+    visit(is_first)
+    visit(~is_first & (comparison.best.gap[visits.queries, -1] > 0))
 
 
-def _mean_and_error(recalls: np.ndarray) -> tuple[float, float]:
-    return float(recalls.mean()), float(recalls.std() / np.sqrt(len(recalls)))
+def _compare_shortlists(
+    comparison: Comparison, prober: Prober, block: Block, visits: Visits, positions: np.ndarray
+) -> None:
+    comparison.pairs += int(prober.sizes[visits.cells].sum())
+    listed = positions != NO_POSITION
+    queries, positions = visits.first + np.nonzero(listed)[0], positions[listed]
+    cells = prober.cells_at(positions)
+    for cell, entries, page in prober.pages(cells, np.arange(len(cells))):
+        places = positions[entries] - prober.positions[cell]
+        comparison.meet_listed(queries[entries], as_points(page.view(block.route.dtype)), places)

@@ -171,3 +171,21 @@ def keep_closest(
             row = waiting[place]
             if not floors[row] > bounds[-1]:
                 _insert(best, query, _gap(queries, query, page, row, weights, cosine), page.row[row], page.label[row])
+
+
+@jit
+def keep_listed(
+    queries: Any,
+    which: np.ndarray,
+    page: Any,
+    places: np.ndarray,
+    weights: np.ndarray,
+    cosine: bool,
+    same_table: bool,
+    best: Any,
+) -> None:
+    """Improve `best` by comparing each of the queries in `which` with the page's row at that entry of `places`."""
+    for at in range(len(which)):
+        query, row = which[at], places[at]
+        if not same_table or page.row[row] != queries.row[query]:
+            _insert(best, query, _gap(queries, query, page, row, weights, cosine), page.row[row], page.label[row])
