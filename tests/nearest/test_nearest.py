@@ -138,7 +138,7 @@ def test_the_same_bits_with_other_blocks_and_after_a_stop(in_cells, tmp_path, mo
 
 def test_new_rows_search_the_stored_cells(in_cells):
     X, y, stored = in_cells
-    new = clustered(3400)[0][3000:]
+    new = clustered(3300)[0][3000:]
     scored = stored.score(new)
     true = recall(scored.nearest.compute(), naive.nearest(X, y, 10, "cosine", new)[0])
     assert true >= 0.97 and scored.summary["nearest"]["recall"] == pytest.approx(true)

@@ -77,7 +77,7 @@ def test_each_row_is_near_exact_and_states_its_error(counted, exact):
     X, y, result = counted
     assert_within_tolerance(result, exact)
     assert rms(result.variation[:CHECKED].compute() - naive.variation(*exact_counts(X, y))) <= 0.04
-    assert result.shells().neighbors.sum() == pytest.approx(ROWS - 1, rel=1e-3) and not result.summary["warnings"]
+    assert result.shells.neighbors.sum() == pytest.approx(ROWS - 1, rel=1e-3) and not result.summary["warnings"]
 
 
 def test_the_summary_reports_the_pilots_true_errors(counted, exact):

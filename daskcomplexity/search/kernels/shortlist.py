@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...jit import inline, jit
-from .lanes import EIGHT, LANES, any_less, broadcast, floats, fma, load, store, where_equal
+from .lanes import EIGHT, LANES, any_less, broadcast, floats, fma, larger, load, store, where_equal
 
 EMPTY = 0x7F7FFFFF_FFFFFFFF  # The largest float32, at no position.
 _FOUR = EIGHT[:4]
@@ -32,7 +32,10 @@ def shortlist_page(
     scratch: np.ndarray,
     heaps: np.ndarray,
 ) -> None:
-    """Offer a page's sketches to the heaps of the queries in `which`. `leaves` is (leaves, columns, 16)."""
+    """Offer a page's sketches to the heaps of the queries in `which`. `leaves` is (leaves, columns, 16).
+
+    The product of the first `numeric` columns is a squared distance. The others are nominal codes.
+    """
     columns, last, step = queries.shape[1], len(which) - 1, floats(mismatch)
     for first in range(0, len(which), 4):
         second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
@@ -40,8 +43,7 @@ def shortlist_page(
         for leaf in range(len(leaves)):
             at, totals = leaf * columns * LANES, broadcast(_ZEROS, 0, _FOUR)
             for column in range(numeric):
-                gaps = broadcast(queries, column, four) - load(leaves, at + column * LANES)
-                totals = fma(gaps, gaps, totals)
+                totals = fma(broadcast(queries, column, four), load(leaves, at + column * LANES), totals)
             for column in range(numeric, columns):
                 codes = load(leaves, at + column * LANES)
                 totals = where_equal(codes, broadcast(queries, column, four), totals, totals + step)
@@ -51,7 +53,7 @@ def shortlist_page(
                 limit = np.uint32((heap[0] >> 32) + 1).view(np.float32)
                 if not any_less(totals[member], floats(limit)):
                     continue
-                store(scratch, 0, totals[member])
+                store(scratch, 0, larger(floats(0), totals[member]))
                 for lane in range(LANES):
                     key = (
                         np.int64(np.float32(scratch[lane]).view(np.uint32)) << 32 | first_position + leaf * LANES + lane
