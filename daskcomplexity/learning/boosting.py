@@ -39,6 +39,7 @@ _PARAMETERS = {
     "bin_construct_sample_cnt": 8_000,
     "min_data_in_leaf": 5,
     "min_data_in_bin": 1,
+    "min_gain_to_split": 0.5,
     "lambda_l2": 3.0,
     "max_delta_step": 4.0,
 }
@@ -78,8 +79,6 @@ class Effort(NamedTuple):
     bins: int
     patience: int = 7
     """The rounds without progress after which to stop. Half as many again are always kept."""
-    least_gain: float = 0.5
-    """Of a split, as twice the gain in log-likelihood."""
     label_noise: float = LABEL_NOISE
 
 
@@ -122,7 +121,6 @@ def boost(
         "num_leaves": effort.leaves,
         "learning_rate": effort.learning_rate,
         "feature_fraction": effort.columns_per_tree / values.shape[1],
-        "min_gain_to_split": effort.least_gain,
         "max_bin": effort.bins,
         "seed": seed % 2**31,
     }

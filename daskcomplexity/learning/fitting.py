@@ -20,9 +20,10 @@ from .folds import FOLDS
 from .importance import importance
 from .kinds import MODELS, kinds_for
 from .learner import FoldLearner, Learner, save_learner
-from .level_totals import columns_to_count, count_levels
+from .level_totals import LEVELS, columns_to_count, count_levels
 from .levels import FEW_LEVELS
 from .local_models import LOCAL
+from .moving import Source
 from .packing import flatten, unflatten
 from .pilot import Piloted, pilot
 from .planning import load_fold_plan
@@ -81,9 +82,10 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     store, table, target = run.store, load_table(run.store), load_target(run.store)
     length = target.labelled / sample_size(table, len(target.classes))
     to_count, is_long = columns_to_count(table, target) if length >= _COUNTED_FROM else [], length >= _LONG_FROM
-    sampled = draw_sample(executor, run)
-    ready = count_levels(executor, run, sampled) if to_count else sampled
-    sizes = executor.step(store, ENCODE, encode_fold, [(run, fold, bool(to_count)) for fold in range(FOLDS)], [ready])
+    executor.outcomes(draw_sample(executor, run))
+    plan = load_fold_plan(store)
+    counting = [count_levels(executor, run, LEVELS, Source.of(plan))] if to_count else []
+    sizes = executor.step(store, ENCODE, encode_fold, [(run, fold, bool(to_count)) for fold in range(FOLDS)], counting)
     learnable = [fold for fold in range(FOLDS) if sizes[fold].training_rows]
     judged = [fold for fold in learnable if sizes[fold].judged_rows]
     sampled_rows = max(size.training_rows for size in sizes)
@@ -106,7 +108,7 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
             curves[number] = _Curve(folds, whole, [f"{_QUARTER}{number}/{task}" for task in range(len(folds))])
 
     piloted = None
-    if is_long and "boosted" in kinds and not load_fold_plan(store).split_copies:
+    if is_long and "boosted" in kinds and not plan.split_copies:
         load = partial(_assemble, tasks=tasks, blend_step=_BLEND)
         piloted = pilot(executor, store, blended.importance, load, judged[0], sampled_rows)
     if piloted:

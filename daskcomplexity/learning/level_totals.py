@@ -13,17 +13,17 @@ from ..storage.hashes import row_hashes
 from ..storage.store import Store
 from ..storage.table import Rows, Table, load_table
 from ..storage.target import Target, load_target
-from .folds import FOLDS
+from .folds import FOLDS, FoldPlan
 from .levels import FEW_LEVELS, CountedLevels, code_count
-from .moving import Delivery, labelled_rows, move_rows, spread_evenly
-from .planning import chunk_ranges, load_fold_plan
+from .moving import Delivery, Source, move_rows, spread_evenly
+from .planning import chunk_ranges
 
 _MOST_TOTALS = 3_000_000
 _MOST_TASKS, _ROWS_PER_DELIVERY = 32, 500_000
 # Class codes are whole numbers, so that their sums are exact in any order. This is the length of each class's code.
 _CODE_LENGTH = 1024
 _MOST_PRIOR_ROWS = 1000
-_MOVE, _COUNT, _MERGE = (f"learning.levels.{name}" for name in ("move", "count", "merge"))
+LEVELS = "learning.levels"
 
 
 class LevelTotals(NamedTuple):
@@ -43,16 +43,18 @@ class LevelTotals(NamedTuple):
             for total, value in zip(flat.T, values.T):
                 np.add.at(total, places, value)
 
-    def encodings(self, fold: int, quarter: bool = False) -> CountedLevels:
-        """For the learners that predict `fold`. With `quarter`, each mean comes from one other fold alone."""
-        training = [other for other in range(len(self.totals)) if other != fold]
+    def encodings(self, fold: int, training: Sequence[int] | None = None, quarter: bool = False) -> CountedLevels:
+        """For learners that predict `fold` from the `training` folds, or all others. `quarter` takes one of those."""
+        folds = set(range(FOLDS) if training is None else training) - {fold}
         means = np.empty(self.totals[:, :, 1:].shape, np.float32)
-        for row_fold in range(len(self.totals)):
-            # The following fold comes first, so that with `quarter` each fold encodes one other.
-            sources = sorted(set(training) - {row_fold}, key=lambda other: (other - row_fold) % len(self.totals))
-            totals = sum(self.totals[source] for source in sources[: 1 if quarter else None])
+        for row_fold in range(FOLDS):
+            # The following fold comes first, so that with `quarter` the folds encode each other in a ring.
+            sources = sorted(folds - {row_fold}, key=lambda other: (other - row_fold) % FOLDS)
+            totals = np.zeros_like(self.totals[0])
+            for source in sources[: 1 if quarter else None]:
+                totals += self.totals[source]
             for levels in map(slice, self.starts, self.starts[1:]):
-                means[row_fold, levels] = _shrunk_means(np.asarray(totals)[levels])
+                means[row_fold, levels] = _shrunk_means(totals[levels])
         return CountedLevels(self.columns, self.starts, means, np.array(fold))
 
 
@@ -66,7 +68,7 @@ def columns_to_count(table: Table, target: Target) -> list[int]:
     return columns
 
 
-def no_totals(table: Table, target: Target) -> LevelTotals:
+def _no_totals(table: Table, target: Target) -> LevelTotals:
     columns = np.array(columns_to_count(table, target), np.int64)
     starts = np.cumsum([0, *(table.nominal[column]["levels"] + 1 for column in columns)])
     return LevelTotals(
@@ -84,53 +86,52 @@ def class_points(table: Table, target: Target) -> np.ndarray:
     return np.rint(_CODE_LENGTH * points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.int64)
 
 
-def count_levels(executor: Executor, run: Run, planned: Step[None]) -> Step[None]:
-    """Start the pass. Once the step is done, `load_totals` gives its result."""
-    store = run.store
-    executor.outcomes(planned)
-    if not load_fold_plan(store).drops_crossing_copies:
-        counted = executor.submit(store, _COUNT, _count_chunks, [(chunks,) for chunks in chunk_ranges(store)])
-    else:
+def count_levels(executor: Executor, run: Run, step: str, source: Source) -> Step[None]:
+    """Start the pass. Once the returned step is done, `load_totals` gives its result."""
+    store, counting = run.store, f"{step}.count"
+    if source.may_cross:
         # Copies must meet before it is known which of them cross from one fold to another.
         count = -(-load_target(store).labelled // _ROWS_PER_DELIVERY)
-        deliveries = move_rows(executor, run, _MOVE, partial(spread_evenly, count), count)
-        jobs = [(deliveries[numbers.start : numbers.stop],) for numbers in groups(count, _MOST_TASKS)]
-        counted = executor.submit(store, _COUNT, _count_deliveries, jobs)
+        deliveries = move_rows(executor, run, f"{step}.move", source, partial(spread_evenly, count), count)
+        jobs = [(source.plan, deliveries[numbers.start : numbers.stop]) for numbers in groups(count, _MOST_TASKS)]
+        counted = executor.submit(store, counting, _count_deliveries, jobs)
         executor.discard(store, deliveries[0].parcel.step, after=[counted])
-    return executor.submit(store, _MERGE, _merge, [(counted.size,)], after=[counted])
+    else:
+        counted = executor.submit(store, counting, _count_chunks, [(source, chunks) for chunks in chunk_ranges(store)])
+    return executor.submit(store, f"{step}.merge", _merge, [(counting, counted.size)], after=[counted])
 
 
-def load_totals(store: Store) -> LevelTotals:
-    return LevelTotals(**store.work.read_arrays(f"{_MERGE}/0"))
+def load_totals(store: Store, step: str = LEVELS) -> LevelTotals:
+    return LevelTotals(**store.work.read_arrays(f"{step}.merge/0"))
 
 
-def _count_chunks(task: Task, chunks: range) -> None:
-    _count(task, (labelled_rows(task.store, chunk) for chunk in chunks))
+def _count_chunks(task: Task, source: Source, chunks: range) -> None:
+    _count(task, source.plan, (source.read(task.store, chunk) for chunk in chunks))
 
 
-def _count_deliveries(task: Task, deliveries: Sequence[Delivery]) -> None:
+def _count_deliveries(task: Task, plan: FoldPlan, deliveries: Sequence[Delivery]) -> None:
     def within_one_fold() -> Iterator[tuple[Rows, np.ndarray]]:
         for delivery in deliveries:
-            hashes, folds = np.unique(np.concatenate(delivery.hashes_in_folds(task.store)), return_counts=True)
+            hashes, folds = np.unique(np.concatenate(delivery.hashes_in_folds(task.store, plan)), return_counts=True)
             for rows, keys in delivery.batches(task.store):
                 keep = ~np.isin(row_hashes(rows), hashes[folds > 1])
                 yield rows.take(keep), keys[keep]
 
-    _count(task, within_one_fold())
+    _count(task, plan, within_one_fold())
 
 
-def _count(task: Task, batches: Iterable[tuple[Rows, np.ndarray]]) -> None:
-    table, target, plan = load_table(task.store), load_target(task.store), load_fold_plan(task.store)
-    found, codes = no_totals(table, target), class_points(table, target)
+def _count(task: Task, plan: FoldPlan, batches: Iterable[tuple[Rows, np.ndarray]]) -> None:
+    table, target = load_table(task.store), load_target(task.store)
+    found, codes = _no_totals(table, target), class_points(table, target)
     for rows, keys in batches:
         found.add(rows, plan.fold_of(keys), codes)
     places = np.flatnonzero(found.totals)
     task.store.work.write_arrays(task.name, {"places": places, "totals": found.totals.ravel()[places]})
 
 
-def _merge(task: Task, tasks: int) -> None:
-    found = no_totals(load_table(task.store), load_target(task.store))
-    for part in task.store.work.read_step(_COUNT, tasks):
+def _merge(task: Task, step: str, tasks: int) -> None:
+    found = _no_totals(load_table(task.store), load_target(task.store))
+    for part in task.store.work.read_step(step, tasks):
         found.totals.ravel()[part["places"]] += part["totals"]
     task.store.work.write_arrays(task.name, found._asdict())
 

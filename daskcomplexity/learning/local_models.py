@@ -46,4 +46,4 @@ def local_effort(rows: int, columns: int, outputs: int) -> Effort:
     """A few large trees with fine bins, since a sample misses small patterns, such as one bad day at one site."""
     leaves = int(np.clip(min(rows // _ROWS_PER_LEAF, _MOST_LEAVES_IN_A_ROUND // outputs), 8, _MOST_LEAVES))
     tried = columns if columns <= 12 else min(max(12, columns // 2), 24)
-    return Effort(leaves, 0.35, ROUNDS, tried, 255 if tried * outputs <= 24 else 63, patience=3, least_gain=3.0)
+    return Effort(leaves, 0.35, ROUNDS, tried, 255 if tried * outputs <= 24 else 63, patience=3)

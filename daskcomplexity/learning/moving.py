@@ -1,6 +1,7 @@
 """Move all labelled rows to numbered destinations, where a task can learn from them a batch at a time."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,24 @@ from ..storage.hashes import row_hashes
 from ..storage.store import Store
 from ..storage.table import Rows, load_table, read_rows
 from ..storage.target import NO_LABEL
-from .folds import read_groups
-from .planning import load_fold_plan
+from .folds import FoldPlan, read_groups
 
 Destination = Callable[[Store, Rows], np.ndarray]
 """Each row's destination. It must be the same for copies, and must not depend on the label."""
+
+
+class Source(NamedTuple):
+    """Rows to learn from, with the keys of their folds."""
+
+    read: Callable[[Store, int], tuple[Rows, np.ndarray]]
+    """A chunk's rows and keys."""
+    plan: FoldPlan
+    may_cross: bool
+    """Copies can lie in different folds, and must then not train each other's learners."""
+
+    @classmethod
+    def of(cls, plan: FoldPlan) -> "Source":
+        return cls(partial(labelled_rows, plan), plan, plan.drops_crossing_copies)
 
 
 class Delivery(NamedTuple):
@@ -31,9 +45,8 @@ class Delivery(NamedTuple):
         for records in arrivals(store, self.route, self.parcel):
             yield Rows(*(records[name] for name in Rows._fields)), records["key"]
 
-    def hashes_in_folds(self, store: Store) -> list[np.ndarray]:
+    def hashes_in_folds(self, store: Store, plan: FoldPlan) -> list[np.ndarray]:
         """For each fold, the hashes of its distinct rows here. Their copies may not train that fold."""
-        plan = load_fold_plan(store)
         found = [np.empty(0, np.uint64)] * plan.count
         for rows, keys in self.batches(store):
             hashes, folds = row_hashes(rows), plan.fold_of(keys)
@@ -41,13 +54,15 @@ class Delivery(NamedTuple):
         return found
 
 
-def labelled_rows(store: Store, chunk: int) -> tuple[Rows, np.ndarray]:
+def labelled_rows(plan: FoldPlan, store: Store, chunk: int) -> tuple[Rows, np.ndarray]:
     """A chunk's labelled rows, and their fold keys."""
     rows = read_rows(store, chunk)
-    return rows.labelled(), load_fold_plan(store).keys(rows, read_groups(store, chunk))[rows.label != NO_LABEL]
+    return rows.labelled(), plan.keys(rows, read_groups(store, chunk))[rows.label != NO_LABEL]
 
 
-def move_rows(executor: Executor, run: Run, step: str, destination: Destination, count: int) -> list[Delivery]:
+def move_rows(
+    executor: Executor, run: Run, step: str, source: Source, destination: Destination, count: int
+) -> list[Delivery]:
     """The caller discards the step of the deliveries' parcels once it has used them."""
     store, table = run.store, load_table(run.store)
     coordinates = table.width - len(table.numeric) - len(table.nominal)
@@ -63,7 +78,7 @@ def move_rows(executor: Executor, run: Run, step: str, destination: Destination,
         ]
     )
     route = Route(record, count, run.layout.fan_out, table.chunk_rows)
-    sent = executor.step(store, step, _send, [(route, destination, chunk) for chunk in table.chunks])
+    sent = executor.step(store, step, _send, [(route, source, destination, chunk) for chunk in table.chunks])
     return [Delivery(route, parcel) for parcel in deliver(executor, store, route, step, sent)]
 
 
@@ -72,8 +87,8 @@ def spread_evenly(count: int, store: Store, rows: Rows) -> np.ndarray:
     return (row_hashes(rows) % np.uint64(count)).astype(np.int64)
 
 
-def _send(task: Task, route: Route, destination: Destination, chunk: int) -> Sent:
-    rows, keys = labelled_rows(task.store, chunk)
+def _send(task: Task, route: Route, source: Source, destination: Destination, chunk: int) -> Sent:
+    rows, keys = source.read(task.store, chunk)
     records = np.empty(len(keys), route.dtype)
     for name, values in {"to": destination(task.store, rows), "key": keys, **rows._asdict()}.items():
         records[name] = values

@@ -17,7 +17,7 @@ from .folds import FOLDS, THINNING, part_of
 from .learner import Preprocessor, batches
 from .levels import CountedLevels
 from .local_models import MOST_CODED_COLUMNS, ROUNDS, Local, local_effort, with_codes
-from .moving import Delivery, move_rows, spread_evenly
+from .moving import Delivery, Source, move_rows, spread_evenly
 from .packing import flatten, unflatten
 from .planning import load_fold_plan
 from .votes import pooled_shares, prior_logits
@@ -38,7 +38,8 @@ def fit_zones(
     """Task k of the returned step holds the local models of folds[k], as `fit_kind` would hold another learner."""
     store, count = run.store, zones.size
     per_zone = min(int(np.ceil(labelled / count / (_BATCH_SIZE * sampled_rows))), _MOST_BATCHES)
-    deliveries = move_rows(executor, run, _MOVE, partial(_destination, zones, per_zone), count * per_zone)
+    source = Source.of(load_fold_plan(store))
+    deliveries = move_rows(executor, run, _MOVE, source, partial(_destination, zones, per_zone), count * per_zone)
     seed, most_rows = run.settings.random_state, _LARGEST_BATCH * sampled_rows
     jobs = [
         (seed, fold, deliveries[zone * per_zone : (zone + 1) * per_zone], most_rows)
@@ -93,7 +94,7 @@ def _fit_zone(task: Task, seed: int, fold: int, deliveries: list[Delivery], most
 def _training_rows(store: Store, delivery: Delivery, fold: int, most_rows: float, seed: int) -> tuple[Rows, np.ndarray]:
     """The rows that may predict the fold, in the input's order. Only a heap of copies overfills a batch."""
     plan, parts, kept_keys = load_fold_plan(store), [], []
-    barred = delivery.hashes_in_folds(store)[fold] if plan.drops_crossing_copies else None
+    barred = delivery.hashes_in_folds(store, plan)[fold] if plan.drops_crossing_copies else None
     for rows, keys in delivery.batches(store):
         keep = plan.trains(plan.fold_of(keys), fold)
         keep &= ranks.rank(rows.row, seed, THINNING) < most_rows / delivery.parcel.rows

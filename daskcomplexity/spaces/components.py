@@ -25,6 +25,7 @@ def whitening(product: Product, width: int, wanted: int) -> np.ndarray:
         variances, axes = _block_lanczos(product, width, wanted)
     keep = variances > _RANK_TOLERANCE * variances[0]
     axes = axes[:, keep] / np.sqrt(variances[keep])
+    # An eigenvector's sign is arbitrary, so make its largest entry positive.
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
@@ -34,17 +35,20 @@ def _largest(matrix: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _block_lanczos(product: Product, width: int, wanted: int) -> tuple[np.ndarray, np.ndarray]:
-    """Time and memory grow with the width, where the whole matrix would take its cube and its square."""
+    """The leading eigenpairs by block Lanczos iteration, whose time and memory grow only linearly with the width.
+
+    The libraries' solvers ask for hundreds of products with single vectors, and each would be a pass over the data.
+    """
     block = orth(np.random.default_rng(0).standard_normal((width, wanted + 27)))
     basis, reduced = np.empty((width, 0)), np.empty((0, 0))
     for _ in range(_MOST_PASSES):
-        image = product(block)
+        applied = product(block)
         basis = np.hstack([basis, block])
-        overlap = basis.T @ image
+        overlap = basis.T @ applied
         reduced = np.pad(reduced, (0, block.shape[1]))
         reduced[-block.shape[1] :] = overlap.T  # eigh reads the lower triangle.
         variances, vectors = _largest(reduced, wanted)
-        outside = image - basis @ overlap
+        outside = applied - basis @ overlap
         outside -= basis @ (basis.T @ outside)
         residual = np.linalg.norm(outside @ vectors[-block.shape[1] :], axis=0)
         if (residual <= _RESIDUAL * np.maximum(variances, 1e-6 * variances[0])).all():

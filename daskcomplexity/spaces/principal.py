@@ -1,4 +1,4 @@
-"""MRCA's own space: the whitened principal components of the encoded columns."""
+"""The space that MRCA's paper uses: the whitened principal components of the encoded columns."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,11 +20,11 @@ from .space import NO_COMPONENTS, LinearSpace
 from .survey import Survey, vector_coordinates
 
 
-def encoding_for(run: Run, found: Survey) -> Encoding:
+def encoding_for(run: Run, survey: Survey) -> Encoding:
     target = load_target(run.store)
     table = load_table(run.store)
     vectors = vector_coordinates(table)
-    encoding = probe_encoding(found.moments, found.level_rows, vectors, target.labelled, run.settings.standardize)
+    encoding = probe_encoding(survey.moments, survey.level_rows, vectors, target.labelled, run.settings.standardize)
     if encoding.width > limits.ENCODED_COLUMNS:
         raise InputError(
             f"One-hot encoding gives {encoding.width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,}. "
@@ -33,8 +33,10 @@ def encoding_for(run: Run, found: Survey) -> Encoding:
     return encoding
 
 
-def pooling_notices(table: Table, found: Survey) -> list[Notice]:
-    pooled = [own["name"] for own, rows in zip(table.nominal, found.level_rows) if np.count_nonzero(rows) > MOST_LEVELS]
+def pooling_notices(table: Table, survey: Survey) -> list[Notice]:
+    pooled = [
+        column["name"] for column, rows in zip(table.nominal, survey.level_rows) if np.count_nonzero(rows) > MOST_LEVELS
+    ]
     text = (
         f"MRCA pooled the levels beyond the {MOST_LEVELS} most frequent in {quoted(pooled)}. "
         "Group the levels yourself if the rare ones matter, or leave the column out with --drop."
@@ -50,6 +52,7 @@ def fit_principal(executor: Executor, run: Run, name: str, encoding: Encoding) -
 
     def covariance_times(block: np.ndarray | None) -> np.ndarray:
         product_bytes = 8 * encoding.width * (encoding.width if block is None else block.shape[1])
+        # Unmerged products are written only while they are no larger than the chunk that they come from.
         bulky = product_bytes * table.chunk_rows > CHUNK_BYTES * _part_rows(encoding)
         reduction = Reduction(partial(_products, run, encoding, block), added, bulky=bulky)
         sums = reduce_now(executor, run.store, f"spaces.products{next(passes)}", len(table.chunks), reduction)
@@ -60,7 +63,7 @@ def fit_principal(executor: Executor, run: Run, name: str, encoding: Encoding) -
 
 
 def parts_to_encode(run: Run, encoding: Encoding, chunk: int) -> Iterator[Rows]:
-    """A chunk's labelled rows, so few at a time that they fit a task when encoded. There is always one part."""
+    """A chunk's labelled rows, in parts that fit a task once they are encoded. There is at least one part."""
     rows, size = read_rows(run.store, chunk).labelled(), _part_rows(encoding)
     return (rows.take(slice(start, start + size)) for start in range(0, max(len(rows.row), 1), size))
 

@@ -124,6 +124,34 @@ def test_levels_are_counted_over_all_rows():
     assert -0.05 < model["auc"] - roc_auc_score(y, odds) < -0.01
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("time_is_a_feature", "tastes_last"), [(True, True), (False, True), (True, False)])
+def test_later_rows_are_predicted_from_the_levels_of_all_earlier_rows(time_is_a_feature, tastes_last, monkeypatch):
+    monkeypatch.setattr("daskcomplexity.learning.holdouts.sample.FEWEST_ROWS", 5000)
+    rng, row = np.random.default_rng(0), np.arange(30_000)
+    user = rng.integers(0, 1500, 30_000)
+    tastes = rng.normal(0, 2, (5, 1500))[0 if tastes_last else row // 6000, user]
+    frame = pd.DataFrame(
+        {"user": [f"u{k}" for k in user], "price": rng.random(30_000), "y": rng.logistic(size=30_000) < tastes}
+    )
+    frame["day"] = pd.to_datetime(row, unit="h")
+    summary = audit(frame if time_is_a_feature else frame.set_index("day"), sample=4000).summary
+    [later] = [holdout for holdout in summary["holdouts"] if holdout["kind"] == "later"]
+    assert summary["model"]["counted_columns"] == ["user"] and later["holds"] == tastes_last
+
+    def by_mean_labels(used):
+        earlier, tested = used & (row < 18_000), row >= 18_000
+        means = (np.bincount(user, frame.y & earlier) + 1) / (np.bincount(user, earlier) + 2)
+        return roc_auc_score(frame.y[tested], means[user[tested]])
+
+    # The holdouts' sample is a sixth of the table.
+    from_all, from_a_sixth = by_mean_labels(row >= 0), by_mean_labels(row % 6 == 0)
+    if tastes_last:
+        assert (from_all + from_a_sixth) / 2 < later["auc"] < from_all + 0.01
+    else:
+        assert later["auc"] == pytest.approx(0.5, abs=0.03)
+
+
 @pytest.mark.parametrize("signal", [0, 2])
 def test_the_pilot_declines_a_simple_table(signal):
     rng = np.random.default_rng(0)

@@ -139,19 +139,22 @@ def _more_rows(facts: Facts) -> str | None:
     if not model["enough_rows"]:
         return "Yes. There are too few outside the largest class to be sure of anything."
     if model["more_rows_help"] is None:
-        return "Nothing suggests so: the quick model learned nothing from these." if not facts.has_signal else None
+        return _cannot_tell(facts)
     if not model["more_rows_help"]:
         return "Probably not much. With a quarter of its rows, the quick model does nearly as well."
-    if _was_sampled(facts):
-        return (
-            f"Probably. The quick model learned from {model['sampled_rows']:,} of these rows, and does worse "
-            "with a quarter as many. So a model that learns from all of them should do better."
-        )
     return "Probably, at least a little. With a quarter of its rows, the quick model does measurably worse."
 
 
-def _was_sampled(facts: Facts) -> bool:
-    return facts.model["sampled_rows"] < facts.labelled / 2
+def _cannot_tell(facts: Facts) -> str:
+    model = facts.model
+    if not facts.has_signal:
+        return "Nothing suggests so: the quick model learned nothing from these."
+    if model["sampled_rows"] < facts.labelled / 2 and not model.get("zoned_by"):
+        return (
+            f"The quick model cannot tell, since its learners took {model['sampled_rows']:,} of these rows. "
+            "A model that learns from all of them may do better."
+        )
+    return "These rows cannot tell. They show no clear gain over a quarter as many, but are too few to rule one out."
 
 
 def advice(facts: Facts) -> Iterator[Advice]:
@@ -182,10 +185,8 @@ def advice(facts: Facts) -> Iterator[Advice]:
         reason = "There are too few outside the largest class to be sure of anything."
         yield Advice(Urgency.SIGNAL, "Collect more labelled rows, of the smaller classes above all.", reason)
     elif model["more_rows_help"] and model["balanced_accuracy"] < 0.98 and not facts.doubts.flattered:
-        action = (
-            "Train on all rows, not on a sample." if _was_sampled(facts) else "Add labelled rows if they come cheaply."
-        )
-        yield Advice(Urgency.MORE_ROWS, action, "With a quarter of its rows, the quick model does measurably worse.")
+        reason = "With a quarter of its rows, the quick model does measurably worse."
+        yield Advice(Urgency.MORE_ROWS, "Add labelled rows if they come cheaply.", reason)
     if (
         facts.has_signal
         and model["baseline_accuracy"] >= _LOPSIDED

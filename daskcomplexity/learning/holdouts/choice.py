@@ -6,6 +6,7 @@ import numpy as np
 
 from ...storage.table import Table
 from ..folds import FoldPlan
+from ..local_models import LOCAL
 from .entities import entity_holdouts
 from .findings import Figures, Holdout
 from .leaks import leak_holdouts
@@ -23,6 +24,13 @@ class QuickModel(NamedTuple):
     beats_chance: bool
     loss_left: float
     weights: dict[str, float]
+    counted_levels: bool = False
+    """It encoded some columns from all rows of a long table."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it has local models, which learned from all rows of a long table."""
+        return self.weights.get(LOCAL, 0) > 0
 
     @property
     def is_linear(self) -> bool:

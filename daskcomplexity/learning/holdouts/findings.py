@@ -75,6 +75,10 @@ def sentence_if_held(holdout: Holdout, held_out: Figures, mixed: Figures, large_
     return f"The score holds {where}: {figures}."
 
 
+def sentence_if_partly_tested(model: Figures) -> str:
+    return f" The quick model's {model['auc']:.2f} also rests on finer patterns, which may not last."
+
+
 def sentence_if_failed(holdout: Holdout, mixed: Figures, held_out: Figures, with_accuracy: bool, is_group: bool) -> str:
     """`is_group` says that the quick model's own folds go by this column."""
     where, names = where_tested(holdout.kind, holdout.columns), column_names(holdout.columns)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .choice import QuickModel
 from .figures import NOT_TESTED, Predicted, Score, auc, balanced_mean, brier_losses, mean_score
-from .findings import Figures, Holdout, HoldoutFindings, sentence_if_failed, sentence_if_held
+from .findings import Figures, Holdout, HoldoutFindings, sentence_if_failed, sentence_if_held, sentence_if_partly_tested
 
 _FAILING_LOSS = 1 / 5
 _STANDARD_ERRORS = 3
@@ -65,6 +65,9 @@ def judge(holdout: Holdout, trial: Trial, model: QuickModel, baseline: int, is_g
         sentence = sentence_if_failed(holdout, before, after, by_accuracy or classes > 2, is_group)
     else:
         sentence = sentence_if_held(holdout, held_figures, mixed_figures, large_loss)
+        lead = model.figures["auc"] - mixed_figures["auc"]
+        if holdout.kind == "later" and model.is_local and lead > _FAILING_LOSS * (model.figures["auc"] - 0.5):
+            sentence += sentence_if_partly_tested(model.figures)
     described = {**holdout._asdict(), "holds": not fails, "sentence": sentence, "sampled_rows": len(trial.labels)}
     figures = model.figures if is_group else held_figures
     return Judgement(cast(HoldoutFindings, {**described, **figures, "mixed": mixed_figures}), doubt)

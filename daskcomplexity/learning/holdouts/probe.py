@@ -13,6 +13,7 @@ from ...storage.table import MISSING_LEVEL, Rows, Table
 from ..columns import fit_columns
 from ..folds import part_of
 from ..forest import fit_forest
+from ..levels import CountedLevels
 from ..views import fit_views
 from ..votes import Training, Votes, from_logits, from_voters
 
@@ -21,14 +22,25 @@ _TREES, _TREES_WITHOUT_BOOSTER = 4, 8
 _MOST_BOOSTED_CLASSES, _MOST_DISCRIMINATED_CLASSES = 3, 256
 _MOST_COLUMNS_PER_TREE = 24
 _SHRINKAGE = 0.05
+_WEEK = 7 * 86_400
+_SEASONS_SHOW_AFTER = 104 * _WEEK
 
 
-def probe(table: Table, train: Rows, keys: np.ndarray, test: Rows, seed: int, linear: bool) -> Votes:
+def probe(
+    table: Table,
+    train: Rows,
+    keys: np.ndarray,
+    test: Rows,
+    seed: int,
+    linear: bool,
+    counted: CountedLevels | None = None,
+    folds: np.ndarray | None = None,
+) -> Votes:
     """The test rows' likeliest classes, in the table's numbering. Training rows with equal `keys` stay together."""
     present, labels, sizes = np.unique(train.label, return_inverse=True, return_counts=True)
     largest_first = np.argsort(-sizes, kind="stable")
     labels, shares = np.argsort(largest_first).astype(np.int32)[labels], sizes[largest_first] / len(labels)
-    columns, training_values = fit_columns(table, train._replace(label=labels), part_of(keys))
+    columns, training_values = fit_columns(table, train._replace(label=labels), part_of(keys), counted, folds)
     views, test_values = fit_views(training_values, labels, columns.indicator_columns), columns.plain(test)
     training = Training(views.for_trees(training_values), labels, part_of(keys), seed)
     for_trees, boosted = views.for_trees(test_values), len(present) <= _MOST_BOOSTED_CLASSES
@@ -50,6 +62,18 @@ def blanked(table: Table, rows: Rows, columns: Collection[str]) -> Rows:
     return rows._replace(
         numeric=np.where(numeric, 0, rows.numeric), nominal=np.where(nominal, MISSING_LEVEL, rows.nominal)
     )
+
+
+def folded_into_a_week(table: Table, rows: Rows, time: str) -> Rows:
+    """The rows with a date that tells only the hour and the weekday, unless it spans years enough to tell the season.
+
+    Where single days differ, trees that see the date predict every later row as they would the last day's.
+    """
+    numeric = rows.numeric.copy()
+    for values, column in zip(numeric.T, table.numeric):
+        if column["name"] == time and column["kind"] == "date" and np.ptp(values) < _SEASONS_SHOW_AFTER:
+            values %= _WEEK
+    return rows._replace(numeric=numeric)
 
 
 def _boosted(training: Training, classes: int, test: np.ndarray) -> Votes:

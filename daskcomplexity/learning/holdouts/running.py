@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine.executor import Executor
+from ...engine.run import Run
 from ...engine.step import Step, Task
 from ...storage.store import Store
 from ...storage.table import load_table
@@ -13,10 +14,11 @@ from ..folds import FOLDS, FoldPlan
 from ..packing import flatten, unflatten
 from ..votes import Votes
 from .choice import QuickModel, choose_holdouts
+from .counted import count_for, encodings_for
 from .figures import NOT_TESTED, Predicted
 from .findings import Holdout, HoldoutFindings
 from .judging import Judgement, Trial, judge
-from .probe import blanked, probe
+from .probe import blanked, folded_into_a_week, probe
 from .sample import Sample, draw, load_sample
 from .splits import (
     Cut,
@@ -34,6 +36,18 @@ from .splits import (
 _SCREENED_SHARE, _FEWEST_SCREENED_ROWS, MOST_SCREENED_ROWS = 0.3, 4_000, 15_000
 # Mixed folds are thinned to a holdout's training size only where that is clearly smaller than theirs.
 _THINNED_BELOW = 0.7
+# A quick model that learned from all rows, and so leads the small one by this much AUC, is tested on more later rows.
+_TELLING_SURPLUS = 0.03
+
+
+class _Counting(NamedTuple):
+    """A pass that counts the levels of all rows by fold: by spans of the column `time`, or else by the mixed folds."""
+
+    time: str | None
+    cuts: list[float]
+
+    def plan(self, mixed: FoldPlan) -> FoldPlan:
+        return mixed if self.time is None else FoldPlan(0, cuts=tuple(self.cuts), forward=True)
 
 
 class _Fit(NamedTuple):
@@ -41,6 +55,10 @@ class _Fit(NamedTuple):
 
     sample: int
     without: list[str]
+    counting: int | None
+    """The number of the round's counting pass that it takes its levels from."""
+    folded_date: str | None
+    """A date of which the model sees only the hour and the weekday."""
 
 
 class _Test(NamedTuple):
@@ -56,41 +74,49 @@ class _Test(NamedTuple):
 class _Round(NamedTuple):
     tests: list[_Test]
     fits: list[_Fit]
+    countings: list[_Counting]
 
 
-def run_holdouts(executor: Executor, store: Store, plan: FoldPlan, model: QuickModel) -> list[HoldoutFindings]:
+def run_holdouts(executor: Executor, run: Run, plan: FoldPlan, model: QuickModel) -> list[HoldoutFindings]:
     with executor.stage("holdouts"), executor.working():
-        screened = _run_round(executor, store, "screen", plan, model, None, [draw(executor, store, plan)])
-        doubtful = _worth_confirming(screened)
-        confirmed = _run_round(executor, store, "confirm", plan, model, doubtful, []) if doubtful else []
+        screened = _run_round(executor, run, "screen", plan, model, None, [draw(executor, run.store, plan)])
+        doubtful = _worth_confirming(screened, model)
+        confirmed = _run_round(executor, run, "confirm", plan, model, doubtful, []) if doubtful else []
     found = {(test.holdout.kind, *test.holdout.columns): judged.findings for test, judged in screened + confirmed}
     return list(found.values())
 
 
-def _worth_confirming(screened: list[tuple[_Test, Judgement]]) -> list[Holdout]:
+def _worth_confirming(screened: list[tuple[_Test, Judgement]], model: QuickModel) -> list[Holdout]:
     """Only the worst of each kind can reach the verdict. Later rows, where they are in doubt, speak for the order."""
     worst: dict[tuple[str, bool], Holdout] = {}
     for test, judged in sorted(screened, key=lambda pair: -pair[1].doubt):
-        if judged.doubt and not test.used_all_rows:
+        ahead = model.figures["auc"] - judged.findings["mixed"]["auc"] > _TELLING_SURPLUS
+        unfair = test.holdout.kind == "later" and ahead and (model.counted_levels or model.is_local)
+        if (judged.doubt or unfair) and not test.used_all_rows:
             worst.setdefault((test.holdout.kind, test.holdout.decides), test.holdout)
-    if ("later", True) in worst:
+    if any(judged.doubt and test.holdout == worst.get(("later", True)) for test, judged in screened):
         worst.pop(("order", True), None)
     return list(worst.values())
 
 
 def _run_round(
     executor: Executor,
-    store: Store,
+    run: Run,
     name: str,
     plan: FoldPlan,
     model: QuickModel,
     holdouts: list[Holdout] | None,
     after: list[Step[None]],
 ) -> list[tuple[_Test, Judgement]]:
-    step = f"holdouts.{name}"
+    store, step = run.store, f"holdouts.{name}"
     [prepared] = executor.step(store, f"{step}.splits", _prepare, [(plan, model, holdouts)], after)
-    fits = [(step, number, fit, plan.seed, model.is_linear) for number, fit in enumerate(prepared.fits)]
-    fitted = executor.submit(store, f"{step}.fit", _fit, fits)
+    counted = [
+        count_for(executor, run, f"{step}.levels{number}", counting.plan(plan), counting.time)
+        for number, counting in enumerate(prepared.countings)
+    ]
+    plans = [counting.plan(plan) for counting in prepared.countings]
+    fits = [(step, number, fit, plans, plan.seed, model.is_linear) for number, fit in enumerate(prepared.fits)]
+    fitted = executor.submit(store, f"{step}.fit", _fit, fits, after=counted)
     tests = [(step, number, test, model) for number, test in enumerate(prepared.tests)]
     judged = executor.step(store, f"{step}.judge", _judge, tests, after=[fitted])
     return [(test, judgement) for test, judgement in zip(prepared.tests, judged) if judgement]
@@ -99,17 +125,29 @@ def _run_round(
 def _prepare(task: Task, plan: FoldPlan, model: QuickModel, confirming: list[Holdout] | None) -> _Round:
     """Write each holdout's rows and splits. Holdouts that use the same rows share their mixed folds."""
     table, whole, work = load_table(task.store), load_sample(task.store), task.store.work
-    prepared = _Round([], [])
+    prepared = _Round([], [], [])
     screened_rows = int(np.clip(_SCREENED_SHARE * len(whole.keys), _FEWEST_SCREENED_ROWS, MOST_SCREENED_ROWS))
     samples: dict[bytes, int] = {}
-    mixed_fits: dict[tuple[int, bool, float], list[int]] = {}
+    mixed_fits: dict[tuple[int, bool, float, bool], list[int]] = {}
 
-    def add_fits(sample: int, cut: Cut, splits: list[Split], without: list[str]) -> list[int]:
-        first = len(prepared.fits)
+    def add_fits(
+        sample: int,
+        cut: Cut,
+        splits: list[Split],
+        without: list[str],
+        counting: _Counting | None,
+        folded_date: str | None = None,
+    ) -> list[int]:
+        first, pass_number = len(prepared.fits), len(prepared.countings) if counting else None
+        prepared.countings.extend([counting] if counting else [])
         for split in splits:
-            arrays = {**split._asdict(), "together": cut.together[split.train]}
+            arrays = {
+                **split._asdict(),
+                "together": cut.together[split.train],
+                "folds": cut.plan.fold_of(cut.keys).astype(np.int8),
+            }
             work.write_arrays(f"{task.name}-split-{len(prepared.fits)}", arrays)
-            prepared.fits.append(_Fit(sample, without))
+            prepared.fits.append(_Fit(sample, without, pass_number, folded_date))
         return list(range(first, len(prepared.fits)))
 
     for holdout in confirming or choose_holdouts(table, whole, plan, model):
@@ -130,15 +168,19 @@ def _prepare(task: Task, plan: FoldPlan, model: QuickModel, confirming: list[Hol
 
         by_group, share = is_by_group(holdout, table), np.mean([len(split.train) for split in splits]) / len(rows)
         share = round(float(share), 1) if share < _THINNED_BELOW and holdout.kind != "without" else 1.0
-        if (number, by_group, share) not in mixed_fits:
+        # Going forward, a group's earlier rows are left out of training, which counts by span cannot do.
+        counts = bool(confirming) and holdout.kind == "later" and model.counted_levels and table.group is None
+        if (comparison := (number, by_group, share, counts)) not in mixed_fits:
             mixing = sample._replace(keys=sample.copies) if by_group else sample
             mixed = mixed_cut(mixing, FoldPlan(plan.seed) if by_group else plan)
-            mixed_fits[number, by_group, share] = add_fits(
-                number, mixed, splits_of(mixed, mixing, max(share, 0.05)), []
+            mixed_fits[comparison] = add_fits(
+                number, mixed, splits_of(mixed, mixing, max(share, 0.05)), [], _Counting(None, []) if counts else None
             )
-        held_out = add_fits(number, cut, splits, columns_left_out(holdout, table))
+        by_span = _Counting(holdout.columns[0], list(cut.plan.cuts or ())) if counts else None
+        folded_date = holdout.columns[0] if holdout.kind == "later" and model.is_local else None
+        held_out = add_fits(number, cut, splits, columns_left_out(holdout, table), by_span, folded_date)
         work.write_arrays(f"{task.name}-clusters-{len(prepared.tests)}", {"clusters": luck_clusters(cut)})
-        prepared.tests.append(_Test(holdout, number, held_out, mixed_fits[number, by_group, share], used_all_rows))
+        prepared.tests.append(_Test(holdout, number, held_out, mixed_fits[comparison], used_all_rows))
     return prepared
 
 
@@ -153,12 +195,19 @@ def _read_sample(store: Store, step: str, number: int) -> Sample:
     return unflatten(Sample, store.work.read_arrays(f"{step}.splits/0-sample-{number}"), "sample")
 
 
-def _fit(task: Task, step: str, number: int, fit: _Fit, seed: int, linear: bool) -> None:
+def _fit(task: Task, step: str, number: int, fit: _Fit, plans: list[FoldPlan], seed: int, linear: bool) -> None:
     table = load_table(task.store)
     rows = blanked(table, _read_sample(task.store, step, fit.sample).rows, fit.without)
+    if fit.folded_date is not None:
+        rows = folded_into_a_week(table, rows, fit.folded_date)
     split = task.store.work.read_arrays(f"{step}.splits/0-split-{number}")
     train, test = rows.take(split["train"]), rows.take(split["test"])
-    votes = probe(table, train, split["together"], test, seed * FOLDS + number, linear)
+    counted, folds = None, split["folds"]
+    if fit.counting is not None:
+        counted = encodings_for(
+            task.store, f"{step}.levels{fit.counting}", plans[fit.counting], int(folds[split["test"][0]])
+        )
+    votes = probe(table, train, split["together"], test, seed * FOLDS + number, linear, counted, folds[split["train"]])
     task.store.work.write_arrays(task.name, {"test": split["test"], **votes._asdict()})
 
 

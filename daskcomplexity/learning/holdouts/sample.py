@@ -68,6 +68,12 @@ def order_arrays(table: Table) -> dict[str, str]:
     return arrays | ({table.time: "table/time"} if table.time else {})
 
 
+def read_order(store: Store, array: str, chunk: int) -> np.ndarray:
+    """A chunk of one of `order_arrays`, as float64 with NaN where missing."""
+    values = store.read(array, load_table(store).span(chunk))
+    return np.where(values == _MISSING_DATE, np.nan, values)
+
+
 def draw(executor: Executor, store: Store, plan: FoldPlan) -> Step[None]:
     return executor.submit(store, _STEP, _draw, [(plan, chunks) for chunks in chunk_ranges(store)])
 
@@ -94,8 +100,7 @@ def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
         rows = rows.take(drawn)
         orders = np.empty((len(rows.row), len(order_arrays(table))))
         for place, array in enumerate(order_arrays(table).values()):
-            orders[:, place] = store.read(array, table.span(chunk))[drawn]
-        orders[orders == _MISSING_DATE] = np.nan
+            orders[:, place] = read_order(store, array, chunk)[drawn]
         keys = plan.keys(rows, None if groups is None else groups[drawn])
         copies = fold_keys(rows, None, plan.seed, plan.split_copies)
         parts.append(Sample(rows, keys, copies, 1 / rates[rows.label], orders))

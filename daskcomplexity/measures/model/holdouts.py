@@ -41,5 +41,7 @@ def _holdouts_of(executor: Executor, run: Run, model: ModelFindings) -> list[Hol
     if model["auc"] is None or model["given_probabilities"]:
         return []
     figures = cast(Figures, {name: value for name, value in model.items() if name in Figures.__annotations__})
-    quick_model = QuickModel(figures, model["beats_chance"], model["loss_left"], model["weights"])
-    return run_holdouts(executor, run.store, load_stored_plan(run.store), quick_model)
+    quick_model = QuickModel(
+        figures, model["beats_chance"], model["loss_left"], model["weights"], bool(model["counted_columns"])
+    )
+    return run_holdouts(executor, run, load_stored_plan(run.store), quick_model)
