@@ -65,7 +65,7 @@ def test_score_refuses_other_columns(stored):
 
 def test_recluster_equals_a_run_with_that_many_regions(stored, monkeypatch):
     expected = analyze(OLD, label="y", n_regions=5)
-    monkeypatch.setattr("daskcomplexity.search.count.count_directly", None)
+    monkeypatch.setattr("daskcomplexity.search.count._climb", None)
     again = stored.recluster(5)
     assert_identical(expected, again)
     assert findings(again) == findings(expected) and len(stored.regions) == 3

@@ -95,7 +95,8 @@ def plan_lines(plan: dict[str, Any]) -> list[str]:
         )
     lines.append(f"Method: {plan['method']}")
     for name, space in plan["spaces"].items():
-        ways = {"ladder": counted(space["rungs"], "rung"), "cells": "near cells and a sample", "all pairs": "all pairs"}
+        ways = {"ladder": counted(space["rungs"], "rung"), "cells": "near cells and a sample"}
+        ways |= {"all pairs": "all pairs", "line": "sorted along a line"}
         lines.append(f"The {name} space: {counted(space['blocks'], 'block')}, {ways[space['search']]}")
     return [
         *lines,

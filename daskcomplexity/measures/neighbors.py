@@ -12,11 +12,12 @@ from ..engine.run import Run
 from ..engine.shuffle import Parcel, Route, Sent, arrivals, deliver, send
 from ..engine.step import Task
 from ..errors import Notice
+from ..search.blocks import OrderedBlock
 from ..search.calibration import Calibration, calibrate, inherit
 from ..search.cells.counting import CellSlice
 from ..search.check import Tuning
 from ..search.costs import Trial
-from ..search.count import Cost, CountedSlice, OrderedBlock, block_counts
+from ..search.count import Cost, CountedSlice, block_counts
 from ..search.geometry import Search, load_geometry
 from ..search.shells import Counts
 from ..search.start import CellCounting, LadderCounting, count_against_stored, count_within
@@ -120,7 +121,8 @@ def apply_formula(
         else:
             step, applied = _count_on_ladder(executor, run, recipe, counting)
     cost = Cost(*map(sum, zip(*(task.cost for task in applied))))
-    executor.costs[search.name] = Trial(cost, neighbors.calibration.pairs, search.most_ladder_pairs, counting.near_rows)
+    pairs, on_line = neighbors.calibration.pairs, load_geometry(store, search.name).on_line
+    executor.costs[search.name] = Trial(cost, pairs, search.most_ladder_pairs, counting.near_rows, on_line)
     parcels = deliver(executor, store, route, step, [task.sent for task in applied])
     _store_shells(run, search, sum((task.shell_totals for task in applied), np.zeros((3, 1))))
     return [Delivery(route, parcel) for parcel in parcels], _describe(run, neighbors, applied)
@@ -199,7 +201,7 @@ def _describe(run: Run, neighbors: Neighbors, applied: list[_Applied]) -> Findin
     geometry, checked = load_geometry(run.store, search.name), [row for task in applied for row in task.checked]
     sampling: SamplingFindings = {
         "method": "exact",
-        "search": "all pairs",
+        "search": "line" if geometry.on_line else "all pairs",
         "rungs": len(geometry.rates),
         "reference_share": geometry.rates[-1],
         "near_rows": None,

@@ -9,7 +9,7 @@ class SamplingFindings(TypedDict):
     method: str
     """Either "exact" or "sampled"."""
     search: str
-    """One of "all pairs", "ladder" and "cells"."""
+    """One of "all pairs", "line", "ladder" and "cells"."""
     rungs: int
     reference_share: float
     """It is below 1 only where a store of format 1 or 2 cut its ladder short."""

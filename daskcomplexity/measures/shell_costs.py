@@ -10,7 +10,7 @@ COUNTING_SETTINGS = ("method", "min_neighbors", "max_rung_pairs", "random_state"
 _USUAL_PAIRS = 15_000
 # Blocks are cut on a sample, so the largest is above the mean.
 _LARGEST_BLOCK = 1.25
-_NOT_BY_ROWS = "count", "index.splits", "cells.groups", "check.tune", "check.cells"
+_NOT_BY_ROWS = "count", "index.splits", "cells.groups", "check.pilot", "check.tune", "check.cells"
 
 
 def counting_resources(workload: Workload, space: str, shells: int) -> Resources:

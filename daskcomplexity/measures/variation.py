@@ -10,6 +10,7 @@ from ..engine.product import Resources, Workload
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import InputError, Notice
+from ..jit import jit
 from ..search.geometry import EDGE_TOLERANCE, Search, Shells
 from ..search.shells import Counts, Tolerance
 from ..spaces.ranges import SHELL_SPACE, fit_ranges
@@ -47,21 +48,41 @@ def variation_error(
     Shells share no row, so each adds its own variance. Its share of rivals is uncertain. And a shell that is known
     from one row might as well have come out empty, which would pass its weight to the others.
     """
-    weights, nearest = _relative_weights(neighbors, alpha)
-    rows, total = np.maximum(neighbors, 1), weights.sum(axis=1, keepdims=True)
-    share = rivals / rows
-    mean = np.einsum("ij,ij->i", weights, share)[:, None] / total
-    # A share from few rows is often 0 or 1, so it is drawn towards the row's variation.
-    seen = rows / scales
-    likely = (seen * share + mean) / (seen + 1)
-    variances = likely * (1 - likely)
-    if normalize:
-        if_empty = (share - mean) * total / np.maximum(total - weights, _NEGLIGIBLE)
-        unit = 1 / total[:, 0]
-    else:
-        if_empty, unit = share, np.exp2(-alpha * (nearest + 1))
-    variances += (seen < _FEW_ROWS) * if_empty**2
-    return unit * np.sqrt(np.einsum("ij,ij,ij,ij->i", weights, weights, variances, (scales - 1) / rows))
+    counts = (np.ascontiguousarray(values, np.float64) for values in (neighbors, rivals, scales))
+    errors = np.empty(len(neighbors))
+    _fill_errors(*counts, np.exp2(-alpha * np.arange(neighbors.shape[1] + 1.0)), bool(normalize), errors)
+    return errors
+
+
+@jit
+def _fill_errors(
+    neighbors: np.ndarray,
+    rivals: np.ndarray,
+    scales: np.ndarray,
+    weights: np.ndarray,
+    normalize: bool,
+    errors: np.ndarray,
+) -> None:
+    """Weights are taken relative to the nearest shell that is not empty, as in `_relative_weights`."""
+    for row in range(len(neighbors)):
+        nearest, total, mean, variance = 0, 0.0, 0.0, 0.0
+        for shell in range(neighbors.shape[1]):
+            if neighbors[row, shell] > 0:
+                nearest = nearest if total else shell
+                total += weights[shell - nearest]
+                mean += weights[shell - nearest] * rivals[row, shell] / neighbors[row, shell]
+        mean /= total
+        for shell in range(nearest, neighbors.shape[1]):
+            rows, weight = neighbors[row, shell], weights[shell - nearest]
+            if rows > 0 and scales[row, shell] > 1:
+                share, seen = rivals[row, shell] / rows, rows / scales[row, shell]
+                # A share from few rows is often 0 or 1, so it is drawn towards the row's variation.
+                likely = (seen * share + mean) / (seen + 1)
+                spread = likely * (1 - likely)
+                if seen < _FEW_ROWS:
+                    spread += ((share - mean) * total / max(total - weight, _NEGLIGIBLE) if normalize else share) ** 2
+                variance += weight**2 * spread * (scales[row, shell] - 1) / rows
+        errors[row] = np.sqrt(variance) * (1 / total if normalize else weights[nearest + 1])
 
 
 def _relative_weights(neighbors: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ from ..spaces.survey import load_sample, rate_that_fits, rows_below, sample_rate
 from ..storage import ranks
 from ..storage.table import load_table, read_rows
 from ..storage.target import load_target
-from . import ladder
+from . import ladder, line
 from .geometry import Geometry, Search, load_geometry
 from .pilot import pilot_costs
 
@@ -112,11 +112,18 @@ def _calibrate(task: Task, run: Run, search: Search) -> Calibration:
             "Analyse each group on its own, or put the column that separates them on a log scale."
         )
         notices = [*notices, Notice("far_apart", text)]
+    if _is_line(run, space):
+        replace(geometry, rates=[1.0], on_line=True).save(task.store)
+        return Calibration([line.PAIRS_PER_ROW], notices)
     costs = ladder.rung_costs(target.labelled, geometry.rates, _measured_costs(run, search, geometry))
     if not ladder.is_affordable(costs, run.settings.max_rung_pairs, search.most_ladder_pairs):
         geometry = replace(geometry, rates=[1.0], in_cells=True)
     geometry.save(task.store)
     return Calibration(costs, notices)
+
+
+def _is_line(run: Run, space: Space) -> bool:
+    return space.columns == space.numeric == 1 and len(load_target(run.store).classes) <= line.CLASSES
 
 
 def _measured_costs(run: Run, search: Search, geometry: Geometry) -> list[float]:

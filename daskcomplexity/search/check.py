@@ -61,21 +61,27 @@ def pilot_rate(run: Run, shells: int) -> float:
     return int(np.clip(_MOST_COUNTS // shells, _FEWEST_ROWS, _MOST_ROWS)) / max(load_target(run.store).labelled, 1)
 
 
-def least_effort(run: Run, tolerance: Tolerance, exact: Counts, trials: Iterable[tuple[int, Counts]]) -> Tuning:
+def least_effort(
+    run: Run,
+    tolerance: Tolerance,
+    exact: Counts,
+    trials: Iterable[tuple[int, Counts]],
+    least_variance_factor: float = _LEAST_VARIANCE_FACTOR,
+) -> Tuning:
     """The first of the (effort, estimated counts) that is within the tolerance. The last must be exact."""
     truth = tolerance.evaluate(run, exact)[0]
     for effort, counts in trials:
         scores, stated = tolerance.evaluate(run, counts)
         errors = scores - truth
-        factor = _variance_factor(errors**2, stated**2)
-        square = max(_mean_plus(errors**2, _STANDARD_ERRORS), factor * np.mean(stated**2))
-        bias = max(_mean_plus(errors, -1), _mean_plus(-errors, -1))
+        factor = max(_variance_factor(errors**2, stated**2), least_variance_factor)
+        square = max(mean_plus(errors**2, _STANDARD_ERRORS), factor * np.mean(stated**2))
+        bias = max(mean_plus(errors, -1), mean_plus(-errors, -1))
         if square <= (_SHARE_OF_TOLERANCE * tolerance.rms) ** 2 and bias <= _ERROR_OF_THE_MEAN * truth.mean():
             return Tuning(effort, factor, exact.row.tolist(), truth.tolist())
     raise AssertionError("The last trial is exact.")
 
 
-def _mean_plus(values: np.ndarray, standard_errors: float) -> float:
+def mean_plus(values: np.ndarray, standard_errors: float) -> float:
     return float(values.mean() + standard_errors * values.std() / np.sqrt(len(values)))
 
 
@@ -83,6 +89,6 @@ def _variance_factor(squares: np.ndarray, variances: np.ndarray) -> float:
     """What the stated variances must be multiplied by: as near to 1 as the true squared errors allow."""
     if not (stated := variances.mean()):
         return 1.0
-    low, high = _mean_plus(squares, -_LEEWAY) / stated, _mean_plus(squares, _LEEWAY) / stated
+    low, high = mean_plus(squares, -_LEEWAY) / stated, mean_plus(squares, _LEEWAY) / stated
     # Rounded, so that no CPU's last bit of a formula reaches the results.
-    return round(max(min(1.0, high), float(low), _LEAST_VARIANCE_FACTOR), 2)
+    return round(max(min(1.0, high), float(low)), 2)

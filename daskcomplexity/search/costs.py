@@ -7,7 +7,7 @@ from . import ladder
 from .count import Cost
 
 # Microseconds for a row, and for each of its values.
-_LADDER_STEPS = {"index.scatter": (0.8, 0.04), "index.pages": (0.4, 0.04), "index.order": (0.7, 0.04)}
+_LADDER_STEPS = {"index.scatter": (0.5, 0.04), "index.pages": (0.4, 0.04), "index.order": (1.0, 0.08)}
 _PARTITION_STEPS = {"cells.assign": (1.0, 0.015), "cells.fit": (2.0, 0.003)}
 _PAGE_STEPS = {"cells.scatter": (0.5, 0.01), "cells.pages": (1.0, 0.01)}
 _CHECK_STEPS = {"check.pages": (1.0, 0.06)}
@@ -30,6 +30,7 @@ class Trial(NamedTuple):
     most_ladder_pairs: int
     near_rows: int | None
     """The budget that the pilot needed, if cells were tried."""
+    on_line: bool
 
 
 class Forecast(NamedTuple):
@@ -40,6 +41,8 @@ class Forecast(NamedTuple):
 
 def forecast(trial: Trial, tried: int, rows: int, rates: list[float], max_rung_pairs: int, sample: int) -> Forecast:
     """Scale the counting of `tried` rows up to a table's, whose ladder has these `rates`."""
+    if trial.on_line:
+        return Forecast("line", 1, trial.cost.seconds * rows / tried)
     rung_pairs = ladder.rung_costs(rows, rates, trial.ladder_pairs[: len(rates)])
     # In the pairs of the exact kernel, or of the ladder's boxes.
     tried_pairs = sum(trial.ladder_pairs)

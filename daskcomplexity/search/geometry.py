@@ -58,7 +58,8 @@ class Geometry:
     """`step` is a shell's width. `rates` is the share of rows sampled up to each rung of the ladder.
 
     With `in_cells`, near cells and a sample take the ladder's place, and the one rung serves where exact counting
-    turns out cheaper. `checked` says that sampled counts are held to the search's tolerance.
+    turns out cheaper. `checked` says that sampled counts are held to the search's tolerance. Rungs are
+    `stratified` samples, or else plain ones. Two classes `on_line` are counted by sorting.
     """
 
     space: Space
@@ -68,6 +69,8 @@ class Geometry:
     rates: list[float]
     in_cells: bool = False
     checked: bool = True
+    stratified: bool = True
+    on_line: bool = False
 
     @property
     def per_unit(self) -> float:
@@ -95,6 +98,7 @@ class Geometry:
     def save(self, store: Store) -> None:
         attributes = {"origin": self.origin.tolist(), "step": self.step, "shells": self.shells, "rates": self.rates}
         attributes |= {"in_cells": self.in_cells, "checked": self.checked}
+        attributes |= {"stratified": self.stratified, "on_line": self.on_line}
         store.write_attributes(f"spaces/{self.space.name}/geometry", attributes)
 
 

@@ -11,7 +11,6 @@ from ..storage.store import Store
 from ..storage.work import CHECKSUM_BYTES, LAYOUT
 from .kernels.boxes import aligned, box_tree, leaf_boxes, to_leaves
 from .kernels.lanes import LANES
-from .kernels.ordering import kd_order
 
 BATCH_BYTES = 8 * 2**20
 # A worker keeps a rung of one block, and one of a few blocks if they are no larger than this in all.
@@ -49,27 +48,27 @@ class PagedBlock(NamedTuple):
     rows: int
     box: list[list[float]] | None
     """The lower and upper corner around its rows."""
+    first_class_rows: int
 
 
 class Rung(NamedTuple):
     rows: int
     first_block: int
     pages: np.ndarray
-    tree: np.ndarray
+    boxes: np.ndarray
+    class_rows: np.ndarray
+    """(blocks, 2): the rows of the first class, and of all others."""
 
 
-def write_pages(
-    task: Task, points: np.ndarray, labels: np.ndarray, metric: tuple[int, float], page_rows: int
-) -> PagedBlock:
+def write_pages(task: Task, points: np.ndarray, labels: np.ndarray, page_rows: int) -> PagedBlock:
+    """The rows should be in kd order."""
     if not len(points):
-        return PagedBlock(0, None)
-    order = kd_order(points, *metric, LANES)
-    leaves = to_leaves(points[order], labels[order], page_rows)
-    pages = leaves.reshape(-1, page_rows // LANES * leaves[0].size)
-    boxes = leaf_boxes(leaves).reshape(len(pages), -1, 2, points.shape[1])
-    boxes = np.stack([boxes[:, :, 0].min(axis=1), boxes[:, :, 1].max(axis=1)], axis=1)
-    task.store.work.write(task.name, [boxes.tobytes(), *(page.tobytes() for page in pages)])
-    return PagedBlock(len(points), [boxes[:, 0].min(axis=0).tolist(), boxes[:, 1].max(axis=0).tolist()])
+        return PagedBlock(0, None, 0)
+    pages = to_leaves(points, labels, page_rows).reshape(-1, page_rows // LANES, points.shape[1] + 1, LANES)
+    corners = [extreme.reduce(extreme.reduce(pages, axis=1), axis=2)[:, :-1] for extreme in (np.fmin, np.fmax)]
+    task.store.work.write(task.name, [np.stack(corners, axis=1).tobytes(), *(page.tobytes() for page in pages)])
+    box = [corners[0].min(axis=0).tolist(), corners[1].max(axis=0).tolist()]
+    return PagedBlock(len(points), box, int(np.count_nonzero(labels == 0)))
 
 
 def write_catalogue(task: Task, rung_starts: np.ndarray, page_rows: int, blocks: Sequence[PagedBlock]) -> int:
@@ -79,6 +78,7 @@ def write_catalogue(task: Task, rung_starts: np.ndarray, page_rows: int, blocks:
     arrays = {
         "rows": np.array([block.rows for block in blocks]),
         "boxes": np.array([block.box or nowhere for block in blocks], np.float32),
+        "class_rows": np.array([(block.first_class_rows, block.rows - block.first_class_rows) for block in blocks]),
         "rung_starts": rung_starts,
         "page_rows": page_rows,
     }
@@ -102,7 +102,8 @@ class References:
                 int(rows[start:stop].sum()),
                 start,
                 -(-rows[start:stop] // page_rows),
-                box_tree(arrays["boxes"][start:stop]),
+                arrays["boxes"][start:stop],
+                arrays["class_rows"][start:stop],
             )
             for start, stop in zip(starts, starts[1:])
         ]
@@ -125,7 +126,7 @@ class References:
         return self._load(rung._replace(pages=np.where(blocks, rung.pages, 0)), None, [])
 
     def _load(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[np.ndarray]:
-        blocks = np.flatnonzero((rung.pages > 0) & (near(rung.tree)[: len(rung.pages)] if near else True))
+        blocks = np.flatnonzero((rung.pages > 0) & (near(box_tree(rung.boxes))[: len(rung.pages)] if near else True))
         capacity = max(1, BATCH_BYTES // self._page_bytes)
         wanted: list[tuple[str, int]] = []
         # Page boxes come a few blocks at a time, because in wide data every block is near.

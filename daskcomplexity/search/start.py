@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..storage.target import load_target
+from . import line
 from .calibration import Calibration
 from .cells.counting import CellSlice, PointCargo, sample_size
 from .cells.pages import Block, Cargo, CellIndex, index_against_cells, index_in_cells
@@ -44,7 +45,7 @@ class CellCounting(NamedTuple):
 
 
 class _Indexers(NamedTuple):
-    ladder: Callable[[Executor, Run, str], Index]
+    ladder: Callable[[Executor, Run, str, float], Index]
     cells: Callable[[Executor, Run, View, Cargo], tuple[CellIndex, list[Block]]] | None
 
 
@@ -90,15 +91,16 @@ def _on_ladder(
 ) -> tuple[Counting, Tuning | None]:
     name, geometry, tuning = search.name, load_geometry(run.store, search.name), None
     pairs = load_target(run.reference).labelled if geometry.rates == [1.0] else sum(calibration.pairs)
+    pairs = line.PAIRS_PER_ROW if geometry.on_line else pairs
     steps = ladder_step_seconds(name, load_target(run.store).labelled, geometry.space.columns)
     _expect(executor, run, search, steps, pairs)
     with executor.stage("index", f"{name} space"):
-        index = indexers.ladder(executor, run, name)
-    if index.pilot.rows and geometry.checked:
+        index = indexers.ladder(executor, run, name, pairs)
+    if index.slices and len(geometry.rates) > 1 and geometry.checked:
         with executor.stage("check", f"{name} space"):
             tuning = tune_ladder(executor, run, search, index)
     enough = tuning.effort if tuning else run.settings.min_neighbors
-    return start_counting(executor, run, search, index, pairs, enough), tuning
+    return start_counting(executor, run, search, index, enough), tuning
 
 
 def _expect(executor: Executor, run: Run, search: Search, steps: dict[str, float], pairs: float) -> None:

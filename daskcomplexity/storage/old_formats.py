@@ -57,8 +57,8 @@ def updated_header(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def updated_geometry(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 always climbed the ladder, perhaps not to its top, and checked nothing. So does their `score`."""
-    return {"in_cells": False, "checked": False, **attributes}
+    """Formats 1 and 2 climbed a ladder of plain samples, perhaps not to its top, unchecked. So does their `score`."""
+    return {"in_cells": False, "checked": False, "stratified": False, **attributes}
 
 
 def _warning_code(sentence: str) -> str:

@@ -1,5 +1,6 @@
 """Steps overlap, passes reduce in a tree, and how work is cut changes no result."""
 
+import functools
 import hashlib
 import threading
 import time
@@ -16,7 +17,8 @@ from daskcomplexity.engine.executor import Executor
 from daskcomplexity.engine.product import Workload
 from daskcomplexity.engine.reduction import Reduction, added, reduce_now
 from daskcomplexity.pipeline.costs import resources_of
-from daskcomplexity.search import count
+from daskcomplexity.search import blocks, calibration, count, ladder
+from daskcomplexity.search.geometry import Geometry
 from daskcomplexity.storage.lifecycle import Claim, new_header
 from daskcomplexity.storage.store import FORMAT
 
@@ -94,7 +96,11 @@ def sampled():
     return analyze(*grid(12_000), **GRID)
 
 
-def test_sampled_counts_are_those_of_release_0_1_0(sampled):
+def test_plain_rungs_give_the_counts_of_release_0_1_0(monkeypatch):
+    """Stores of formats 1 and 2 are still scored on such rungs."""
+    monkeypatch.setattr(ladder, "_MOST_IN_FIRST_RUNG", 8000)
+    monkeypatch.setattr(calibration, "Geometry", functools.partial(Geometry, stratified=False, checked=False))
+    sampled = analyze(*grid(12_000), **GRID)
     counts = np.array(list(arrays(sampled, ("neighbors", "rivals")).values()))
     assert sampled.summary["method"] == "sampled"
     assert hashlib.sha256(counts.tobytes()).hexdigest()[:16] == "6a8e3803a7860b50"
@@ -103,7 +109,7 @@ def test_sampled_counts_are_those_of_release_0_1_0(sampled):
 
 def test_finer_slices_give_the_same_bits(sampled, monkeypatch):
     slices, climb = [], count._climb
-    monkeypatch.setattr(count, "_LEAST_WORK", 4e6)
+    monkeypatch.setattr(blocks, "_LEAST_WORK", 2e6)
     monkeypatch.setattr(count, "_climb", lambda *arguments: slices.append(1) or climb(*arguments))
     found = analyze(*grid(12_000), **GRID)
     assert len(slices) > 20 and findings(found) == findings(sampled)

@@ -13,6 +13,7 @@ from daskcomplexity.search.kernels import counting
 from daskcomplexity.search.kernels.boxes import box_tree, boxes_in_reach, leaf_boxes, to_leaves
 from daskcomplexity.search.kernels.counting import Queries, count_directly
 from daskcomplexity.search.kernels.ordering import kd_order
+from daskcomplexity.search.kernels.plain import count_plainly
 from daskcomplexity.search.kernels.tally import empty_counts
 
 
@@ -23,6 +24,9 @@ def count(points, labels, numeric, step, reach, prune, edge=naive.EDGE):
     leaves, counts = to_leaves(scaled[order], labels[order]), empty_counts(len(points), reach.max())
     queries, tree = Queries.with_reach(scaled[order], labels[order], reach[order]), box_tree(leaf_boxes(leaves))
     pairs = count_directly(queries, leaves, tree if prune else None, numeric, unit**2, counts)
+    plain = empty_counts(len(points), reach.max())
+    count_plainly(queries, leaves, numeric, unit**2, plain)
+    np.testing.assert_array_equal(plain, counts)
     return counts[np.argsort(order), :, : reach.max()].astype(int), pairs
 
 
@@ -37,9 +41,13 @@ def distances(points, numeric):
 )
 @example(400, 5, 0, 30, True, 0)  # Five numeric columns have machine code of their own.
 @example(400, 5, 0, 70, True, 1)
+@example(400, 5, 0, 31, True, 1)
+@example(400, 2, 0, 32, False, 2)
 def test_grid_counts_equal_the_oracle_within_each_rows_reach(rows, numeric, nominal, shells, prune, seed):
     rng = np.random.default_rng(seed)
-    points, labels = rng.integers(-2, 3, (rows, numeric + nominal)), rng.integers(0, 3, rows).astype("i4")
+    points = rng.integers(-2, 3, (rows, numeric + nominal))
+    # With two labels, or with one in a tile, a reference enters only one tally.
+    labels = [rng.integers(0, 3, rows), rng.integers(0, 2, rows), points[:, 0] + 2][seed % 3].astype("i4")
     step, reach = rng.choice([1, 0.5, 0.125]), rng.integers(0, shells + 1, rows).astype("i4")
     reach[0] = shells
     counts, _ = count(points, labels, numeric, step, reach, prune)
@@ -97,7 +105,7 @@ def test_large_counts_carry_through_the_bit_planes():
 def test_one_compilation_serves_every_shape():
     for columns, shells in ((1, 3), (7, 30), (40, 90)):
         count(np.zeros((20, columns)), np.zeros(20, "i4"), columns, 1.0, np.full(20, shells, "i4"), True)
-    steps = counting._count, counting.add_picked, counting.add_eight, counting.walk, counting.read_out
+    steps = counting._count, counting.add_picked, counting.add_all, counting.walk, counting.read_out
     assert len(counting._count.signatures) == 1 and all(len(step.signatures) <= 1 for step in steps)
 
 

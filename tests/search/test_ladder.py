@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from helpers import analyze, arrays, small_blocks, wavy
 
-from daskcomplexity.search import count, ladder
+from daskcomplexity.search import calibration, index, ladder
+from daskcomplexity.search.geometry import Geometry
 from daskcomplexity.spaces import survey as spaces
 
 
@@ -25,6 +26,22 @@ def test_sampled_scores_are_close_and_their_errors_honest(runs):
     assert runs[1].summary["mri_error"] <= 2 * rms
     for measure in ("variation", "cohesiveness"):
         assert runs[1].summary[measure] == pytest.approx(runs[0].summary[measure], rel=0.02)
+
+
+def test_stratified_rungs_match_a_plain_sample_with_fewer_rows(runs, monkeypatch):
+    exact, stratified = runs
+    monkeypatch.setattr(calibration, "Geometry", functools.partial(Geometry, stratified=False, checked=False))
+    plain = analyze(*wavy(40_000, 4), method="sampled")
+    for score, space in (("mri", "probe"), ("variation", "shell")):
+        ours, theirs = (np.std(arrays(run)[score] - arrays(exact)[score]) for run in (stratified, plain))
+        assert ours <= theirs and stratified.summary["sampling"][space]["min_neighbors"] <= 192
+
+
+def test_every_row_has_the_same_chance_of_each_stratified_rung():
+    rungs = np.array([ladder.stratified_rungs(np.arange(23), 3, seed) for seed in range(4000)])
+    np.testing.assert_allclose((rungs == 0).mean(axis=0), 1 / 16, atol=0.015)
+    np.testing.assert_allclose((rungs <= 1).mean(axis=0), 1 / 4, atol=0.025)
+    assert ((rungs[:, :20] <= 1).reshape(-1, 4).sum(axis=1) == 1).all()
 
 
 def test_sparse_rows_are_exact_and_say_so(runs):
@@ -62,27 +79,27 @@ def test_a_wide_table_climbs_as_far_as_its_probe_space_allows(monkeypatch):
 
 def test_auto_is_exact_up_to_fifty_thousand_rows():
     assert ladder.full_ladder(50_000, "auto") == ladder.full_ladder(10**9, "exact") == [1]
-    assert ladder.full_ladder(50_001, "auto") == [1 / 16, 1 / 4, 1]
+    assert ladder.full_ladder(50_001, "auto") == [1 / 64, 1 / 16, 1 / 4, 1]
 
 
 def test_costs_level_off_where_boxes_prune_and_grow_where_they_do_not():
     rates = ladder.full_ladder(4096 * 4**8, "auto")
     assert max(ladder.rung_costs(4096 * 4**8, rates, [0, 3000, 3600])) < 5000
-    assert ladder.rung_costs(4096 * 4**8, rates, [0, 12_288, 49_152])[4] == pytest.approx(3 * 4096 * 4**3)
+    assert ladder.rung_costs(4096 * 4**8, rates, [0, 3072, 12_288])[4] == pytest.approx(3 * 1024 * 4**3)
 
 
 @pytest.mark.parametrize("kind", ["sorted", "identical"])
 def test_no_input_makes_a_huge_block(kind, monkeypatch):
     X, y = wavy(16_000, 2)
     X[: 15_000 if kind == "identical" else 0] = 0
-    order, sizes, order_block = np.argsort(X[:, 0]), [], count._order_block
+    order, sizes, order_block = np.argsort(X[:, 0]), [], index.order_block
 
     @functools.wraps(order_block)
     def watched(task, run, name, route, parcel, *rest):
         sizes.append(parcel.rows)
         return order_block(task, run, name, route, parcel, *rest)
 
-    monkeypatch.setattr(count, "_order_block", watched)
+    monkeypatch.setattr(index, "order_block", watched)
     with small_blocks(1024, 128):
         analyze(X[order], y[order], method="sampled", measures="variation")
-    assert sum(sizes) == 16_000 and max(sizes) < 1.2 * 1024
+    assert sum(sizes) == 16_000 and max(sizes) < 1.2 * 4096

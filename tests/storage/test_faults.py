@@ -118,7 +118,7 @@ def test_a_read_only_disk_is_named_and_a_finished_store_on_it_is_returned(tmp_pa
 
 
 def test_the_disk_that_is_full_is_the_one_that_is_blamed(tmp_path, monkeypatch):
-    monkeypatch.setattr(count, "count_directly", failing(errno.ENOSPC))  # As when compiled code is being cached.
+    monkeypatch.setattr(count, "count_plainly", failing(errno.ENOSPC))  # As when compiled code is being cached.
     with pytest.raises(RunError, match="NUMBA_CACHE_DIR") as caught:
         analyze(X, Y, output=tmp_path / "run")
     assert str(tmp_path) not in str(caught.value)

@@ -4,10 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-# A sphere in which no rival was sampled may still hold some: as many as the row's MRI suggests, within these bounds on
-# sampled rows. They are calibrated against exact runs by benchmarks/accuracy.py.
-_UNSEEN_RIVALS = 0.01, 0.5
-_HALF_WEIGHT_RANK = 10
+HALF_WEIGHT_RANK = 10
 
 
 @lru_cache(maxsize=8)
@@ -43,30 +40,9 @@ def chance_mri(neighbors: np.ndarray, rival_share: np.ndarray, probe: str) -> np
     return rival_share * (sphere_rows / (1 + sphere_rows) @ weights(neighbors.shape[1]))
 
 
-def mri_error(
-    neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, probe: str, weight: np.ndarray | float = 1.0
-) -> np.ndarray:
-    """The standard error of an MRI from estimated counts, where a sampled row stands for `scales` rows.
-
-    Spheres are correlated because they share shells, but shells share no row. So the MRI is linearised in the shells'
-    counts, and each adds its own variance: count · (scale − 1), which is 0 where it is exact. A rival
-    counts as `weight` classmates.
-    """
-    members = membership(neighbors.shape[1], probe)
-    sphere_rows = 1 + (neighbors - rivals + weight * rivals) @ members
-    per_row = weights(neighbors.shape[1]) / sphere_rows
-    per_rival = per_row @ members.T
-    terms = per_row * (weight * rivals @ members)
-    per_neighbor = (terms / sphere_rows) @ members.T
-    one_sampled = scales / (1 + spheres(neighbors, "sharp"))
-    unseen = neighbors * np.clip(terms.sum(axis=1, keepdims=True), *(bound * one_sampled for bound in _UNSEEN_RIVALS))
-    variance = (rivals + unseen) * (weight * (per_rival - per_neighbor)) ** 2 + (neighbors - rivals) * per_neighbor**2
-    return np.sqrt(np.einsum("ij,ij->i", variance, np.maximum(scales - 1, 0)))
-
-
 def hardness(neighbors: np.ndarray, rivals: np.ndarray, label_p: np.ndarray) -> np.ndarray:
     """The share of rivals, weighted by their rank. Where neighbours are few, it tends to 1 − `label_p`."""
-    remaining = _HALF_WEIGHT_RANK / (_HALF_WEIGHT_RANK + spheres(neighbors, "sharp"))
+    remaining = HALF_WEIGHT_RANK / (HALF_WEIGHT_RANK + spheres(neighbors, "sharp"))
     shell_weights = -np.diff(remaining, axis=1, prepend=1.0)
     return np.einsum("ij,ij->i", shell_weights, rivals / np.maximum(neighbors, 1)) + remaining[:, -1] * (1 - label_p)
 

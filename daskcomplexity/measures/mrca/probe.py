@@ -16,7 +16,7 @@ from ...storage.table import join_rows, load_table, read_rows
 from ...storage.target import load_target
 from ...storage.view import StoredRun
 from ..base import Findings
-from . import formulas
+from . import formulas, kernels
 from .findings import SpaceFindings
 
 # Rows that are nearly certain crowd into the corners. Spheres that fitted them alone would leave all others isolated.
@@ -60,7 +60,7 @@ def _mri_and_error(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
     """Sampling is checked on the paper's MRI, in which every row weighs alike."""
     neighbors, rivals, probe = counts.neighbors, counts.rivals, run.settings.probe
     mri = formulas.mri(formulas.profile(neighbors, rivals, probe))
-    return mri, formulas.mri_error(neighbors, rivals, counts.scales, probe)
+    return mri, kernels.mri_error(neighbors, rivals, counts.scales, probe)
 
 
 SEARCH = Search(

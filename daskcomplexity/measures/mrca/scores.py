@@ -17,7 +17,7 @@ from ...storage.table import load_table
 from ...storage.target import NO_LABEL, load_target, read_labels
 from ..base import Findings
 from ..neighbors import Delivery, Neighbors, apply_formula
-from . import balance, formulas
+from . import balance, formulas, kernels
 from .findings import ScoreFindings
 from .probe import SEARCH
 from .profiles import ChunkProfiles, save_profiles
@@ -25,6 +25,7 @@ from .weighting import choose_weighting
 
 # The error of MRI needs the sampling rates, which are not kept. So each possible weighting gets one.
 _ERROR_FIELDS = {None: "plain_error", "balanced": "balanced_error"}
+_ROWS_WORTH_COMPILING = 50_000
 
 
 class _Method(NamedTuple):
@@ -89,7 +90,7 @@ def _counts_and_errors(weightings: tuple[str | None, ...], run: Run, counts: Cou
         return fields
     for weighting in weightings:
         weight = balance.rival_weight(_shares(run, counts.label)) if weighting == "balanced" else 1.0
-        fields[_ERROR_FIELDS[weighting]] = formulas.mri_error(
+        fields[_ERROR_FIELDS[weighting]] = kernels.mri_error(
             counts.neighbors, counts.rivals, counts.scales, run.settings.probe, weight
         )
     return fields
@@ -110,13 +111,16 @@ def _scores(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Profiles, chance and hardness."""
     stored, probe = load_target(run.reference), run.settings.probe
+    other_rows = stored.labelled - 1 if method.same_table else stored.labelled
+    rival_share = (stored.labelled - stored.rows_of(labels)) / other_rows
+    if probe == "sharp" and method.weighting is None and load_table(run.store).rows >= _ROWS_WORTH_COMPILING:
+        return kernels.sharp_scores(neighbors, rivals, rival_share, label_p)
+    neighbors, rivals = neighbors.astype(np.float64), rivals.astype(np.float64)
     hardness = formulas.hardness(neighbors, rivals, label_p)
     if method.weighting == "balanced":
         shares = _shares(run, labels)
         profiles = formulas.profile(*balance.weighted_counts(neighbors, rivals, shares), probe)
         return profiles, balance.chance_mri(neighbors, shares, probe), balance.hardness(hardness, shares)
-    other_rows = stored.labelled - 1 if method.same_table else stored.labelled
-    rival_share = (stored.labelled - stored.rows_of(labels)) / other_rows
     return formulas.profile(neighbors, rivals, probe), formulas.chance_mri(neighbors, rival_share, probe), hardness
 
 
@@ -127,7 +131,7 @@ def _write_chunk(task: Task, run: Run, method: _Method, chunk: int, delivery: De
     mri, chance, hardness = np.empty((3, len(labels)))
     profiles = np.empty(neighbors.shape, np.float32)
     for slab in slabs(*neighbors.shape):
-        counts = neighbors[slab].astype(np.float64), rivals[slab].astype(np.float64)
+        counts = neighbors[slab], rivals[slab]
         profile, chance[slab], hardness[slab] = _scores(run, method, *counts, labels[slab], label_p[slab])
         profiles[slab], mri[slab] = profile, formulas.mri(profile)
     labelled = labels != NO_LABEL

@@ -9,8 +9,8 @@ columns add their squared difference. Each later one is nominal, and adds `misma
     leaves: 16 reference rows each, those within some lane's reach
       │ sieved against the tile's box, or against its rows                sieves.py
       ▼
-    references, eight at a time
-      │ 16 × 8 distances, in registers                                    counting.py
+    references, in two lists: with the label of the tile's first row, and without
+      │ 16 × 4 distances at a time                                        counting.py
       ▼
     words: a pair is 32 bits, with the bit of its shell set
       │ carry-save adders sum 32 shells at once                           tally.py

@@ -82,19 +82,19 @@ def room_to_walk(tree: np.ndarray) -> np.ndarray:
 
 @inline
 def walk(
-    tile: np.ndarray, tree: np.ndarray, columns: int, numeric: int, mismatch: float, found: np.ndarray
+    tile: np.ndarray, tree: np.ndarray, level: int, numeric: int, mismatch: float, found: np.ndarray
 ) -> tuple[int, int]:
-    """Find the bottom boxes in reach of any lane. Returns where they start and stop in `found`.
+    """Find the boxes in reach of any lane, at the level that has so many. Returns where they start and stop in `found`.
 
     Dropping a box is safe: its distance is summed by the same operations, in the same order, as a pair's, from gaps no
     larger than the pair's, and rounding keeps order. So no row in it can come out nearer than the box does.
     """
-    half = len(tree) // 2
+    half, columns = len(tree) // 2, tree.shape[2]
     reach, zero, step = load(tile, (columns + 1) * LANES), floats(0), floats(mismatch)
     lows, highs = (0 * columns, 2 * columns), (columns, 3 * columns)
     source, target, count, first = 0, half + 1, 1, 1
     found[0] = 0
-    while first < half and count:
+    while first < level and count:
         first *= 2
         kept = 0
         for at in range(count):
@@ -136,7 +136,7 @@ def _flag_boxes(
     tiles: np.ndarray, tree: np.ndarray, numeric: int, mismatch: float, found: np.ndarray, flags: np.ndarray
 ) -> None:
     for tile in range(len(tiles)):
-        start, stop = walk(tiles[tile], tree, tree.shape[2], numeric, mismatch, found)
+        start, stop = walk(tiles[tile], tree, len(flags), numeric, mismatch, found)
         for at in range(start, stop):
             flags[found[at]] = True
             # Move a flagged box infinitely far, and its parent once both children are, so that later tiles skip it.

@@ -6,15 +6,34 @@ import numpy as np
 
 from ...jit import inline, jit
 from .boxes import aligned, room_to_walk, to_tiles, walk
-from .lanes import EIGHT, LANES, Vectors, broadcast, floats, fma, load, positions, sqrt, store, where_equal, words
-from .sieves import USUAL_COLUMNS, by_box, by_rows, fit_box
-from .tally import Tallies, add_eight, empty_tallies, read_out
+from .lanes import (
+    EIGHT,
+    LANES,
+    Vectors,
+    bits_equal,
+    broadcast,
+    floats,
+    fma,
+    load,
+    positions,
+    sqrt,
+    store,
+    value_at,
+    where_equal,
+    words,
+)
+from .ordering import kd_order
+from .sieves import LEAVES_IN_BOX, USUAL_COLUMNS, by_box, by_rows, fit_box, is_loose, list_by_label, pass_all
+from .tally import OTHERS, Tallies, add_all, empty_tallies, read_out
 
-# So many leaves are still in the cache when the rows that were picked from them are measured.
-_LEAVES_AT_ONCE = 128
-# Sums start from a run of these, so that those of spare references are NaN.
-_STARTS = np.repeat(np.array([0, np.nan], np.float32), 8)
+# So many boxes' leaves are still in the cache when the rows that were picked from them are measured.
+_BOXES_AT_ONCE = 32
+# The distances to so many references fill a quarter of the nearest cache.
+_MEASURED_AT_ONCE = 128
+_ZEROS = np.zeros(4, np.float32)
 _FOUR = EIGHT[:4]
+
+Scratch = tuple[np.ndarray, np.ndarray]
 
 
 class Queries(NamedTuple):
@@ -25,9 +44,16 @@ class Queries(NamedTuple):
     reach: np.ndarray
 
     @classmethod
-    def with_reach(cls, points: np.ndarray, labels: np.ndarray, reach: np.ndarray) -> "Queries":
-        """Those of the (rows, columns) points whose reach is not 0. Counting is fastest if they are in kd order."""
+    def with_reach(
+        cls, points: np.ndarray, labels: np.ndarray, reach: np.ndarray, metric: tuple[int, float] | None = None
+    ) -> "Queries":
+        """Those of the (rows, columns) points whose reach is not 0. Counting is fastest if they are in kd order.
+
+        Leaving rows out shifts all later tiles off their boxes. Given the `metric`, the rest is then ordered again.
+        """
         rows = np.flatnonzero(reach)
+        if metric and len(rows) < len(reach):
+            rows = rows[kd_order(points[rows], *metric, LANES)]
         return cls(to_tiles(points, labels, reach, rows), rows, reach)
 
 
@@ -38,31 +64,30 @@ def count_directly(
 
     Without a tree, nothing is pruned. Returns the number of pairs evaluated.
     """
-    columns, picked, kept = leaves.shape[1] - 1, np.empty((len(leaves) + 1) * LANES, np.uint32), 0
+    columns, most = leaves.shape[1] - 1, _BOXES_AT_ONCE * LEAVES_IN_BOX
     if tree is None:
-        leaf, lane = np.nonzero(~np.isnan(leaves[:, -1]))
-        tree, kept = np.empty((0, 2, columns), np.float32), len(leaf)
-        picked[:kept] = leaf * (columns + 1) * LANES + lane
-    scratch = room_to_walk(tree), aligned(((columns + 2) * LANES,), np.float32), picked
-    tallies = empty_tallies(queries.reach.max(initial=1))
-    return _count(*queries, leaves, tree, numeric, mismatch, *scratch, kept, tallies, counts)
+        tree = np.empty((0, 2, columns), np.float32)
+    box, terms = np.empty(2 * (columns + 2), np.float32), aligned((USUAL_COLUMNS + 1, LANES), np.float32)
+    lists = np.empty((most, 3), np.intp), np.empty((2, (most + 1) * LANES), np.uint32)
+    two_labels = not (leaves[:, -1] > 1).any() and not (queries.tiles[:, -2] > 1).any()
+    tallying = two_labels, room_to_measure(), empty_tallies(queries.reach.max(initial=1))
+    return _count(*queries, leaves, tree, numeric, mismatch, room_to_walk(tree), box, terms, *lists, *tallying, counts)
+
+
+def room_to_measure() -> Scratch:
+    """For `add_picked`: the distances to some references, and their labels."""
+    return aligned((_MEASURED_AT_ONCE * LANES,), np.float32), np.zeros(_MEASURED_AT_ONCE, np.float32)
 
 
 @inline
 def _distances(
-    tile: np.ndarray,
-    references: np.ndarray,
-    stride: int,
-    four: tuple[int, ...],
-    start: int,
-    numeric: int,
-    mismatch: float,
+    tile: np.ndarray, references: np.ndarray, stride: int, four: tuple[int, ...], numeric: int, mismatch: float
 ) -> Vectors:
     """From the tile to four references. This sum, in this order, defines the counts.
 
     Four sums stay in AVX2's registers, where eight would not, and each query column is loaded once for them.
     """
-    columns, step, totals = len(tile) - 2, floats(mismatch), broadcast(_STARTS, start, _FOUR)
+    columns, step, totals = len(tile) - 2, floats(mismatch), broadcast(_ZEROS, 0, _FOUR)
     if columns == numeric == USUAL_COLUMNS and stride == LANES:
         for column in range(USUAL_COLUMNS):
             gaps = load(tile, column * LANES) - broadcast(references, column * LANES, four)
@@ -86,22 +111,27 @@ def add_picked(
     count: int,
     numeric: int,
     mismatch: float,
+    kind: int,
+    mixed: bool,
+    scratch: Scratch,
     tallies: Tallies,
 ) -> None:
-    """Tally the first `count` of the picked references.
+    """Add the first `count` of the picked references to a kind of tally.
 
     `picked` holds the flat positions of the references' first columns, and `stride` is the step to the next column.
+    Distances have a loop of their own, so that the slow roots of some overlap with the sums of the next.
     """
-    label_line = len(tile) - 2
+    (distances, labels), label_line = scratch, len(tile) - 2
     store(picked, count, words(0))
-    for first in range(0, count, 8):
-        spare = first + 8 - count if first + 8 > count else 0
-        a, b, c, d = _distances(tile, references, stride, positions(picked, first, _FOUR), spare, numeric, mismatch)
-        e, f, g, h = _distances(
-            tile, references, stride, positions(picked, first + 4, _FOUR), spare + 4, numeric, mismatch
-        )
-        labels = broadcast(references, label_line * stride, positions(picked, first, EIGHT))
-        add_eight(tallies, (a, b, c, d, e, f, g, h), load(tile, label_line * LANES), labels)
+    for start in range(0, count, _MEASURED_AT_ONCE):
+        size = min(count - start, _MEASURED_AT_ONCE)
+        for at in range(0, size, 4):
+            four = _distances(tile, references, stride, positions(picked, start + at, _FOUR), numeric, mismatch)
+            for member in range(4):
+                store(distances, (at + member) * LANES, four[member])
+        for at in range(size if mixed else 0):
+            labels[at] = value_at(references, picked[np.uintp(start + at)] + label_line * stride)
+        add_all(tallies, kind, mixed, distances, size, load(tile, label_line * LANES), labels)
 
 
 @jit
@@ -114,31 +144,40 @@ def _count(
     numeric: int,
     mismatch: float,
     found: np.ndarray,
-    for_sieve: np.ndarray,
+    box: np.ndarray,
+    terms: np.ndarray,
+    passed: np.ndarray,
     picked: np.ndarray,
-    kept: int,
+    two_labels: bool,
+    scratch: Scratch,
     tallies: Tallies,
     counts: np.ndarray,
 ) -> int:
-    """With an empty tree, the first `kept` of `picked` serve every tile."""
-    columns, pairs = tiles.shape[1] - 2, 0
-    # Typed as any other number, so that numba does not compile each step again for a literal.
-    usual, stride = np.intp(USUAL_COLUMNS), np.intp(LANES)
-    unrolled = columns == numeric == usual
+    """With an empty tree, every row of the leaves serves every tile."""
+    # The stride is typed as any other number, so that numba does not compile each step again for a literal.
+    columns, pairs, stride = tiles.shape[1] - 2, 0, np.intp(LANES)
     for number in range(len(tiles)):
-        tile, start, stop = tiles[number], 0, 1
-        if len(tree) and unrolled:
-            start, stop = walk(tile, tree, usual, usual, mismatch, found)
-        elif len(tree):
-            start, stop = walk(tile, tree, columns, numeric, mismatch, found)
-            fit_box(tile, for_sieve)
-        for first in range(start, stop, _LEAVES_AT_ONCE):
-            some = found[first:stop][:_LEAVES_AT_ONCE]
-            if len(tree) and unrolled:
-                kept = by_rows(tile, leaves, some, for_sieve, picked)
-            elif len(tree):
-                kept = by_box(for_sieve, leaves, some, numeric, mismatch, picked)
-            add_picked(tile, leaves, stride, picked, kept, numeric, mismatch, tallies)
-            pairs += kept * LANES
-        read_out(tallies, rows[number * LANES : (number + 1) * LANES], reach, counts)
+        tile, start, stop, at_once = tiles[number], 0, len(leaves), len(passed)
+        first_label = broadcast(tile, columns * LANES, 0)
+        like_first = bits_equal(load(tile, columns * LANES), first_label)
+        mixed, loose = not two_labels and like_first != 2**LANES - 1, False
+        if len(tree):
+            fit_box(tile, box)
+            loose = columns == numeric == USUAL_COLUMNS and is_loose(box)
+            level = len(tree) // 2 if loose else len(tree) // (2 * LEAVES_IN_BOX)
+            start, stop = walk(tile, tree, level, numeric, mismatch, found)
+            at_once = len(passed) if loose else _BOXES_AT_ONCE
+        for first in range(start, stop, at_once):
+            if not len(tree):
+                sieved = pass_all(leaves, first, passed)
+            elif loose:
+                sieved = by_rows(tile, leaves, found[first:stop][:at_once], terms, passed)
+            else:
+                sieved = by_box(box, leaves, found[first:stop][:at_once], numeric, mismatch, passed)
+            alike, others = list_by_label(leaves, passed[:sieved], first_label, picked)
+            for kind in range(len(picked)):
+                count, both = others if kind == OTHERS else alike, mixed and kind == OTHERS
+                add_picked(tile, leaves, stride, picked[kind], count, numeric, mismatch, kind, both, scratch, tallies)
+                pairs += count * LANES
+        read_out(tallies, like_first, mixed, rows[number * LANES : (number + 1) * LANES], reach, counts)
     return pairs

@@ -34,7 +34,11 @@ class Lanes(types.Type):
 
 FLOATS, WORDS = Lanes(types.float32), Lanes(types.uint32)
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
-_MASK_BITS = ir.IntType(LANES)
+_MASK_BITS, _BYTES = ir.IntType(LANES), ir.VectorType(ir.IntType(8), 8)
+# For each byte, the numbers of its set bits and then zeros.
+_SET_BITS = ir.ArrayType(_BYTES, 256)(
+    [_BYTES([bit for bit in EIGHT if byte >> bit & 1] + [0] * (8 - byte.bit_count())) for byte in range(256)]
+)
 
 
 @register_model(Lanes)
@@ -114,6 +118,12 @@ def broadcast(_: Any, array: Any, at: Any, offset: Any) -> Intrinsic:
 
 
 @intrinsic
+def value_at(_: Any, array: Any, at: Any) -> Intrinsic:
+    """The one value at a flat position."""
+    return _each(array.dtype, (array, types.intp), lambda builder, data, i: builder.load(builder.gep(data, [i])))
+
+
+@intrinsic
 def positions(_: Any, array: Any, at: Any, offsets: Any) -> Intrinsic:
     """The uint32 values at the flat positions at + offsets, as a tuple of whole numbers."""
 
@@ -147,6 +157,12 @@ def words(_: Any, value: Any) -> Intrinsic:
 @intrinsic
 def lane_numbers(_: Any) -> Intrinsic:
     return _each(WORDS, (), lambda builder: _WORDS(list(range(LANES))))
+
+
+@intrinsic
+def minus(_: Any, left: Any, right: Any) -> Intrinsic:
+    """left − right, where both are tuples, for which the operator is not defined."""
+    return _each(FLOATS, (left, right), lambda builder, x, y: builder.fsub(x, y))
 
 
 @intrinsic
@@ -210,22 +226,52 @@ def one_hot(_: Any, position: Any) -> Intrinsic:
 
 
 @intrinsic
+def bit_at(_: Any, position: Any) -> Intrinsic:
+    """As `one_hot`, and cheaper, for positions that are known to be within 0..31."""
+    return _each(WORDS, (position,), lambda builder, at: builder.shl(_WORDS([1] * LANES), at))
+
+
+@intrinsic
 def where_equal(_: Any, left: Any, right: Any, equal: Any, otherwise: Any) -> Intrinsic:
     operands = left, right, equal, otherwise
     return _each(_single(equal), operands, lambda b, x, y, yes, no: b.select(b.fcmp_ordered("==", x, y), yes, no))
 
 
+def _bits_where(order: str, left: Any, right: Any) -> Intrinsic:
+    def build(builder: Any, x: Any, y: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered(order, x, y), _MASK_BITS), cgutils.intp_t)
+
+    return _each(types.intp, (left, right), build)
+
+
 @intrinsic
-def pack_less(_: Any, left: Any, right: Any, values: Any) -> Intrinsic:
-    """The values of the lanes where left < right, moved to the front, and how many they are."""
+def bits_less(_: Any, left: Any, right: Any) -> Intrinsic:
+    """A whole number, with a bit set for each lane where left < right."""
+    return _bits_where("<", left, right)
 
-    def build(builder: Any, x: Any, y: Any, lanes: Any) -> Any:
-        mask = builder.fcmp_ordered("<", x, y)
-        packed = _call(builder, f"experimental.vector.compress.v{LANES}i32", _WORDS, lanes, mask, lanes)
-        count = builder.zext(builder.ctpop(builder.bitcast(mask, _MASK_BITS)), cgutils.intp_t)
-        return cgutils.make_anonymous_struct(builder, [packed, count])
 
-    return _each(Tuple([WORDS, types.intp]), (FLOATS, FLOATS, WORDS), build)
+@intrinsic
+def bits_equal(_: Any, left: Any, right: Any) -> Intrinsic:
+    return _bits_where("==", left, right)
+
+
+@intrinsic
+def list_bits(_: Any, array: Any, at: Any, bits: Any, first: Any) -> Intrinsic:
+    """Write first + k for each bit k of a byte, from a position in an array of uint32. Returns the next position.
+
+    It writes eight values, however few bits are set. A table does this four times as fast as AVX2 can compress lanes.
+    """
+
+    def build(builder: Any, data: Any, position: Any, byte: Any, start: Any) -> Any:
+        eight = ir.VectorType(ir.IntType(32), 8)
+        table = builder.module.globals.get("set_bits") or cgutils.global_constant(builder, "set_bits", _SET_BITS)
+        numbers = builder.zext(builder.load(builder.gep(table, [cgutils.int32_t(0), byte])), eight)
+        starts = builder.shuffle_vector(_in_every_lane(builder, start), _WORDS(None), eight(None))
+        target = builder.bitcast(builder.gep(data, [position]), eight.as_pointer())
+        builder.store(builder.add(numbers, starts), target, align=4)
+        return builder.add(position, builder.ctpop(byte))
+
+    return _each(types.intp, (array, types.intp, types.intp, types.uint32), build)
 
 
 @intrinsic

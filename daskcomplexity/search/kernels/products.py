@@ -8,15 +8,28 @@ import numpy as np
 
 from ...jit import jit
 from .boxes import boxes_in_reach
-from .counting import Queries, add_picked
-from .lanes import LANES, any_less, broadcast, floats, floor, larger, load, prefetch, smaller, sqrt, store, where_equal
-from .tally import Tallies, add_eight, empty_tallies, read_out
+from .counting import Queries, Scratch, add_picked, room_to_measure
+from .lanes import (
+    LANES,
+    any_less,
+    broadcast,
+    floats,
+    floor,
+    larger,
+    load,
+    prefetch,
+    smaller,
+    sqrt,
+    store,
+    value_at,
+    where_equal,
+)
+from .tally import OTHERS, Tallies, add_all, empty_tallies, read_out
 
 _FEWEST_COLUMNS, _FEWEST_TILES, _LEAST_SHARE = 128, 8, 0.4
 # One product of so many tiles and leaves stays in the cache. An odd number spreads its lines over the cache's sets.
 _TILES, _LEAVES = 31, 48
 _ROWS_AHEAD = 24
-_EIGHT_VECTORS = tuple(range(0, 8 * LANES, LANES))
 
 
 def products_pay(numeric: int, columns: int) -> bool:
@@ -44,7 +57,7 @@ def count_by_products(queries: Queries, leaves: np.ndarray, numeric: int, mismat
     points = tiles[:, :numeric].transpose(0, 2, 1).reshape(-1, numeric)
     lengths, doubled = np.vecdot(points, points), -2 * points
     rate, tallies = _error_rate(numeric, lines - 1 - numeric), empty_tallies(queries.reach.max(initial=1))
-    scratch = np.empty((_LEAVES + 1) * LANES, np.uint32), np.empty(8 * LANES, np.float32)
+    scratch = np.empty((_LEAVES + 1) * LANES, np.uint32), room_to_measure()
     room = np.empty(_TILES * _LEAVES * LANES**2, np.float32)
     for first in range(0, len(leaves), _LEAVES):
         rows = leaves[first : first + _LEAVES].transpose(0, 2, 1).copy()
@@ -86,19 +99,21 @@ def _count_products(
     numeric: int,
     mismatch: float,
     doubtful: np.ndarray,
-    distances: np.ndarray,
+    scratch: Scratch,
     tallies: Tallies,
     counts: np.ndarray,
 ) -> None:
     """`references` is (leaves, 16, columns + 1), and `products` holds −2 q·r as (references, lanes of all tiles)."""
     columns, step = tiles.shape[1] - 2, floats(mismatch)
-    lines = columns + 1
-    starts = 0 * lines, lines, 2 * lines, 3 * lines, 4 * lines, 5 * lines, 6 * lines, 7 * lines
+    lines, (distances, labels) = columns + 1, scratch
+    # Typed as any other value, so that numba does not compile each step again for a literal.
+    kind, mixed, stride, none_like_first = np.intp(OTHERS), np.bool_(True), np.intp(1), np.intp(0)
     for number in range(len(tiles)):
         tile, count = tiles[number], np.intp(0)
         length, label, limit = load(lengths, number * LANES), load(tile, columns * LANES), load(tile, lines * LANES)
-        for first in range(0, len(products), 8):
-            for other in range(first, first + 8):
+        for first in range(0, len(products), len(labels)):
+            size = min(len(products) - first, len(labels))
+            for other in range(first, first + size):
                 prefetch(products, (other + _ROWS_AHEAD) * products.shape[1] + number * LANES)
                 both = length + broadcast(reference_lengths, other, 0)
                 square = both + load(products, other * products.shape[1] + number * LANES)
@@ -112,7 +127,7 @@ def _count_products(
                     doubtful[count], shell = other * lines, floats(np.nan)
                     count += 1
                 store(distances, (other - first) * LANES, shell)
-            labels = broadcast(references, first * lines + columns, starts)
-            add_eight(tallies, load(distances, _EIGHT_VECTORS), label, labels)
-        add_picked(tile, references, np.intp(1), doubtful, count, numeric, mismatch, tallies)
-        read_out(tallies, rows[number * LANES : (number + 1) * LANES], reach, counts)
+                labels[other - first] = value_at(references, other * lines + columns)
+            add_all(tallies, kind, mixed, distances, size, label, labels)
+        add_picked(tile, references, stride, doubtful, count, numeric, mismatch, kind, mixed, scratch, tallies)
+        read_out(tallies, none_like_first, mixed, rows[number * LANES : (number + 1) * LANES], reach, counts)

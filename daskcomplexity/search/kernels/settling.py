@@ -21,6 +21,14 @@ def settle(
                 break
 
 
+def without_itself(counts: np.ndarray, same_table: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What `scale_up` comes to where all references were counted."""
+    neighbors = counts[:, 0].astype(np.float64)
+    rivals = neighbors - counts[:, 1]
+    neighbors[:, 0] -= same_table
+    return neighbors, rivals, np.broadcast_to(1.0, neighbors.shape)
+
+
 def scale_up(
     counts: np.ndarray, entry_rung: np.ndarray, settled_at: np.ndarray, sizes: np.ndarray, others: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
