@@ -9,10 +9,12 @@ from typing import Annotated, Any, ParamSpec
 from .engine.choice import ClientChoice, executor_for
 from .engine.executor import Executor
 from .ingest.selection import select
+from .measures import needs_label
 from .options import Option, describe_options
 from .pipeline.output import Output, Path
+from .pipeline.rerunning import rerun, stored_input
 from .pipeline.running import run_table
-from .result import Result, warn_about
+from .result import Result, stored_run, warn_about
 from .settings import ReadingOptions, SettingOptions, split_options
 
 P = ParamSpec("P")
@@ -65,7 +67,10 @@ def analyze(
 
     `data` is a path or URL, a dict of columns, or a NumPy, pandas, Polars, Arrow, SciPy sparse, Dask or Zarr table.
     The labels are `y`, or the column named by `label`. The same call resumes an unfinished output, and returns a
-    finished one at once. With more `measures`, it adds them to a finished one.
+    finished one at once. With more `measures`, it adds them to a finished one, and likewise further `reviews`.
+
+    `data` may also be a result or its store, whose settings and reviews are then the defaults. Only what a change
+    affects is computed again.
     """
     return warn_about(analyze_on(executor_for(client), data, y, options, output, overwrite))
 
@@ -74,6 +79,8 @@ def analyze_on(
     executor: Executor, data: Any, y: Any, options: Mapping[str, Any], output: Path | None, overwrite: bool
 ) -> Result:
     """`analyze` for the command line, which brings its own cluster and prints the warnings itself."""
+    if stored := stored_run(data) if isinstance(data, Result) else stored_input(data):
+        return Result(rerun(executor, stored, y, options, Output(output, overwrite)), executor)
     settings, reading = split_options(options)
-    selection = select(data, y, reading)
+    selection = select(data, y, reading, needs_label(settings.measures))
     return Result(run_table(executor, settings, selection, Output(output, overwrite)), executor)

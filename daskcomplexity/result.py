@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from .answers import comparison, evaluation, export, lazy, rows, rules, slices
+from .answers.cleaned import Changes, export_cleaned, plan_cleaning
 from .answers.lookalikes import lookalikes
+from .answers.review_list import write_review_list
 from .answers.split import split_rows
 from .answers.split.plan import plan_split
 from .answers.suspects import confusion, mistakes, suspect_rows
@@ -274,16 +276,44 @@ class Result:
         *,
         region: int | str | None = None,
         hardest: int | None = None,
-        suspects: int | None = None,
+        suspects: int | str | None = None,
+        review: int | None = None,
+        cleaned: bool = False,
+        copies: str | None = None,
+        ignore_keys: bool = False,
         parts: bool = False,
-    ) -> None:
+    ) -> Changes | None:
         """Write all rows, one region, the hardest few or the likeliest suspects to a .parquet or .csv file.
 
         With `parts`, or a path that ends in a slash, the workers write all rows or a region as a folder of files.
+
+        `review=100` writes the 100 labels to check next as a .csv or .xlsx list, which comes back as `reviews`.
+
+        `cleaned=True` writes the table's own columns with the reviews applied, and returns what it changed. Then
+        `suspects` may be "drop" or "relabel", and `copies="drop"` keeps one row of each family. Rows that differ in a
+        carried key are no copies for that, unless `ignore_keys`.
         """
         executor, parts = self._executor, parts or os.fspath(path).endswith("/")
-        if hardest is None and suspects is None:
-            return export.export_all(executor, self._stored, path, region, parts)
+        if cleaned:
+            if (region, hardest, review) != (None, None, None):
+                raise InputError("cleaned was given with region, hardest or review. Choose one.")
+            cleaning = plan_cleaning(self._stored, copies, suspects, ignore_keys)
+            return export_cleaned(executor, self._stored, path, cleaning, parts)
+        if copies is not None or ignore_keys or isinstance(suspects, str):
+            raise InputError("Copies and suspects are dropped only from a cleaned table. Add cleaned=True (--cleaned).")
+        if review is not None:
+            if (region, hardest, suspects) != (None, None, None) or parts:
+                raise InputError("review was given with region, hardest, suspects or parts. Choose one.")
+            write_review_list(executor, self._stored, path, rows.require_count("review", review, 1))
+        elif hardest is None and suspects is None:
+            export.export_all(executor, self._stored, path, region, parts)
+        else:
+            self._export_few(executor, path, region, hardest, suspects, parts)
+        return None
+
+    def _export_few(
+        self, executor: Executor, path: Path, region: Any, hardest: int | None, suspects: int | None, parts: bool
+    ) -> None:
         if region is not None or parts:
             raise InputError("A number of rows was given with a region or parts. Choose one.")
         if suspects is None:

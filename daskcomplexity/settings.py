@@ -124,6 +124,14 @@ class SettingOptions:
             none="the quick model's",
         ),
     ] = field(default=None, compare=False)
+    reviews: Annotated[
+        Any,
+        Option(
+            "review lists that were filled in, oldest first",
+            Values(lambda _, value: value, "FILE", several=True),
+            none="none",
+        ),
+    ] = field(default=None, compare=False)
     shell_width: Annotated[
         float | None,
         Option(
@@ -178,6 +186,7 @@ class ReadingOptions:
     ] = None
     drop: Annotated[Any, Option("leave these columns out", _COLUMNS)] = ()
     features: Annotated[Any, Option("use only these columns", _COLUMNS)] = ()
+    carry: Annotated[Any, Option("bring these columns to the outputs, and never use them as features", _COLUMNS)] = ()
     nominal: Annotated[Any, Option("read these columns as categories", _COLUMNS)] = ()
     format: Annotated[str | None, Option("the file's format", one_of(*FORMATS, "csv", "tsv", "feather"), "guessed")] = (
         None
@@ -226,7 +235,7 @@ class Settings(_Checked, SettingOptions):
         return max(self.n_radii, 3 * self.n_nearest * ("nearest" in self.measures))
 
     def __hash__(self) -> int:
-        return hash(astuple(replace(self, projection=None, probabilities=None)))
+        return hash(astuple(replace(self, projection=None, probabilities=None, reviews=None)))
 
 
 @dataclass(kw_only=True)

@@ -3,9 +3,10 @@
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,13 +26,14 @@ from .names import free_name
 from .rows import chunk_frame, frame_of, with_columns
 from .targets import Path, check_target, writing
 
+T = TypeVar("T")
 ISOLATED = "isolated"
 
 
 def export_format(path: Path) -> str:
     suffix = os.path.splitext(os.fspath(path).rstrip("/"))[1].lower()
     if suffix not in (".parquet", ".pq", ".csv"):
-        raise InputError(f"The export {os.fspath(path)} must end in .parquet or .csv.")
+        raise InputError(f"The export {os.fspath(path)} must end in .parquet or .csv. Only a review list can be .xlsx.")
     return "csv" if suffix == ".csv" else "parquet"
 
 
@@ -46,28 +48,41 @@ def export_all(executor: Executor, stored: StoredRun, path: Path, region: int | 
     region = _chosen_region(stored, region)
     if not parts:
         return write_frames(stored, path, (_in_region(stored, chunk, region) for chunk in stored.table.chunks))
+    write_parts(
+        executor, stored, path, [partial(_write_region, stored, chunk, region) for chunk in stored.table.chunks]
+    )
+
+
+def write_parts(
+    executor: Executor, stored: StoredRun, path: Path, writers: Sequence[Callable[[IO[bytes], str], T]]
+) -> list[T]:
+    """Have the workers fill a folder. Each writer is given its part's file and the format. Returns what they return."""
     url, format = locate(path), export_format(path) if os.path.splitext(locate(path))[1] else "parquet"
     with faults_explained(url):
         if Files(url).is_file() or Files(url).names():
             raise InputError(f"{url} is not an empty folder, and its files would mix with the parts. Name a new one.")
         with sharing(executor, url, url, [to_read_store(stored.store)], or_threads=True):
-            jobs = [(_write_part, stored, url, format, chunk, region) for chunk in stored.table.chunks]
-            written = dict(executor.run("export", jobs))
+            written = executor.run("export", [(_write_part, url, format, *job) for job in enumerate(writers)])
         found = Files(url).sizes()
-        if lost := [name for name, size in written.items() if found.get(name) != size]:
+        if lost := [name for name, size, _ in written if found.get(name) != size]:
             raise RunError(
                 f"{counted(len(lost), 'part')} of the export did not arrive whole in {url}, such as {lost[0]}. Check "
                 "that every worker has that folder, empty it, and export again."
             )
         Files(url).write("_SUCCESS", b"")
+    return [outcome for _, _, outcome in written]
 
 
-def _write_part(stored: StoredRun, url: str, format: str, chunk: int, region: int | str | None) -> tuple[str, int]:
-    """Returns the part's name and size."""
-    name, buffer = f"part-{chunk:06}.{format}", io.BytesIO()
-    _write(stored, buffer, format, iter([_in_region(stored, chunk, region)]))
+def _write_part(url: str, format: str, number: int, write: Callable[[IO[bytes], str], T]) -> tuple[str, int, T]:
+    """Returns the part's name and size, and what `write` returns."""
+    name, buffer = f"part-{number:06}.{format}", io.BytesIO()
+    outcome = write(buffer, format)
     Files(url).write(name, buffer.getvalue())
-    return name, buffer.getbuffer().nbytes
+    return name, buffer.getbuffer().nbytes, outcome
+
+
+def _write_region(stored: StoredRun, chunk: int, region: int | str | None, file: IO[bytes], format: str) -> None:
+    _write(stored, file, format, iter([_in_region(stored, chunk, region)]))
 
 
 def write_frames(stored: StoredRun, path: Path, frames: Iterator[pd.DataFrame]) -> None:
@@ -91,7 +106,7 @@ def _write(stored: StoredRun, file: IO[bytes], format: str, frames: Iterator[pd.
     else:
         for frame in chain([first], frames):
             file.write(
-                _without_formulas(frame).to_csv(index=False, header=frame is first, lineterminator="\r\n").encode()
+                without_formulas(frame).to_csv(index=False, header=frame is first, lineterminator="\r\n").encode()
             )
     stored.check_unchanged()
 
@@ -131,7 +146,7 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(names=names)
 
 
-def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+def without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     """A spreadsheet runs a cell that starts with = + - or @, unless an apostrophe comes first."""
 
     def escaped(text: Any) -> Any:

@@ -15,6 +15,7 @@ from ..measures import DRIFT, measures_named
 from ..storage.table import Table, feature_frame
 from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
+from .carried import carried_series, restored
 from .names import free_name, input_names
 
 _MOST_CANDIDATES = 2_000_000
@@ -37,7 +38,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     def carried(*roles: str) -> dict[str, pd.Index]:
         columns = (column for column in table.carried if column["role"] in roles)
         return {
-            column["array"]: _restored(read(column["array"]), column["type"]).rename(column["name"])
+            column["array"]: restored(read(column["array"]), column["type"]).rename(column["name"])
             for column in columns
         }
 
@@ -45,7 +46,9 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     shown_as = input_names(table)
     columns: dict[str, Any] = {"row": rows, **{shown_as[ids.name]: ids.array for ids in carried("id", "key").values()}}
     columns["label"] = labels_of(stored, stored.labels(span)[which])
-    inputs = _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
+    extras = [column for column in table.carried if column["role"] == "carry"]
+    inputs = {shown_as[column["name"]]: carried_series(stored, column, span).array[which] for column in extras}
+    inputs |= _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
     derived: dict[str, Any] = {}
     names = [*stored.settings.measures, *[DRIFT] * (DRIFT in stored.summary)]
     for name, measure in zip(names, measures_named(names)):
@@ -88,6 +91,8 @@ def require_count(name: str, count: Any, least: int = 0) -> int:
 
 def hardness_score(stored: StoredRun) -> str | None:
     """The array that `hardest` goes by."""
+    if stored.target.kind == "none":
+        return None
     return next((measure.ranks_by for measure in measures_named(stored.settings.measures) if measure.ranks_by), None)
 
 
@@ -154,13 +159,3 @@ def _features(stored: StoredRun, numeric: np.ndarray, nominal: np.ndarray) -> di
             values[feature["name"]] = numbers.astype("boolean")
     shown_as = input_names(stored.table)
     return {shown_as[name]: column.array for name, column in values.items()}
-
-
-def _restored(values: np.ndarray, kind: str) -> pd.Index:
-    if kind == "text":
-        return pd.Index(values.astype(object), dtype="string")
-    if not kind.startswith("timestamp"):
-        return pd.Index(values)
-    _, unit, *zone = kind.split()
-    moments = pd.DatetimeIndex(values.view(f"M8[{unit}]"))
-    return moments.tz_localize("UTC").tz_convert(zone[0]) if zone else moments

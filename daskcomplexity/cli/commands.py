@@ -24,9 +24,11 @@ from ..engine.executor import Executor
 from ..engine.progress import log
 from ..errors import InputError, RunError
 from ..ingest.selection import select
+from ..measures import needs_label
 from ..measures.drift import doubt_about
 from ..pipeline import scoring
 from ..pipeline.plan import plan_run
+from ..pipeline.rerunning import settings_over, stored_input
 from ..pipeline.status import store_status
 from ..result import Result, open_result, stored_run
 from ..result import compare as compare_results
@@ -71,7 +73,10 @@ def score(arguments: Namespace) -> bool:
 def plan(arguments: Namespace) -> None:
     job = job_options(arguments)
     settings, reading = split_options(job.analysis)
-    _show(arguments, plan_run(select(_input(job), None, reading), settings, job.cluster.threads), printing.plan_lines)
+    if stored_input(_input(job)):
+        raise InputError(f"{job.input} is a store, and plan needs the table itself. Give its source.")
+    selection = select(job.input, None, reading, needs_label(settings.measures))
+    _show(arguments, plan_run(selection, settings, job.cluster.threads), printing.plan_lines)
 
 
 def status(arguments: Namespace) -> None:
@@ -85,8 +90,10 @@ def report(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     chosen = {name: value for name, value in vars(arguments).items() if name not in ("command", "store", "output")}
-    open_result(arguments.store).export(arguments.output, **chosen)
-    log.info("wrote %s", arguments.output)
+    if changes := open_result(arguments.store).export(arguments.output, **chosen):
+        say(changes["sentence"])
+    else:
+        log.info("wrote %s", arguments.output)
 
 
 def split(arguments: Namespace) -> None:
@@ -138,7 +145,9 @@ def _analyze(job: JobOptions, data: Any) -> bool:
     def work(executor: Executor) -> Result:
         return analyze_on(executor, data, None, job.analysis, job.output, job.overwrite)
 
-    return _run(job, split_options(job.analysis)[0], baseline, work)
+    stored = stored_input(data)
+    settings = settings_over(stored, job.analysis) if stored else split_options(job.analysis)[0]
+    return _run(job, settings, baseline, work)
 
 
 def _run(job: JobOptions, settings: Settings, baseline: Baseline | None, work: Callable[[Executor], Result]) -> bool:

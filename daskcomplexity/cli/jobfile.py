@@ -8,7 +8,7 @@ from typing import Any
 
 from ..clusters.spec import ClusterSpec
 from ..errors import InputError
-from ..options import require_known
+from ..options import as_tuple, require_known
 from ..settings import READING_NAMES, SETTING_NAMES
 
 _CLUSTER_KEYS = tuple(key.name for key in fields(ClusterSpec))
@@ -72,6 +72,10 @@ def job_options(arguments: argparse.Namespace) -> JobOptions:
     date = str(merged.get("date", datetime.now(UTC).date()))
     if "probabilities" in analysis:
         analysis["probabilities"] = analysis["probabilities"].replace("{date}", date)
+    if "reviews" in analysis:
+        if not all(isinstance(path, str) for path in as_tuple(analysis["reviews"])):
+            raise InputError(f"reviews is {analysis['reviews']!r}. Give a path in quotes, or a list of them.")
+        analysis["reviews"] = [path.replace("{date}", date) for path in as_tuple(analysis["reviews"])]
     paths = {name: merged[name].replace("{date}", date) for name in _PATHS if name in merged}
     rest = {name: merged[name] for name in ("json", *_SWITCHES, *_LIMITS) if name in merged}
     return JobOptions(analysis, ClusterSpec(**cluster), **paths, **rest)

@@ -62,10 +62,19 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--predictions", metavar="FILE", help="a model's out-of-fold predictions, one for each row")
 
     export = command("export", "write a result's rows to Parquet or CSV", _store, json=False)
-    export.add_argument("--output", required=True, metavar="FILE", help="ending in .parquet or .csv")
+    export.add_argument("--output", required=True, metavar="FILE", help=".parquet or .csv, or .xlsx for --review")
     export.add_argument("--region", help="only this region, by name or number")
     export.add_argument("--hardest", type=int, metavar="N", help="only the N hardest rows, with their features")
-    export.add_argument("--suspects", type=int, metavar="N", help="only the N labels likeliest to be wrong, for review")
+    export.add_argument(
+        "--suspects",
+        type=_count_or_action,
+        metavar="N|drop|relabel",
+        help="only the N labels likeliest to be wrong; with --cleaned, what to do with the unreviewed suspects",
+    )
+    export.add_argument("--review", type=int, metavar="N", help="a list of the N labels to check next, to fill in")
+    export.add_argument("--cleaned", action="store_true", help="the table's own columns, with the reviews applied")
+    export.add_argument("--copies", choices=("keep", "drop"), help="with --cleaned, drop keeps one row of each family")
+    export.add_argument("--ignore-keys", action="store_true", help="drop copies even where their carried keys differ")
     export.add_argument("--parts", action="store_true", help="write a folder of files, one for each chunk")
 
     score = command("score", "measure new rows against a result's rows", _store, _reading, _outputs, _cluster)
@@ -95,7 +104,7 @@ def _store(parser: argparse.ArgumentParser) -> None:
 
 
 def _job(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", nargs="?", metavar="INPUT", help="a file, folder, glob or URL")
+    parser.add_argument("input", nargs="?", metavar="INPUT", help="a file, folder, glob or URL, or a finished store")
     parser.add_argument("--config", metavar="FILE.toml", help="a job file; flags override it")
 
 
@@ -166,6 +175,12 @@ def _yes_or_no(text: str) -> bool:
 
 def _column_or_false(text: str) -> str | bool:
     return False if text.lower() == "false" else text
+
+
+def _count_or_action(text: str) -> int | str:
+    if text not in ("keep", "drop", "relabel") and not text.lstrip("-").isdigit():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, drop or relabel")
+    return text if text.isalpha() else int(text)
 
 
 def _count_or_none(text: str) -> int | str:

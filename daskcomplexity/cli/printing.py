@@ -13,9 +13,10 @@ from ..measures.model.formulas import SUSPECT_CHANCE
 
 def reading_lines(summary: dict[str, Any]) -> list[str]:
     reading = summary["reading"]
+    classes = f"in {counted(len(summary['classes']), 'class')} of {quoted([reading['label']])}"
     lines = [
-        f"Read {counted(summary['rows'], 'row')} in {counted(len(summary['classes']), 'class')} of "
-        f"{quoted([reading['label']])}, with {len(reading['numeric']):,} numeric and "
+        f"Read {counted(summary['rows'], 'row')} {'without a label' if reading['label'] is None else classes}, "
+        f"with {len(reading['numeric']):,} numeric and "
         f"{len(reading['nominal']):,} nominal columns."
     ]
     for title, names in (
@@ -25,11 +26,10 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
         ("Left out as constant", reading["constant"]),
     ):
         lines += [f"{title}: {quoted(names)}."] if names else []
-    lines.append(
-        f"Missing: {counted(reading['missing_numbers'], 'number')}, "
-        f"{counted(reading['missing_levels'], 'nominal value')} "
-        f"and {counted(summary['unlabelled_rows'], 'label')}."
-    )
+    missing = [counted(reading["missing_numbers"], "number"), counted(reading["missing_levels"], "nominal value")]
+    if reading["label"] is not None:
+        missing.append(counted(summary["unlabelled_rows"], "label"))
+    lines.append(f"Missing: {', '.join(missing[:-1])} and {missing[-1]}.")
     return lines + reading["notes"]
 
 
@@ -54,6 +54,8 @@ def result_lines(
     lines = [*reading_lines(summary), ""]
     for presentation in presentations_of(measures):
         lines += presentation.lines(summary)
+    if "reviews" in summary:
+        lines += ["", summary["reviews"]["sentence"]]
     if suspects is not None and len(suspects):
         known = "chance_wrong" in suspects and (suspects["chance_wrong"] > SUSPECT_CHANCE).all()
         names = ["suggested", "chance_wrong" if known else "confidence", "suspicion"]

@@ -53,6 +53,11 @@ class Product:
     """The paths of the arrays and groups that it may write in the store."""
     settings: tuple[str, ...] = ()
     """The settings that can change it. One that no product names is taken to change them all."""
+    uses_labels: bool = True
+    """Whether the labels' values can change it. If not, reviews are no part of its key."""
+    basis: Callable[[Store], Any] = lambda store: None
+    """What else it rests on, and is known only once the target and the distance are in the store. It is reused only
+    from a run with the same key and the same basis."""
     needs: Callable[[Settings], tuple["Product", ...]] = lambda settings: ()
     resources: Callable[[Workload], Resources] = lambda workload: Resources()
 
@@ -75,3 +80,7 @@ class Product:
             group = {"attributes": {"outcome": to_json(make())}}
             store.put_group(self.record, group["attributes"], {})
         return from_json(group["attributes"]["outcome"], kind or return_type(make))
+
+    def outcome(self, store: Store, kind: type[T]) -> T:
+        """What making it returned, in a store that has it."""
+        return from_json(store.attributes(self.record)["outcome"], kind)

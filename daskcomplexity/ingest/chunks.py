@@ -12,7 +12,7 @@ from ..settings import Reading
 from ..storage.missing import empty_rows, tagged_nans
 from ..storage.store import Store
 from ..storage.table import DROPPED_DIGITS, MISSING_LEVEL, Rows, Table, load_levels, load_table
-from ..storage.target import NO_LABEL, load_target
+from ..storage.target import NO_LABEL, load_given_target
 from . import dates, exact, groups, values, vectors
 from .conversion import GROUP, LABEL, TIME
 from .features import INFINITIES
@@ -75,6 +75,8 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
     as_text = [key for key, column in features if column["kind"] == "nominal"]
     as_text += [key for key, column in carried if column["type"] == "text" and key.startswith("f")]
     as_given = [key for key, column in features if column.get("precision") == "exact"]
+    texts = {column["name"]: column["text"] for column in table.input_columns if "text" in column}
+    as_given += [key for key, column in features if column["name"] in texts]
     as_given += [key for key, column in carried if column["type"] == "integer"]
     for piece, first, count in spans:
         batch = read_with_text(task.store, piece, as_text, reading).slice(first, count)
@@ -98,6 +100,8 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
                 next(numbers)[rows] = parsed = _numbers(arrays[key], column, reading, recipe.old_rounding)
                 if column.get("precision") == "exact":
                     next(digits)[rows] = _dropped_digits(given.get(key, arrays[key]), column, parsed)
+                if column["name"] in texts:
+                    others.setdefault(texts[column["name"]], []).append(_cells(given.get(key, arrays[key]), parsed))
         for key, column in carried:
             others.setdefault(column["array"], []).append(_carried_values(arrays[key], given.get(key), column["type"]))
         if table.group is not None:
@@ -111,7 +115,7 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
 
     stored = Rows(np.r_[span], numeric.T, nominal.T, block, np.concatenate(labels))
     chunks = {"table/numeric": stored.numeric, "table/nominal": stored.nominal, "table/vectors": block}
-    chunks |= {DROPPED_DIGITS: dropped.T, load_target(task.store).array: stored.label}
+    chunks |= {DROPPED_DIGITS: dropped.T, load_given_target(task.store).array: stored.label}
     task.store.write_chunk(span.start, chunks | {path: np.concatenate(parts) for path, parts in others.items()})
     return Gaps(_missing_values(table, stored), int(empty_rows(stored).sum()))
 
@@ -167,6 +171,15 @@ def _dropped_digits(given: pa.Array, column: dict[str, Any], numbers: np.ndarray
         if column["kind"] == "date":
             given = dates.parse(given, column.get("order"))
     return exact.dropped_digits(given, numbers)
+
+
+def _cells(given: pa.Array, numbers: np.ndarray) -> np.ndarray:
+    """A numeric column's cells as text, or "" where the stored number says it all."""
+    if _is_parsed(given):
+        return np.full(len(given), "", object)
+    cells = pc.utf8_trim_whitespace(values.plain(given).cast(pa.large_string()))
+    is_marker = pc.and_(pc.is_in(cells, pa.array(values.MARKERS, pa.large_string())), np.isnan(numbers))
+    return pc.if_else(is_marker, None, cells).fill_null("").to_numpy(zero_copy_only=False)
 
 
 def _carried_values(array: pa.Array, given: pa.Array | None, kind: str) -> np.ndarray:

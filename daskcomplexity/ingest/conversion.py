@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..settings import Reading
 from . import exact, groups, profiles, values, vectors
 from .evidence import Sighting, sighting
+from .given_types import type_traits
 from .labels import not_classes
 from .profiles import Integers, Profile
 from .readers.mixed import mixed_columns
@@ -73,6 +74,8 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
             column = arrays[name].chunk(0) if arrays[name].num_chunks == 1 else arrays[name].combine_chunks()
             profile = Profile(len(batch), traits=[profiles.MIXED] if name in mixed else [], most_distinct=len(batch))
             piece[key] = convert(column, name, wanted, profile)
+            if key not in (GROUP, TIME):
+                profile.traits += type_traits(column, piece[key], wanted.untyped)
             totals[key].add(profile)
             if pa.types.is_floating(piece[key].type) and (wanted.untyped or profiles.DROPS_DIGITS in profile.traits):
                 as_given[key] = column

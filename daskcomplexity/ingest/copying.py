@@ -14,12 +14,13 @@ from ..errors import InputError, Notice, counted
 from ..storage.origins import save_origins
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table
-from ..storage.target import load_target
+from ..storage.target import Target, load_target
 from . import keys, kinds, profiles
 from .chunks import Gaps, Recipe, write_chunk
 from .conversion import LABEL, TIME
 from .counts import count_spellings
 from .features import Feature, add_words, describe_feature, feature_notes
+from .given_types import TEXT, described_type
 from .labels import Labels, decide_labels, label_values
 from .levels import Levels, join_spellings
 from .pieces import Pieces, inputs, write_pieces
@@ -96,6 +97,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         group=group,
         time=False if selection.reading.time is False else selection.time,
         keep_spellings=read.keep_spellings,
+        input_columns=_input_columns(read, features, carried),
     )
     table.save(store, [column.names for column in levels])
     save_origins(store, pieces.rows_by_file)
@@ -179,7 +181,7 @@ def _given_carried(number: int, column: dict[str, Any], pieces: Pieces) -> dict[
     kind = next(iter(profile.seen)) if len(profile.seen) == 1 else "text"
     described: dict[str, Any] = {"array": array, "name": column["name"], "role": column["role"], "type": kind}
     # Any slice of a frame has an index that counts, which says nothing about the order of its rows.
-    if column["role"] != "index" and profile.integers and profile.integers.counts_rows:
+    if column["role"] == "id" and profile.integers and profile.integers.counts_rows:
         described["counter"] = True
     return described
 
@@ -192,11 +194,41 @@ def _found_key(number: int, key: str, feature: Feature) -> dict[str, Any]:
     return described | {"position": int(key[1:])} | ({"counter": True} if integers and integers.counts_rows else {})
 
 
+def _input_columns(
+    read: _Input, features: dict[str, Feature], carried: dict[str, dict[str, Any]]
+) -> list[dict[str, Any]]:
+    selection, profiles = read.selection, read.pieces.profiles
+    untyped, columns = selection.source.untyped, {}
+    for key, column in carried.items():
+        if column["role"] != "index":
+            by_type = {"type": "int64" if column["type"] == "integer" else TEXT}
+            columns[column["name"]] = (
+                by_type if untyped and column["role"] in ("id", "key") else described_type(profiles[key])
+            )
+    for key, feature in features.items():
+        name, kind, described = feature.column["name"], feature.column["kind"], described_type(profiles[key])
+        if untyped and kind in ("nominal", "boolean"):
+            described["type"] = TEXT if kind == "nominal" else "bool"
+        is_long_number = feature.column.get("precision") == "exact" and "[" not in described["type"]
+        if kind not in ("nominal", "vector") and (described["type"] == TEXT or is_long_number):
+            described["text"] = f"table/text_{key[1:]}"
+        columns[name] = described
+    if selection.label is not None and selection.label_name not in columns:
+        is_typed = not (selection.labels or selection.source).untyped
+        columns[selection.label_name] = described_type(read.label_pieces.profiles[LABEL]) if is_typed else {}
+    return [
+        {"name": name, **columns[name]}
+        for name in dict.fromkeys([*selection.source.names, *columns])
+        if name in columns
+    ]
+
+
 def _decide_labels(read: _Input) -> Labels:
     selection, reading = read.selection, read.selection.reading
     stored = load_target(selection.reference) if selection.reference else None
     if selection.label is None:
-        assert stored is not None
+        if stored is None or stored.kind == "none":
+            return Labels(Target("", [], [], "none"), {}, [])
         return decide_labels(stored.name, {}, [], stored, read.keep_spellings)
     name, pieces = selection.label_name, read.label_pieces
     rows = count_spellings(read.executor, read.store, f"{read.step}.labels", pieces, {LABEL: name}, reading)[LABEL]

@@ -20,7 +20,7 @@ from .readers.source import Source, require_few_columns
 class Selection:
     """The label is in `source`, unless it came apart as `y`. `carried` lists {column, name, role}.
 
-    Under `score` there may be no label, and `label` is then None.
+    There may be no label, and `label` is then None.
     """
 
     source: Source
@@ -59,12 +59,13 @@ class Selection:
         return self.label if self.label is not None and (self.labels is None or self.labels.named) else "label"
 
 
-def select(data: Any, y: Any, reading: Reading) -> Selection:
+def select(data: Any, y: Any, reading: Reading, needs_label: bool = True) -> Selection:
     source = _open_features(data, y, reading)
-    if y is None and reading.label is None and source.label is None:
+    if needs_label and y is None and reading.label is None and source.label is None:
         raise InputError(
             "No label was given. Name its column with --label (label=), or pass y. "
-            f"Columns: {quoted(_choices(source), 20)}."
+            f"Columns: {quoted(_choices(source), 20)}. Only the measures duplicates and nearest run without one "
+            "(--measures duplicates nearest)."
         )
     selection = _select(source, y, reading)
     if reading.time is not None and reading.time is not False:
@@ -81,19 +82,25 @@ def select_like(data: Any, y: Any, reading: Reading, reference: Store) -> Select
 
     The stored label, id, keys and group serve where the new rows have those columns and `reading` names none.
     """
-    table, label = load_table(reference), load_target(reference).name
+    table, target = load_table(reference), load_target(reference)
+    label = None if target.kind == "none" else target.name
+    if label is None and (y is not None or reading.label is not None):
+        raise InputError("Labels were given for the new rows, but the stored run has none. Leave them out.")
     source, wanted = _open_features(data, y, reading), [column["name"] for column in table.features]
     if source.widened is not None:
         source = source.widened(wanted)
-    if label in source.names and label not in wanted:
+    if label is None or (label in source.names and label not in wanted):
         source.label = label
     stored_id = next((column["name"] for column in table.carried if column["role"] == "id"), None)
     if reading.id is None and stored_id in source.names:
         reading = replace(reading, id=stored_id)
     if reading.group is None and table.group in source.names:
         reading = replace(reading, group=table.group)
+    if not reading.carry:
+        carried = [column["name"] for column in table.carried if column["role"] == "carry"]
+        reading = replace(reading, carry=[name for name in carried if name in source.names])
     selection = _select(source, y, reading)
-    if selection.label is None:
+    if selection.label is None and label is not None:
         source.notes.append(f'There is no column "{label}", so the rows have no labels.')
     selection.reference = reference
     _carry_stored_keys(selection, [column for column in table.carried if column["role"] == "key"], len(wanted))
@@ -140,7 +147,10 @@ def _select(source: Source, y: Any, reading: Reading) -> Selection:
         raise InputError(
             "The label, the id or group, and the features must be different columns. Name each column once."
         )
-    reserved = {label, identifier, group, *(set(source.index) - wanted)}
+    carry = _resolve_all(reading.carry, names, "carry") - {label, identifier}
+    if both := sorted(carry & wanted):
+        raise InputError(f"Both carry and features name {quoted(both)}. A carried column is no feature, so choose one.")
+    reserved = {label, identifier, group, *carry, *(set(source.index) - wanted)}
     features = [
         name for name in names if name not in reserved and name not in dropped and (name in wanted or not wanted)
     ]
@@ -151,6 +161,10 @@ def _select(source: Source, y: Any, reading: Reading) -> Selection:
     carried = [{"column": column, "name": name, "role": "index"} for column, name in source.index.items()]
     if identifier is not None:
         carried.append({"column": identifier, "name": identifier, "role": "id"})
+    carried += [{"column": name, "name": name, "role": "carry"} for name in names if name in carry - {*source.index}]
+    # A group is stored as hashes, so a cleaned table needs the column itself too.
+    if group is not None and group not in {identifier, *carry, *source.index}:
+        carried.append({"column": group, "name": group, "role": "group"})
     nominal = set(source.nominal | _resolve_all(reading.nominal, names, "nominal"))
     used = reserved.union(features)
     left_out = [name for name in names if name not in used]

@@ -20,7 +20,7 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
             "Such rows are never taken for copies or for wrong labels."
         )
     reading = {
-        "label": load_target(store).name,
+        "label": load_target(store).name or None,
         "numeric": [column["name"] for column in table.numeric],
         "nominal": nominal,
         "left_out": table.left_out,

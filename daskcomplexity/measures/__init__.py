@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from ..engine.product import Product
+from ..errors import InputError, quoted
 from ..settings import MEASURES, Settings
 from .base import Measure, RowArray
 
@@ -23,6 +24,19 @@ def products_of(settings: Settings) -> list[Product]:
         return [*(needed for need in product.needs(settings) for needed in with_needs(need)), product]
 
     return list(dict.fromkeys(part for measure in measures_named(settings.measures) for part in with_needs(measure)))
+
+
+def needs_label(names: Iterable[str]) -> bool:
+    return any(measure.needs_label for measure in measures_named(names))
+
+
+def require_label_for(names: Iterable[str]) -> None:
+    """For a stored table that has no label."""
+    if refused := [measure.name for measure in measures_named(names) if measure.needs_label]:
+        raise InputError(
+            f"The stored table has no label, and {quoted(refused)} cannot run without one. Analyse its source again "
+            "with --label (label=)."
+        )
 
 
 def find_array(name: str) -> tuple[str, RowArray] | None:

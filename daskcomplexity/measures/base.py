@@ -65,6 +65,8 @@ class Measure(Product, Generic[F]):
     score: Callable[[Executor, Run], Findings[F]]
     """The same for new rows, which are measured against those in `run.reference`."""
     arrays: tuple[RowArray, ...] = ()
+    needs_label: bool = True
+    """Whether it is refused for a table that has no label."""
     at_top: bool = False
     """Whether its findings stand at the top of the summary, as the two papers' do, and not under its name. A run
     without it then lists its means as null."""

@@ -10,7 +10,7 @@ from ..engine.step import Task
 from ..errors import Notice, quoted
 from ..ingest.keys import WORDS_OF_FREE_TEXT, word_count
 from ..spaces.survey import load_sample, load_survey, sample_rate
-from ..storage.table import MISSING_LEVEL, Rows, Table, load_levels, load_table
+from ..storage.table import MISSING_LEVEL, Rows, Table, load_levels, load_table, reference_rows
 from ..storage.target import load_target
 from .quantities import quantity_notices
 
@@ -29,15 +29,15 @@ def _check(task: Task, run: Run) -> list[Notice]:
         return []
     present = [*found.moments.present[: len(table.numeric)]]
     present += [found.moments.present[len(table.numeric) + span.start] for span in table.vector_spans]
-    present += [target.labelled - rows[MISSING_LEVEL] for rows in found.level_rows]
+    surveyed = reference_rows(task.store)
+    present += [surveyed - rows[MISSING_LEVEL] for rows in found.level_rows]
     shares = {
-        column["name"]: rows / target.labelled
-        for column, rows in zip(table.numeric + table.vectors + table.nominal, present)
+        column["name"]: rows / surveyed for column, rows in zip(table.numeric + table.vectors + table.nominal, present)
     }
     return [
         *_unsuited_columns(run, table, sample),
         *_mostly_missing(shares),
-        *quantity_notices(target, sample),
+        *(quantity_notices(target, sample) if target.classes else ()),
     ]
 
 

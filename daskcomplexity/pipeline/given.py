@@ -6,6 +6,7 @@ from ..engine.executor import Executor
 from ..errors import InputError
 from ..ingest.fingerprint import fingerprint_of
 from ..ingest.probabilities import open_probabilities, require_row_for_row, wanted_of
+from ..ingest.readers.source import Source
 from ..ingest.selection import Selection
 from ..settings import Settings
 from ..storage.view import StoredRun
@@ -21,12 +22,12 @@ def with_probabilities(selection: Selection, settings: Settings) -> Selection:
     return replace(selection, probabilities=source)
 
 
-def named_by_digest(executor: Executor, selection: Selection, settings: Settings, lasting: bool) -> Settings:
+def named_by_digest(executor: Executor, source: Source | None, settings: Settings, lasting: bool) -> Settings:
     """Settings go to every task and into the store, so they hold only a name for the probabilities.
 
     In a `lasting` store, the name has a digest of their values, so that a run resumes only with the same ones.
     """
-    if (source := selection.probabilities) is None:
+    if source is None:
         return settings
     digest = fingerprint_of(executor, [(source, wanted_of(source))]).content[:12] if lasting else ""
     return replace(settings, probabilities=f"given {digest}".strip())

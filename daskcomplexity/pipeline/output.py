@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ..errors import InputError
+from ..settings import Settings
 from ..storage.faults import faults_explained
 from ..storage.files import locate
 from ..storage.keys import digest
@@ -25,10 +26,13 @@ class Output:
         with faults_explained(self.url):
             self.found = occupant(self.url)
 
-    def may_return(self, measures: Sequence[str]) -> bool:
+    def may_return(self, settings: Settings) -> bool:
         """Whether it holds a finished run that would be returned as it is, if the request proves the same."""
         found = self.found or {}
-        return not self.overwrite and "summary" in found and set(measures) <= set(found["settings"]["measures"])
+        if self.overwrite or "summary" not in found:
+            return False
+        before = found["settings"]
+        return set(settings.measures) <= set(before["measures"]) and settings.reviews == before.get("reviews")
 
     def require_apart_from(self, inputs: Sequence[str]) -> None:
         if any(f"{path}/".startswith(f"{self.url}/") for path in inputs):
@@ -49,8 +53,11 @@ class Output:
                     return Claim.resume(self.url, self.url, found)
                 return self._replacement(request, replacing)
             if "summary" in found and request.only_adds_to(store, found):
-                extending = {**header, "extends": [*found.get("extends", ()), found["run"]]}
-                return self._replacement(request, _replacing(found, extending))
+                adding = {**header, "adds": True}
+                # Results that are open on the earlier run stay valid, unless their labels change.
+                if header["settings"]["reviews"] == found["settings"].get("reviews"):
+                    adding["extends"] = [*found.get("extends", ()), found["run"]]
+                return self._replacement(request, _replacing(found, adding))
             refusal = (
                 f"{self.url} holds a run that differs: {'; '.join(differences)}. "
                 "Choose another output, or replace it with --overwrite (overwrite=True)."
@@ -79,4 +86,4 @@ class Output:
 
 def _replacing(found: Header, header: Header) -> Header:
     """Its name differs from that of the run it replaces, whatever the request, and is the same for its twins."""
-    return {**header, "replaces": found["run"], "run": digest([header["run"], found["run"], "extends" in header])}
+    return {**header, "replaces": found["run"], "run": digest([header["run"], found["run"], "adds" in header])}

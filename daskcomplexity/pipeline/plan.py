@@ -50,7 +50,7 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
     sample, decoding = _sample(selection, wanted if wanted >= _FEWEST_FOR_CELLS else most)
     # The user's own probabilities are not sampled. The quick model stands in for them, and takes longer.
-    trial = replace(settings, method="sampled" if rates[1:] else "exact", probabilities=None)
+    trial = replace(settings, method="sampled" if rates[1:] else "exact", probabilities=None, reviews=None)
     _timed(selection, sample[:_WARM_UP_ROWS], trial)
     executor, tried = _timed(selection, sample, trial)
 
@@ -89,7 +89,7 @@ def _growth(resources: Resources, step: str, tried: int, rows: int) -> float:
 
 def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:
     """Rows from the start of parts that are spread over the table, and the CPU seconds that decoding a row took."""
-    parts, columns = selection.source.parts, [*selection.features, str(selection.label)]
+    parts, columns = selection.source.parts, [*selection.features, *filter(None, [selection.label])]
     chosen = np.unique(np.linspace(0, len(parts) - 1, _PARTS_READ).astype(int))
     batches: list[pa.Table] = []
     began, decoded = time.process_time(), 0
@@ -108,7 +108,8 @@ def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:
 def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[Executor, dict[str, Any]]:
     # The learners' cost depends on the labels. But the top of a sorted file may hold one class, and a sample of very
     # many classes looks like an id, so then they are made up.
-    codes = pc.dictionary_encode(values.plain(sample[selection.label].combine_chunks())).indices.fill_null(0).to_numpy()
+    given = sample[selection.label].combine_chunks() if selection.label else pa.repeat(0, len(sample))
+    codes = pc.dictionary_encode(values.plain(given)).indices.fill_null(0).to_numpy()
     labels = memory.read(codes if 1 <= codes.max() < len(sample) / 2 - 1 else np.arange(len(sample)) % 2)
     source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
     trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[], group=None, time=None)

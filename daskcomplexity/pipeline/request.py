@@ -47,7 +47,7 @@ class Request:
         fingerprint: Fingerprint,
         reference: StoredRun | None,
     ) -> "Request":
-        name = reference.stored_settings["projection"] if reference else _name_of(settings.projection)
+        name = reference.stored_settings["projection"] if reference else projection_name(settings.projection)
         return cls(settings, asdict(replace(selection.reading, format=None)), fingerprint, reference, name)
 
     def header(self) -> Header:
@@ -77,11 +77,15 @@ class Request:
         return differences or self._hidden_differences(store)
 
     def only_adds_to(self, store: Store, found: Header) -> bool:
-        """Whether it asks for more measures, and changes nothing on which the finished run in a store rests."""
+        """Whether it asks for more measures or brings new reviews, and changes nothing else of a finished run."""
         before = StoredRun(store).settings
-        more = set(before.measures) < set(self.settings.measures) and self.reference is None
+        if self.reference or not set(before.measures) <= set(self.settings.measures):
+            return False
         kept = settings_behind(replace(self.settings, measures=before.measures))
-        return more and not self.differences(store, found, sorted(kept))
+        if has_new_reviews := self.settings.reviews not in (None, before.reviews):
+            kept.remove("reviews")
+        adds = has_new_reviews or before.measures != self.settings.measures
+        return adds and not self.differences(store, found, sorted(kept))
 
     def _hidden_differences(self, store: Store) -> list[str]:
         """What the header cannot show: what a function does."""
@@ -96,7 +100,7 @@ class Request:
         return [] if same else ["the projection maps the rows elsewhere"]
 
 
-def _name_of(projection: Any) -> str | None:
+def projection_name(projection: Any) -> str | None:
     if projection is None:
         return None
     # joblib's hash is stable between processes, but cannot pickle a lambda. Dask's can.

@@ -1,21 +1,28 @@
 """The key of each product of a run, and copying the products that another run has already made."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..engine.executor import Executor
 from ..engine.product import RECORDS, Product
+from ..engine.run import Run
 from ..engine.step import Task
+from ..ingest.chunks import Gaps
 from ..measures import DRIFT, measures_named, products_of
 from ..settings import MEASURES, SETTING_NAMES, Settings
 from ..storage.keys import digest
 from ..storage.layout import Layout
 from ..storage.store import Store
+from ..storage.table import load_levels
+from ..storage.target import REVIEWS, load_given_target
 from ..storage.view import StoredRun
 from ..version import __version__
 
 TABLE = Product(name="table", members=("table", "target", StoredRun.SOURCE))
-"""The store's copy of the input, on which every other product rests."""
+"""The store's copy of the input, with its labels as they were given. Every other product rests on it."""
+REVIEWED_TARGET = Product(name=REVIEWS, members=(REVIEWS,))
+"""The labels with the reviews applied. It takes one pass over the labels, so each run makes its own."""
 
 # Every run fits the distance to nearest rows anew, for `lookalikes`.
 _OTHER_MEMBERS = (RECORDS, "spaces")
@@ -23,7 +30,8 @@ _OBJECTS_PER_TASK = 32
 
 
 def products_made(settings: Settings, scored: bool = False) -> list[Product]:
-    return [TABLE, *products_of(settings), *measures_named([DRIFT] if scored else [])]
+    reviewed = [REVIEWED_TARGET] if settings.reviews else []
+    return [TABLE, *reviewed, *products_of(settings), *measures_named([DRIFT] if scored else [])]
 
 
 def members_of(products: Iterable[Product]) -> list[str]:
@@ -44,6 +52,8 @@ def product_keys(settings: Settings, values: Mapping[str, Any], source: Any) -> 
     keys = {TABLE.name: digest([__version__, source, chunking])}
     for product in products_of(settings):
         rests_on = {name: values[name] for name in (*product.settings, *_unclaimed_settings())}
+        if not product.uses_labels:
+            del rests_on["reviews"]
         needs = [keys[need.name] for need in (TABLE, *product.needs(settings))]
         keys[product.name] = digest([product.name, rests_on, needs])
     return keys
@@ -54,20 +64,53 @@ def _unclaimed_settings() -> list[str]:
     return [name for name in SETTING_NAMES if name not in claimed and name != "measures"]
 
 
-def reuse_products(executor: Executor, source: StoredRun, store: Store, settings: Settings) -> None:
-    """Copy each product that the source holds under the same key. With its record, it is not made again."""
-    theirs, ours = source.header["products"], store.header()["products"]
-    shared = [product for product in products_made(settings) if theirs.get(product.name) == ours[product.name]]
-    copy_paths(executor, source.store, store, [path for product in shared for path in (*product.paths, product.record)])
+def take_table(executor: Executor, source: StoredRun, run: Run) -> Gaps:
+    """Copy the source's table in place of reading the input. Returns what is missing in it."""
+    store = run.store
+    table = replace(source.table, chunk_rows=run.layout.chunk_rows(source.table.width, run.settings.scores_per_row))
+    gaps = TABLE.outcome(source.store, Gaps)
+
+    def make() -> Gaps:
+        if table.chunk_rows == source.table.chunk_rows:
+            copy_paths(executor, source.store, store, TABLE.paths)
+            return gaps
+        copy_paths(executor, source.store, store, [StoredRun.SOURCE, "table/files"])
+        target = load_given_target(source.store)
+        table.save(store, [levels.tolist() for levels in load_levels(source.store)])
+        target.save(store, table.rows, table.chunk_rows)
+        paths = [*table.row_arrays, target.array]
+        executor.step(store, "ingest.chunks", _cut_again, [(source.store, paths, table.span(k)) for k in table.chunks])
+        return gaps
+
+    return TABLE.made_once(store, make)
 
 
-def copy_paths(executor: Executor, source: Store, target: Store, paths: Sequence[str]) -> None:
+def _cut_again(task: Task, source: Store, paths: list[str], span: slice) -> None:
+    task.store.write_chunk(span.start, {path: source.read(path, span) for path in paths})
+
+
+def reuse_products(executor: Executor, source: StoredRun, run: Run) -> None:
+    """Copy each product that the source holds with the same key and basis. With its record, it is not made again."""
+    theirs, ours = source.header["products"], run.store.header()["products"]
+    shared = [
+        product
+        for product in products_of(run.settings)
+        if theirs.get(product.name) == ours[product.name] and product.basis(source.store) == product.basis(run.store)
+    ]
+    paths = [path for product in shared for path in (*product.paths, product.record)]
+    copy_paths(executor, source.store, run.store, paths, "ingest.reuse")
+
+
+def copy_paths(
+    executor: Executor, source: Store, target: Store, paths: Sequence[str], step: str = "ingest.copy"
+) -> None:
     """Copy these arrays and groups where the source has them, with the groups above them."""
-    keys = [key for path in paths for key in source.files.keys_below(path)]
+    keys = list(dict.fromkeys(key for path in paths for key in source.files.keys_below(path)))
     parents = {f"{path.partition('/')[0]}/zarr.json" for path in paths if "/" in path}
     keys += sorted(key for key in parents.difference(keys) if source.files.exists(key))
     jobs = [(source, keys[start : start + _OBJECTS_PER_TASK]) for start in range(0, len(keys), _OBJECTS_PER_TASK)]
-    executor.step(target, "ingest.copy", _copy, jobs)
+    if jobs:
+        executor.step(target, step, _copy, jobs)
 
 
 def _copy(task: Task, source: Store, keys: list[str]) -> None:

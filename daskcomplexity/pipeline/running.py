@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from distributed import KilledWorker
@@ -36,10 +37,10 @@ from .given import named_by_digest, with_probabilities
 from .output import Output
 from .provenance import run_record
 from .request import Request
-from .reuse import reuse_products
-from .stages import run_stages
+from .reviewing import Reviews
+from .stages import Extras, run_stages
 
-Stages = Callable[[Executor, Run, Selection, str], Summary]
+Stages = Callable[[Executor, Run, Selection, str, Extras], Summary]
 _MOST_REBUILDS = 10
 # Up to here, starting worker processes takes longer than they would save.
 _SMALL_ROWS, _SMALL_VALUES = 50_000, 5_000_000
@@ -65,20 +66,20 @@ def run_table(
 ) -> Finished:
     """Take a table to a finished store."""
     selection = with_probabilities(selection, settings)
+    reviews = Reviews.read(settings.reviews, selection.label_name)
+    settings = replace(settings, reviews=reviews.name)
     files = [file for source in (selection.source, selection.probabilities) if source for file in source.files[:1]]
     output.require_apart_from([*files, *([reference.url] if reference else [])])
     inputs = [*map(to_read, files), *([to_read_store(reference.store)] if reference else [])]
     stored_rows = reference.table.rows if reference else 0
-    rows = max(selection.rows, stored_rows)
-    if rows <= _SMALL_ROWS and rows * selection.width <= _SMALL_VALUES:
-        executor.prefer_threads()
+    prefer_threads_if_small(executor, max(selection.rows, stored_rows), selection.width)
     with explained(output.url), ExitStack() as stack:
         if refusal := refusal_of(executor, output, inputs):
             selection = brought_to_client(executor, selection, refusal, stored_rows)
             executor.use_threads()
         lazy = lazy_sources(selection)
         # A finished store is only read. Otherwise a Dask input is computed now, once, and kept until the run ends.
-        if lazy and not output.may_return(settings.measures):
+        if lazy and not output.may_return(settings):
             area = WorkArea(output.url, _SPOOL + uuid.uuid4().hex)
             stack.enter_context(reserved(output.url))
             stack.callback(area.files.remove, "")
@@ -88,19 +89,25 @@ def run_table(
         identity = Fingerprint(uuid.uuid4().hex, "all")
         if not output.folder:
             identity = fingerprint(executor, selection)
-        settings = named_by_digest(executor, selection, settings, lasting=not output.folder)
+        settings = named_by_digest(executor, selection.probabilities, settings, lasting=not output.folder)
         claim = output.claim(Request.for_table(settings, selection, identity, reference))
 
         resources = resources_of(Workload(selection.rows, selection.width, settings))
 
         def attempt(run: Run) -> Summary:
             executor.tracker.expect(resources.seconds)
-            if "extends" in claim.header:
-                reuse_products(executor, StoredRun.open(output.url), run.store, settings)
-            return stages(executor, run, selection, identity.chunking)
+            earlier = StoredRun.open(output.url) if "adds" in claim.header else None
+            return stages(
+                executor, run, selection, identity.chunking, Extras(reviews, selection.probabilities, earlier)
+            )
 
         memory = int(resources.task_bytes)
         return complete(executor, output, claim, settings, reference, inputs, memory, attempt)
+
+
+def prefer_threads_if_small(executor: Executor, rows: int, width: int) -> None:
+    if rows <= _SMALL_ROWS and rows * width <= _SMALL_VALUES:
+        executor.prefer_threads()
 
 
 def complete(

@@ -36,7 +36,7 @@ def score(
     require_known(options, set(READING_NAMES) - {"features", "nominal"}, "option of score")
     stored.require_own_rows("score against")
     require_same_source(stored, probabilities)
-    settings = replace(stored.settings, projection=projection, probabilities=probabilities)
+    settings = replace(stored.settings, projection=projection, probabilities=probabilities, reviews=None)
     _check_projection(stored, Run(stored.store, stored.store, settings, Layout()))
     inherited = {name: stored.header["reading"][name] for name in ("decimal", "encoding", "na_values")}
     selection = select_like(data, y, Reading(**{**inherited, **options}), stored.store)

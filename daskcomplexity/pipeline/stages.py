@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..engine.executor import Executor
 from ..engine.progress import stage_log
@@ -10,6 +10,7 @@ from ..engine.run import Run
 from ..errors import counted
 from ..ingest.chunks import Gaps
 from ..ingest.copying import ingest
+from ..ingest.readers.source import Source
 from ..ingest.selection import Selection
 from ..ingest.summary import how_it_was_read
 from ..learning.given import store_given, store_given_for_scored_rows
@@ -21,17 +22,43 @@ from ..spaces.survey import survey
 from ..storage.table import Table, load_table
 from ..storage.view import StoredRun
 from .columns import check_columns
-from .reuse import TABLE
+from .reuse import TABLE, reuse_products, take_table
+from .reviewing import Reviews, apply_reviews, require_earlier_reviews
 from .summary import summary_of_analysis, summary_of_scores
 
 
-def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
-    table, gaps = _read(executor, run, selection, chunking)
-    if selection.probabilities is not None:
-        store_given(executor, run, selection.probabilities)
+class Extras(NamedTuple):
+    """What a run may be given beside its table."""
+
+    reviews: Reviews | None = None
+    probabilities: Source | None = None
+    earlier: StoredRun | None = None
+    """A finished run of the same table, from which products are copied."""
+
+
+def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str, extras: Extras) -> Summary:
+    if extras.earlier is None:
+        return measure_table(executor, run, _read(executor, run, selection, chunking)[1], extras)
+    with executor.stage("ingest"):
+        gaps = take_table(executor, extras.earlier, run)
+    return measure_table(executor, run, gaps, extras)
+
+
+def measure_table(executor: Executor, run: Run, gaps: Gaps, extras: Extras) -> Summary:
+    """All that follows once the table is in the store."""
+    table, (reviews, probabilities, earlier) = load_table(run.store), extras
+    if reviews and reviews.files:
+        with executor.stage("ingest", "reviews"):
+            apply_reviews(executor, run, reviews)
+        if earlier:
+            require_earlier_reviews(earlier, run.store)
     found, measures = executor.shared(survey, run), measures_named(run.settings.measures)
     odd = executor.shared(odd_columns, run)
     fit_distance(executor, run)
+    if earlier:
+        reuse_products(executor, earlier, run)
+    if probabilities is not None:
+        store_given(executor, run, probabilities)
     branches: list[Callable[[], Any]] = [partial(check_columns, executor, run)]
     branches += [partial(_measure, executor, run, measure, measure.compute) for measure in measures]
     column_notices, *findings = executor.side_by_side(*branches)
@@ -43,11 +70,11 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
         return summary_of_analysis(executor, run, reading, dict(zip(measures, findings)))
 
 
-def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking: str) -> Summary:
+def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking: str, extras: Extras) -> Summary:
     """The same for new rows, which take the spaces, the learner and the regions of `run.reference`."""
     table, gaps = _read(executor, run, selection, chunking)
-    if selection.probabilities is not None:
-        store_given_for_scored_rows(executor, run, selection.probabilities)
+    if extras.probabilities is not None:
+        store_given_for_scored_rows(executor, run, extras.probabilities)
     inherit_distance(run)
     measures = measures_named([DRIFT, *run.settings.measures])
     findings = executor.side_by_side(

@@ -20,9 +20,11 @@ from ..measures.base import Findings, Measure, RowArray, Summary, Total
 from ..measures.drift import weigh_verdict
 from ..measures.verdict import judge
 from ..settings import MEASURES
-from ..storage.table import load_table
+from ..storage.reviews import DROP, load_reviewed
+from ..storage.table import load_table, reference_rows
 from ..storage.target import NO_LABEL, Target, load_target, read_labels
 from ..storage.view import StoredRun
+from .reviewing import review_findings, review_notices
 
 ByMeasure = Mapping[Measure[Any], Findings[Any]]
 
@@ -33,6 +35,9 @@ _NO_LABELS = "No row has a label."
 def summary_of_analysis(executor: Executor, run: Run, reading: Findings[Summary], findings: ByMeasure) -> Summary:
     """The totals and the findings come first, then each measure's conclusions from them, and the verdict last."""
     summary, notices = _gathered(executor, run, reading, findings)
+    if run.settings.reviews:
+        summary["reviews"] = review_findings(run.store, summary)
+        notices += review_notices(run.store)
     notices += _conclusions(run, summary)
     has_model = PREDICTIONS in products_of(run.settings)
     _add_verdict(summary, notices, read_report(run.store) if has_model else None)
@@ -71,8 +76,8 @@ def _gathered(
         **overall,
         "rows": table.rows,
         "labelled_rows": target.labelled,
-        "unlabelled_rows": table.rows - target.labelled,
-        "reference_rows": load_target(run.reference).labelled,
+        "unlabelled_rows": table.rows - target.labelled - int((load_reviewed(run.store).answer == DROP).sum()),
+        "reference_rows": reference_rows(run.reference),
         "balanced": {name: _mean_of_known([figures[name] for figures in classes]) for name in means},
         "null_reasons": nulls,
         **dict.fromkeys(nulls),

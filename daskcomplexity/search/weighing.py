@@ -8,8 +8,7 @@ from ..engine.step import Task
 from ..spaces.scaling import robust_scales
 from ..spaces.survey import load_sample, sample_rate, survey
 from ..storage.missing import empty_rows
-from ..storage.table import load_table
-from ..storage.target import load_target
+from ..storage.table import load_table, reference_rows
 from .distance import Distance, Weighing
 
 # At the first weight, the columns only rank rows whose vectors are about equally near. A copied text is then a near
@@ -23,7 +22,7 @@ _LEAST_GAIN, _STANDARD_ERRORS = 0.15, 4
 def fit_distance(executor: Executor, run: Run) -> None:
     """Save the distance in the store. `lookalikes` then takes one pass."""
     table, moments = load_table(run.store), executor.shared(survey, run).moments
-    rows = load_target(run.store).labelled
+    rows = reference_rows(run.store)
     distance = Distance.fit(table, run.settings.metric, moments, rows, robust_scales(executor, run))
     if distance.cosine and table.vectors and len(table.features) > 1:
         weighing = Weighing([column["width"] for column in table.vectors], 1.0)

@@ -13,8 +13,7 @@ from ..errors import InputError
 from ..storage import ranks
 from ..storage.layout import CHUNK_BYTES
 from ..storage.store import Store
-from ..storage.table import Rows, Table, load_table, read_rows
-from ..storage.target import load_target
+from ..storage.table import Rows, Table, load_table, read_rows, reference_rows
 from .moments import Moments, merge, moments_of
 
 _MOST_SAMPLED = 2**18
@@ -52,7 +51,7 @@ def load_sample(run: Run, rate: float) -> Rows:
 
 def rate_that_fits(store: Store, width: int, most: int = _MOST_SAMPLED) -> float:
     """The share of rows that a task can hold, at `width` numbers each."""
-    return min(1.0, min(most, CHUNK_BYTES // (8 * width)) / max(load_target(store).labelled, 1))
+    return min(1.0, min(most, CHUNK_BYTES // (8 * width)) / max(reference_rows(store), 1))
 
 
 def sample_rate(store: Store, width: int, most: int = _MOST_SAMPLED) -> float:

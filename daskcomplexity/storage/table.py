@@ -12,7 +12,7 @@ from ..errors import Notice
 from . import old_formats
 from .chunks import ArrayFormat
 from .store import Store
-from .target import NO_LABEL, read_labels
+from .target import NO_LABEL, load_target, read_labels
 
 MISSING_LEVEL = 0
 DROPPED_DIGITS = "table/dropped_digits"
@@ -31,7 +31,10 @@ class Rows(NamedTuple):
     vectors: np.ndarray
     """(rows, coordinates) float32: the vector columns side by side, NaN where missing."""
     label: np.ndarray
-    """(rows,) int32 positions in the target's classes, NO_LABEL where missing."""
+    """(rows,) int32 positions in the target's classes, NO_LABEL where missing.
+
+    Only rows with a label are anyone's neighbours. So in a table that has no label at all, it is 0 for every row.
+    """
 
     @property
     def numbers(self) -> np.ndarray:
@@ -71,6 +74,9 @@ class Table:
     keep_spellings: bool = False
     time: str | Literal[False] | None = None
     """The column whose values are in table/time. With None any date may order the rows, and with False none."""
+    input_columns: list[dict[str, Any]] = field(default_factory=list)
+    """{name, type} of each stored column and the label, in the input's order. Where a feature's numbers do not say all,
+    its `text` names an array with the cells as they were given."""
 
     @property
     def notices(self) -> list[Notice]:
@@ -124,6 +130,11 @@ class Table:
     def save(self, store: Store, levels: list[list[str]]) -> None:
         store.write_attributes("table", asdict(self))
         store.put("table/levels", np.array([level for column in levels for level in column], object), "level")
+        store.create_all(self.row_arrays)
+
+    @property
+    def row_arrays(self) -> dict[str, tuple[ArrayFormat, tuple[str, ...]]]:
+        """Each of the table's arrays that has an entry for every row."""
         arrays = {
             "table/numeric": self.array_of("f8", ("numeric_column", len(self.numeric))),
             "table/nominal": self.array_of("i4", ("nominal_column", len(self.nominal))),
@@ -136,9 +147,10 @@ class Table:
             arrays["table/group"] = self.array_of("i8")
         if self.time:
             arrays["table/time"] = self.array_of("f8")
+        arrays |= {column["text"]: self.array_of(str) for column in self.input_columns if "text" in column}
         for column in self.carried:
             arrays[column["array"]] = self.array_of({"text": str, "float": "f8"}.get(column["type"], "i8"))
-        store.create_all(arrays)
+        return arrays
 
     def array_of(self, dtype: Any, second_axis: tuple[str, int] | None = None) -> tuple[ArrayFormat, tuple[str, ...]]:
         """An array with a value for each row, or several along a named axis, as `Store.create_all` takes it."""
@@ -175,8 +187,14 @@ def read_rows(store: Store, chunk: int) -> Rows:
         block("numeric", table.numeric, "f8"),
         block("nominal", table.nominal, "i4"),
         block("vectors", table.vectors, "f4"),
-        read_labels(store, span),
+        np.zeros(span.stop - span.start, np.int32) if load_target(store).kind == "none" else read_labels(store, span),
     )
+
+
+def reference_rows(store: Store) -> int:
+    """The number of rows that can be neighbours: those with a label, or all in a table that has none."""
+    target = load_target(store)
+    return load_table(store).rows if target.kind == "none" else target.labelled
 
 
 def feature_frame(store: Store, numeric: np.ndarray, nominal: np.ndarray) -> pd.DataFrame:

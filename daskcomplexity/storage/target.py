@@ -11,6 +11,8 @@ from .chunks import ArrayFormat
 from .store import Store
 
 NO_LABEL = -1
+REVIEWS = "reviews"
+"""The group that holds the target with the reviews applied. The labels as they were given stay in "target"."""
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,13 @@ class Target:
     """The label's name and kind, and the classes in which rows are told apart from their neighbours.
 
     `array` holds each row's position in `classes`, or NO_LABEL. Scored rows keep the stored run's classes in their
-    order, and classes that only they have follow.
+    order, and classes that only they have follow. A table without a label has the kind "none", and no classes.
     """
 
     name: str
     classes: list[Any]
     class_rows: list[int]
-    kind: Literal["classification"] = "classification"
+    kind: Literal["classification", "none"] = "classification"
     array: str = "target/label"
 
     @cached_property
@@ -54,12 +56,22 @@ class Target:
 
     def save(self, store: Store, rows: int, chunk_rows: int) -> None:
         """Write the description, and declare the array in the table's chunks."""
-        store.write_attributes("target", asdict(self))
+        store.write_attributes(self.array.partition("/")[0], asdict(self))
         store.create_all({self.array: (ArrayFormat.of((rows,), "i4", chunk_rows), ("row",))})
+
+
+def has_reviews(store: Store) -> bool:
+    return REVIEWS in store.header().get("members", ())
 
 
 @lru_cache(maxsize=4)
 def load_target(store: Store) -> Target:
+    """With any reviews applied."""
+    return Target(**store.attributes(REVIEWS)) if has_reviews(store) else load_given_target(store)
+
+
+@lru_cache(maxsize=4)
+def load_given_target(store: Store) -> Target:
     if store.header()["format"] < 3:
         return Target(**old_formats.target_attributes(store.attributes("table")))
     return Target(**store.attributes("target"))

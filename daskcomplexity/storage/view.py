@@ -117,6 +117,10 @@ class StoredRun:
 
     def require(self, measure: str, what: str) -> None:
         if measure not in self.settings.measures:
+            if self.target.kind == "none" and measure not in ("duplicates", "nearest"):
+                raise NotComputedError(
+                    f"This run has no {what}, because its table has no label. Analyse it again with --label (label=)."
+                )
             wanted = (*self.settings.measures, measure)
             raise NotComputedError(
                 f'This run has no {what}, because "{measure}" was not among its measures. Run it again with '

@@ -25,6 +25,7 @@ _SECTIONS = {
         *("isolated_rows", "small_classes", "few_regions", "hard_region_is_a_class", "coinciding_rows"),
         *("short_ladder", "old_sampling", "far_apart", "pooled_levels", "heavy_tails", "no_learned_space"),
     ),
+    "reviews": ("review_clash", "emptied_classes"),
     "standard": ("ho_basu_pooled_levels",),
 }
 

@@ -63,8 +63,13 @@ def advice(facts: Facts) -> Iterator[Advice]:
         return
     model = cast(ModelFindings, facts.model)
     found = answer(model, facts.labelled, share, named)
-    export = f"daskcomplexity export --suspects {model['suspects']} lists them"
-    if found.shows_wrong_labels:
+    export = f"daskcomplexity export --review {model['suspects']} lists them"
+    if (reviews := facts.summary.get("reviews")) and reviews["worth_another_round"] is not None:
+        if reviews["worth_another_round"]:
+            rows = max(entry["rows"] for entry in reviews["rounds"])
+            reason = f"{reviews['sentence']} daskcomplexity export --review {rows} lists the next."
+            yield Advice(Urgency.LABELS, "Have another round of labels checked.", reason)
+    elif found.shows_wrong_labels:
         reason = (
             f"{found.estimate} {found.suspects} The strongest suspects are below, and {export}. If the label is a "
             "measured outcome, they may be luck and not mistakes."

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ...errors import counted
+from ...storage.reviews import reviewed_rows
 from ...storage.view import StoredRun
 from ..rows import frame_of, highest
 from .blocks import Block, Section, Text, ours, score_cell, share_cell
@@ -57,9 +58,8 @@ def outliers(facts: Facts) -> Iterator[Block]:
         return
     if nearest["near_duplicates"] and not facts.warned("near_duplicates"):
         copies, conflicts = counted(nearest["near_duplicates"], "row"), nearest["near_conflicts"]
-        yield Text(
-            f"There is a near copy of {copies}, with another label for {conflicts:,} of them.", "Near duplicates."
-        )
+        labels = f", with another label for {conflicts:,} of them" if facts.labelled else ""
+        yield Text(f"There is a near copy of {copies}{labels}.", "Near duplicates.")
     if not nearest["outliers"]:
         yield Text("No row lies unusually far from the rest.", "Outliers.")
         return
@@ -77,7 +77,7 @@ def outliers(facts: Facts) -> Iterator[Block]:
 
 def _mostly_disagreeing(stored: StoredRun, span: slice) -> np.ndarray:
     disagreement = stored.read("disagreement", span)
-    return np.where(disagreement > 0.5, disagreement, np.nan)
+    return np.where((disagreement > 0.5) & ~reviewed_rows(stored.store, span), disagreement, np.nan)
 
 
 def _remoteness_of_outliers(stored: StoredRun, span: slice) -> np.ndarray:

@@ -16,7 +16,7 @@ from ...version import __version__
 from ..evaluation import evaluate
 from ..holdouts import Doubts
 from ..targets import Path, check_target, writing
-from . import faults, holdouts, own_model, predictable
+from . import faults, holdouts, own_model, predictable, reviews
 from .advice import advice_on_changes, most_urgent
 from .blocks import Pictures, Section
 from .facts import Facts
@@ -70,6 +70,7 @@ def _sections(facts: Facts, predictions: Any) -> list[Section]:
     shown = presentations_of(facts.stored.settings.measures)
     sections = [
         predictable.section(facts),
+        reviews.section(facts),
         *(make(facts) for presentation in shown for make in presentation.answers),
         faults.section(facts),
         own_model.section(facts, evaluation),

@@ -8,9 +8,7 @@
 A finished store is only read, so the work is done in a temporary one, which keeps the answer.
 """
 
-import uuid
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import NamedTuple
 
 import dask.array as da
@@ -22,11 +20,11 @@ from ...engine.requirements import to_read_store
 from ...errors import InputError
 from ...measures.base import RowArray
 from ...storage.faults import faults_explained
-from ...storage.store import FORMAT, Store, write_header
 from ...storage.temporary import TemporaryFolder
 from ...storage.view import StoredRun
 from ..lazy import row_array
 from ..rows import chunk_frame, id_columns, with_columns
+from ..scratch import scratch_store
 from .account import SplitSummary, account_of, largest_set_in_words
 from .plan import Plan
 from .sets import find_sets
@@ -55,11 +53,9 @@ class Split(NamedTuple):
 
 def split_rows(executor: Executor, stored: StoredRun, plan: Plan) -> Split:
     folder, rows = TemporaryFolder(), stored.table.rows
-    url, header = folder.store_url, {"format": FORMAT, "run": uuid.uuid4().hex}
+    url = folder.store_url
     with faults_explained(url):
-        write_header(url, header)
-        scratch = Store.visiting(url, header)
-        scratch.write_attributes("table", asdict(stored.table))
+        scratch = scratch_store(folder, stored)
         with sharing(executor, f"{url}/work", None, [to_read_store(stored.store)], or_threads=True):
             sets, parcels, largest_set = find_sets(executor, stored, scratch, plan)
             if largest_set == rows:

@@ -12,7 +12,7 @@ from ...errors import Notice
 from ...search.distance import Distance
 from ...spaces.robust import PLAIN, RobustScales
 from ...storage.table import load_table, read_rows
-from ...storage.target import NO_LABEL
+from ...storage.target import NO_LABEL, read_labels
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary
 from ..verdict import Verdict
@@ -93,7 +93,8 @@ def _mark_chunk(task: Task, chunk: int) -> _Outside:
     table, rows = load_table(task.store), read_rows(task.store, chunk)
     outside = lie_outside(task.store.work.read_arrays(_FENCE), table, rows)
     task.store.write_chunk(table.span(chunk).start, {"outside": outside})
-    return _Outside(int(outside.sum()), int(np.count_nonzero(outside & (rows.label != NO_LABEL))))
+    labels = read_labels(task.store, table.span(chunk))
+    return _Outside(int(outside.sum()), int(np.count_nonzero(outside & (labels != NO_LABEL))))
 
 
 def weigh_verdict(run: Run, summary: Summary) -> None:

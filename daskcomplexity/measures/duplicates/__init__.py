@@ -8,7 +8,7 @@ from ...storage.table import Table, load_table
 from ...storage.target import Target, load_target
 from ..base import Findings, Measure
 from .findings import DuplicateFindings, LabelRows, LargeGroup
-from .grouping import GROUP, Group, Tally, find_groups, find_groups_and_leaks
+from .grouping import COPIES, GROUP, Group, Tally, find_groups, find_groups_and_leaks
 
 MATERIAL_SHARE = 0.01
 
@@ -78,4 +78,12 @@ def _resources(workload: Workload) -> Resources:
     return Resources(disk_bytes_per_row=60, seconds={"duplicates": 1.5 * workload.millions * workload.widening})
 
 
-MEASURE = Measure(name="duplicates", compute=_compute, score=_score, resources=_resources, members=(GROUP,))
+MEASURE = Measure(
+    name="duplicates",
+    compute=_compute,
+    score=_score,
+    needs=lambda settings: (COPIES,),
+    needs_label=False,
+    resources=_resources,
+    members=(GROUP,),
+)

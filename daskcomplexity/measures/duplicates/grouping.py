@@ -2,23 +2,31 @@
 
 Each chunk sends one entry for each digest and label that it holds, however many rows share them, so millions of copies
 of one row make no large task. Entries meet in buckets by digest, and those with a copy are answered.
+
+A table is grouped twice. The first pass hashes the features and sees no label, so new labels keep its product. The
+second takes only the rows that have a copy, with their group's first row for a digest, and compares their labels.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine.executor import Executor
+from ...engine.product import Product
 from ...engine.run import Run
 from ...engine.shuffle import Parcel, Route, Sent, deliver, receive, send
 from ...engine.step import Task
 from ...storage.missing import empty_rows
+from ...storage.reviews import dropped_rows
 from ...storage.store import Store
 from ...storage.table import load_table, read_rows
-from ...storage.target import NO_LABEL
+from ...storage.target import NO_LABEL, read_labels
 from .digests import Precision, digests, runs_of
 
 GROUP = "duplicates"
+COPIES = Product(name="copies", members=("copies",), uses_labels=False)
 NONE = -1
 _LARGEST = 5
 _LABELS_NAMED = 5
@@ -53,6 +61,23 @@ class Group(NamedTuple):
     labels: list[tuple[int, int]]
 
 
+class _Keyed(NamedTuple):
+    """A chunk's rows as they are grouped."""
+
+    digest: np.ndarray
+    labels: np.ndarray
+    takes_part: np.ndarray
+
+
+class _Pass(NamedTuple):
+    """How rows are keyed, and the arrays of `group` that are written, with what they hold for a row without a copy."""
+
+    step: str
+    keyed: Callable[[Store, int], _Keyed]
+    fills: dict[str, np.generic]
+    group: str = GROUP
+
+
 class _Listed(NamedTuple):
     sent: Sent
     empty_rows: int
@@ -66,41 +91,64 @@ class _Matched(NamedTuple):
 
 def find_groups(executor: Executor, run: Run) -> tuple[Tally, list[Group]]:
     """Fill the store's group of arrays. Returns the counts, and the largest groups."""
-    return _search(executor, run, "duplicates", [run.store], Precision.within(run.store), _WITHIN)
+
+    def find_copies() -> int:
+        keyed = partial(_by_features_alone, Precision.within(run.store))
+        first_pass = _Pass("duplicates", keyed, {"first_row": _WITHIN["first_row"]}, COPIES.name)
+        return _search(executor, run, first_pass, [run.store])[0].empty_rows
+
+    empty = COPIES.made_once(run.store, find_copies)
+    tally, largest = _search(executor, run, _Pass("duplicates.labels", _by_group, _WITHIN), [run.store])
+    return tally._replace(empty_rows=empty), largest
 
 
 def find_groups_and_leaks(executor: Executor, run: Run) -> tuple[Tally, list[Group]]:
     """The same for scored rows, which are also sought among those of `run.reference`."""
     both, shared = [run.store, run.reference], Precision.between(run.store, run.reference)
+    keyed = partial(_by_features, shared)
     if shared == Precision.within(run.store):
-        return _search(executor, run, "duplicates", both, shared, _WITHIN | _SCORED)
+        return _search(executor, run, _Pass("duplicates", keyed, _WITHIN | _SCORED), both)
     # New rows are told from each other by all their digits, whatever the stored rows have lost.
     tally, largest = find_groups(executor, run)
-    leaks, _ = _search(executor, run, "duplicates.leaks", both, shared, _SCORED)
+    leaks, _ = _search(executor, run, _Pass("duplicates.leaks", keyed, _SCORED), both)
     tally = tally._replace(rows_in_reference=leaks.rows_in_reference, reference_conflicts=leaks.reference_conflicts)
     return tally, largest
 
 
-def _search(
-    executor: Executor, run: Run, step: str, sources: list[Store], precision: Precision, fills: dict[str, np.generic]
-) -> tuple[Tally, list[Group]]:
-    """Match the rows of `sources`, and write the arrays that `fills` names."""
+def _by_features_alone(precision: Precision, store: Store, chunk: int) -> _Keyed:
+    rows = read_rows(store, chunk)
+    return _Keyed(digests(store, rows, precision), np.full(len(rows.row), NO_LABEL), ~empty_rows(rows))
+
+
+def _by_features(precision: Precision, store: Store, chunk: int) -> _Keyed:
+    span, (digest, _, is_filled) = load_table(store).span(chunk), _by_features_alone(precision, store, chunk)
+    return _Keyed(digest, read_labels(store, span), is_filled & ~dropped_rows(store, span))
+
+
+def _by_group(store: Store, chunk: int) -> _Keyed:
+    span = load_table(store).span(chunk)
+    first = store.read(f"{COPIES.name}/first_row", span)
+    digest = np.column_stack([first, first]).astype(np.uint64)
+    return _Keyed(digest, read_labels(store, span), (first != NONE) & ~dropped_rows(store, span))
+
+
+def _search(executor: Executor, run: Run, how: _Pass, sources: list[Store]) -> tuple[Tally, list[Group]]:
+    """Match the rows of `sources`. The tally's `empty_rows` are the run's rows that took no part."""
+    step = how.step
     store, table, layout = run.store, load_table(run.store), run.layout
     bucket_rows = _CHUNKS_PER_BUCKET * layout.most_rows
     buckets = -(-sum(load_table(source).rows for source in sources) // bucket_rows)
     out = Route(_ENTRY, buckets, layout.fan_out, bucket_rows)
     back = Route(_ANSWER, len(table.chunks), layout.fan_out, bucket_rows)
 
-    jobs = [
-        (source, source != store, precision, out, chunk) for source in sources for chunk in load_table(source).chunks
-    ]
+    jobs = [(source, source != store, how, out, chunk) for source in sources for chunk in load_table(source).chunks]
     listed = executor.step(store, f"{step}.digest", _list, jobs)
     parcels = deliver(executor, store, out, f"{step}.digest", [chunk.sent for chunk in listed])
     matched = executor.step(store, f"{step}.match", _match, [(out, back, parcel) for parcel in parcels])
     answers = deliver(executor, store, back, f"{step}.match", [bucket.sent for bucket in matched])
-    store.write_attributes(GROUP, {})
-    store.create_all({f"{GROUP}/{name}": table.array_of(fill.dtype) for name, fill in fills.items()})
-    executor.step(store, f"{step}.write", _write, [(step, back, fills, *job) for job in enumerate(answers)])
+    store.write_attributes(how.group, {})
+    store.create_all({f"{how.group}/{name}": table.array_of(fill.dtype) for name, fill in how.fills.items()})
+    executor.step(store, f"{step}.write", _write, [(how, back, *job) for job in enumerate(answers)])
     if answers[1:]:
         executor.discard(store, parcels[0].step, answers[0].step)
 
@@ -110,21 +158,21 @@ def _search(
     return tally, sorted(groups, key=lambda group: (-group.rows, group.row))[:_LARGEST]
 
 
-def _list(task: Task, source: Store, stored: bool, precision: Precision, route: Route, chunk: int) -> _Listed:
-    rows = read_rows(source, chunk)
-    digest, filled = digests(source, rows, precision), np.flatnonzero(~empty_rows(rows))
-    order, _, begins = runs_of(digest[filled], rows.label[filled])
+def _list(task: Task, source: Store, stored: bool, how: _Pass, route: Route, chunk: int) -> _Listed:
+    digest, labels, takes_part = how.keyed(source, chunk)
+    filled, start = np.flatnonzero(takes_part), load_table(source).span(chunk).start
+    order, _, begins = runs_of(digest[filled], labels[filled])
     order = filled[order]
     first, sizes = order[begins], np.diff(np.r_[np.flatnonzero(begins), len(order)])
     entries = np.empty(len(first), _ENTRY)
-    entries["row"], entries["rows"], entries["label"] = rows.row[first], sizes, rows.label[first]
+    entries["row"], entries["rows"], entries["label"] = start + first, sizes, labels[first]
     entries["stored"], entries["digest"] = stored, digest[first]
     entries["to"] = digest[first, 1] % np.uint64(route.destinations)
     if not stored:
         # The rows that an earlier row of the chunk stands for, and that row.
         followers, leaders = order[~begins].astype(np.int32), np.repeat(first, sizes)[~begins].astype(np.int32)
         task.store.work.write_arrays(f"{task.name}-1", {"follower": followers, "leader": leaders})
-    return _Listed(send(task, route, entries), len(rows.row) - len(filled))
+    return _Listed(send(task, route, entries), len(labels) - len(filled))
 
 
 def _match(task: Task, out: Route, back: Route, parcel: Parcel) -> _Matched:
@@ -172,11 +220,11 @@ def _per(operation: np.ufunc, begins: np.ndarray, values: np.ndarray) -> np.ndar
     return operation.reduceat(values, np.flatnonzero(begins))
 
 
-def _write(task: Task, step: str, route: Route, fills: dict[str, np.generic], chunk: int, parcel: Parcel) -> None:
+def _write(task: Task, how: _Pass, route: Route, chunk: int, parcel: Parcel) -> None:
     span, answers = load_table(task.store).span(chunk), receive(task.store, route, parcel)
-    repeats, arrays = task.store.work.read_arrays(f"{step}.digest/{chunk}-1"), {}
-    for name, fill in fills.items():
-        values = arrays[f"{GROUP}/{name}"] = np.full(span.stop - span.start, fill)
+    repeats, arrays = task.store.work.read_arrays(f"{how.step}.digest/{chunk}-1"), {}
+    for name, fill in how.fills.items():
+        values = arrays[f"{how.group}/{name}"] = np.full(span.stop - span.start, fill)
         values[answers["row"] - span.start] = answers[name]
         values[repeats["follower"]] = values[repeats["leader"]]
     task.store.write_chunk(span.start, arrays)

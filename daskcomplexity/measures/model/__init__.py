@@ -27,6 +27,7 @@ from .findings import ModelFindings
 from .formulas import SUSPECT_CHANCE, plain_scores, row_scores
 from .holdouts import MOST_ROWS_BY_STEP, holdout_seconds, with_holdouts, with_stored_holdouts
 from .label_noise import LabelNoise
+from .reviewed import as_given, settled
 from .wrong_labels import NO_ESTIMATE, NO_SIGNAL, estimated, not_estimated
 
 Scorer = Callable[[int, Probabilities, np.ndarray], dict[str, np.ndarray]]
@@ -70,6 +71,7 @@ def _histograms(executor: Executor, run: Run, report: LearnerReport) -> Arrays:
 def _count_chunk(run: Run, used_copies: bool, chunk: int) -> Iterator[Arrays]:
     probabilities, labels = _read_chunk(run, chunk)
     copies = read_copies(run.store, chunk, labels)
+    probabilities, labels = as_given(run.store, chunk, probabilities, labels)
     weights = np.ones(len(labels)) if used_copies else copies.weights
     judged = ~np.isnan(probabilities.label_p) & ~copies.empty
     probabilities, labels, shares = probabilities.take(judged), labels[judged], _shares(run)
@@ -123,7 +125,7 @@ def _write_scores(executor: Executor, run: Run, scorer: Scorer) -> Arrays:
 
 def _write_chunk(run: Run, scorer: Scorer, chunk: int) -> Iterator[Arrays]:
     probabilities, labels = _read_chunk(run, chunk)
-    scores = scorer(chunk, probabilities, labels)
+    scores = settled(run.store, chunk, scorer(chunk, probabilities, labels))
     run.store.write_chunk(load_table(run.store).span(chunk).start, scores)
     shares, classes, labelled = _shares(run), len(load_target(run.store).classes), labels != NO_LABEL
     totals = tallies.tally(probabilities, labels, shares, classes)

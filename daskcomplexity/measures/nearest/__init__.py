@@ -9,59 +9,52 @@ from ...engine.executor import Executor
 from ...engine.product import Resources, Workload
 from ...engine.run import Run
 from ...errors import Notice, counted
-from ...search.cells.searching import Delivery, Effort, search_cells, searching_bytes
 from ...search.distance import Distance
-from ...search.exact import Parts, Seeker, search_exactly
-from ...search.ladder import AUTO_EXACT_ROWS
 from ...storage.table import load_table
 from ...storage.target import load_target
 from ..base import Findings, Measure, RowArray, Summary, Total
 from ..duplicates import MATERIAL_SHARE
-from .families import write_families
+from .families import FAMILIES, write_families
 from .findings import NearestFindings
-from .flags import GROUP, Tally, fit_thresholds, write_flags, write_nearest
-from .formulas import SCALE_ROWS, Thresholds, best_accuracy
+from .flags import GROUP, Found, Tally, fit_thresholds, write_flags, write_nearest
+from .formulas import Thresholds, best_accuracy
+from .searching import Searched, search, search_once
 
-# Sorting the stored rows into cells costs more than comparing this many new rows with them all.
-_FEW_NEW_ROWS = 2_000
 # With groups, the nearest rows count only if the quick model, which holds groups out, comes this close to them.
 _GROUP_MARGIN = 0.02
 
 
 def _compute(executor: Executor, run: Run) -> Findings[NearestFindings]:
-    found = _find(executor, run, True, partial(fit_thresholds, executor, run))
+    found = _derive(executor, run, *search_once(executor, run), partial(fit_thresholds, executor, run))
+    thresholds = Thresholds(**run.store.attributes(GROUP))
     with executor.stage("nearest", "families"):
-        thresholds = Thresholds(**run.store.attributes(GROUP))
-        found.summary["families"] = write_families(executor, run, Distance.load(run.store), thresholds)
-    return found
+        make = partial(write_families, executor, run, Distance.load(run.store), thresholds)
+        found["families"] = FAMILIES.made_once(run.store, make)
+    return Findings(found, _near_notices(run, found, "Another row"))
 
 
 def _score(executor: Executor, run: Run) -> Findings[NearestFindings]:
     """New rows are judged by the stored rows' thresholds."""
-    return _find(executor, run, False, lambda distance: Thresholds(**run.reference.attributes(GROUP)))
+    thresholds = Thresholds(**run.reference.attributes(GROUP))
+    found = _derive(executor, run, *search(executor, run, same_table=False), lambda distance: thresholds)
+    return Findings(found, _near_notices(run, found, "A stored row"))
 
 
-def _find(
-    executor: Executor, run: Run, same_table: bool, thresholds_for: Callable[[Distance], Thresholds]
-) -> Findings[NearestFindings]:
-    table, stored = load_table(run.store), load_target(run.reference)
-    distance = Distance.load(run.reference)
-    seeker = Seeker(distance, max(run.settings.n_nearest, SCALE_ROWS), same_table)
-    small = table.rows * stored.labelled <= AUTO_EXACT_ROWS**2 or table.rows <= _FEW_NEW_ROWS
-    exact = run.settings.method == "exact" or (small and run.settings.method == "auto")
-    found: Sequence[Parts | Delivery]
-    if exact:
-        with executor.stage("nearest", "search"):
-            found, effort = search_exactly(executor, run, seeker), Effort(1.0, 0.0, table.rows, 1, stored.labelled)
-    else:
-        found, effort = search_cells(executor, run, seeker)
-
+def _derive(
+    executor: Executor,
+    run: Run,
+    found: Sequence[Found],
+    searched: Searched,
+    thresholds_for: Callable[[Distance], Thresholds],
+) -> NearestFindings:
+    """All that follows from the nearest rows and their labels."""
+    distance, (exact, effort) = Distance.load(run.reference), searched
     with executor.stage("measures", "nearest"):
         write_nearest(executor, run, distance, found)
         thresholds = thresholds_for(distance)
         tally = write_flags(executor, run, distance, thresholds)
     labelled = load_target(run.store).labelled
-    figures: NearestFindings = {
+    return {
         "metric": distance.metric,
         "column_weight": distance.weighing.column_weight if distance.weighing else None,
         "method": "exact" if exact else "cells",
@@ -77,7 +70,6 @@ def _find(
         "near_distance": float(distance.of_gaps(np.array(thresholds.near_gap))),
         "outliers": tally.outliers,
     }
-    return Findings(figures, _near_notices(run, figures, same_table))
 
 
 def _error_without_copies(tally: Tally, labelled: int) -> float | None:
@@ -86,15 +78,16 @@ def _error_without_copies(tally: Tally, labelled: int) -> float | None:
     return tally.distinct_neighbor_errors / judged if 2 * judged > labelled else None
 
 
-def _near_notices(run: Run, found: NearestFindings, same_table: bool) -> list[Notice]:
+def _near_notices(run: Run, found: NearestFindings, subject: str) -> list[Notice]:
     near, rows = found["near_duplicates"], load_table(run.store).rows
     if near < MATERIAL_SHARE * rows:
         return []
+    conflicts = f", and has another label for {found['near_conflicts']:,} of them"
     text = (
-        f"{'Another row' if same_table else 'A stored row'} is nearly the same as each of {counted(near, 'row')} "
-        f"({near / rows:.1%}), within a {found['metric']} distance of {found['near_distance']:.2g}, and has another "
-        f"label for {found['near_conflicts']:,} of them. Near copies on both sides of a split flatter a test score. "
-        "duplicates() lists them."
+        f"{subject} is nearly the same as each of {counted(near, 'row')} ({near / rows:.1%}), within a "
+        f"{found['metric']} distance of {found['near_distance']:.2g}"
+        f"{conflicts if load_target(run.store).labelled else ''}. Near copies on both sides of a split flatter a test "
+        "score. duplicates() lists them."
     )
     return [Notice("near_duplicates", text)]
 
@@ -118,10 +111,8 @@ def _best_accuracy(run: Run, found: NearestFindings, model: Summary) -> tuple[li
 
 
 def _resources(workload: Workload) -> Resources:
-    rows, columns, settings = workload
     return Resources(
-        task_bytes=searching_bytes(rows, columns, settings.n_nearest),
-        disk_bytes_per_row=8 * columns + 40 * settings.n_nearest + 200,
+        disk_bytes_per_row=40 * workload.settings.n_nearest + 200,
         seconds={"nearest": 60 * workload.millions * workload.widening},
         # The rows that each row must be compared with grow slowly, where the table has any structure.
         exponents={"nearest.search": 1.2},
@@ -135,7 +126,8 @@ MEASURE = Measure(
     name="nearest",
     compute=_compute,
     score=_score,
-    settings=("n_nearest", "near_distance", "metric", "scaling", "method", "random_state"),
+    needs=lambda settings: (FAMILIES,),
+    needs_label=False,
     resources=_resources,
     arrays=(
         RowArray("nearest", "i4", column=False, second_axis=_NEIGHBOURS),

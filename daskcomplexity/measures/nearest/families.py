@@ -7,21 +7,30 @@ import numpy as np
 
 from ...engine.components import ALONE, Components, find_components, link_route, send_links, send_to_rows
 from ...engine.executor import Executor
+from ...engine.product import Product
 from ...engine.run import Run
 from ...engine.shuffle import Parcel, Route, Sent, arrivals, deliver, receive
 from ...engine.step import Task
 from ...search.distance import Distance
 from ...search.ladder import AUTO_EXACT_ROWS
 from ...storage.store import Store
-from ...storage.table import load_table
-from ...storage.target import NO_LABEL, load_target
+from ...storage.table import load_table, reference_rows
 from .crowds import Crowd, link_crowd
 from .findings import FamilyFindings
 from .flags import GROUP, read_copies, read_evidence
 from .formulas import Spacing, Thresholds
+from .searching import SEARCH, rows_and_distance
 
 FAMILY = f"{GROUP}/family"
 """int32 for each row: the first row of its family, or ALONE."""
+FAMILIES = Product(
+    name="families",
+    members=(FAMILY,),
+    settings=("near_distance",),
+    uses_labels=False,
+    basis=rows_and_distance,
+    needs=lambda settings: (SEARCH,),
+)
 _NAME = "nearest.families"
 _LIST, _LINK, _WRITE = (f"{_NAME}.{step}" for step in ("list", "link", "write"))
 
@@ -37,7 +46,7 @@ def write_families(executor: Executor, run: Run, distance: Distance, thresholds:
     store, table = run.store, load_table(run.store)
     route = link_route(table, run.layout)
     # No row lists one without a label. To seek near copies among very many of those would be a second search.
-    few_unlabelled = table.rows - load_target(store).labelled <= AUTO_EXACT_ROWS
+    few_unlabelled = table.rows - reference_rows(store) <= AUTO_EXACT_ROWS
     listed = executor.step(store, _LIST, _list, [(route, thresholds, few_unlabelled, chunk) for chunk in table.chunks])
     parcels = deliver(executor, store, route, _LIST, [chunk.sent for chunk in listed])
     jobs = [(route, chunk, load) for chunk, parcel in enumerate(parcels) for load in parcel.loads(route.rows)]
@@ -64,7 +73,7 @@ def _list(task: Task, route: Route, thresholds: Thresholds, few_unlabelled: bool
     # An earlier row with the same features stands for this one, so a million exact copies make no crowd.
     repeats = is_link[:, 0] & (gaps[:, 0] == 0) & (nearest[:, 0] < rows)
     is_link[repeats, 1:] = False
-    is_unlabelled = (evidence["label"] == NO_LABEL) & ~is_empty & ~repeats
+    is_unlabelled = ~evidence["is_searched"] & ~is_empty & ~repeats
     crowded, unlisted = np.full((2, len(rows)), np.nan)
     if few_unlabelled:
         crowded[is_unlabelled] = thresholds.copy_gap(Spacing.of(gaps))[is_unlabelled]

@@ -14,9 +14,10 @@ from ...search.distance import Distance
 from ...search.exact import NO_ROW, Best
 from ...storage import ranks
 from ...storage.missing import empty_rows
+from ...storage.reviews import dropped_rows
 from ...storage.store import Store
 from ...storage.table import load_table, read_rows
-from ...storage.target import NO_LABEL, load_target
+from ...storage.target import NO_LABEL, load_target, read_labels
 from .formulas import OF_ANY_ROW, SCALE_ROWS, SET_WIDTH, Spacing, Thresholds, disagreement
 from .landmarks import CrowdShape, Landmarks, draw_landmarks
 
@@ -89,19 +90,24 @@ def read_copies(store: Store, chunk: int) -> np.ndarray:
 
 def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Found) -> None:
     rows, best, k = read_rows(task.store, chunk), found.best(task.store), run.settings.n_nearest
+    span = load_table(task.store).span(chunk)
+    labels, is_dropped = read_labels(task.store, span), dropped_rows(task.store, span)
     arrays = {
         "nearest": best.row[:, :k],
         "nearest_distance": np.where(best.row == NO_ROW, np.nan, distance.of_gaps(best.gap))[:, :k],
-        "disagreement": disagreement(rows.label, best.label[:, :k]),
+        "disagreement": disagreement(labels, best.label[:, :k]),
     }
-    task.store.write_chunk(load_table(task.store).span(chunk).start, arrays)
+    task.store.write_chunk(span.start, arrays)
     evidence = {
         "gaps": best.gap[:, :SCALE_ROWS],
         "nearest_rows": best.row[:, :SCALE_ROWS],
         "nearest_labels": best.label[:, :SCALE_ROWS],
-        "label": rows.label,
+        "label": labels,
+        "is_searched": rows.label != NO_LABEL,
         "reach": Landmarks.load(run, distance).reach(distance.points(rows)),
-        "is_empty": empty_rows(rows),
+        # A row that a review has dropped is no one's copy either.
+        "is_empty": empty_rows(rows) | is_dropped,
+        "is_dropped": is_dropped,
     }
     task.store.work.write_arrays(task.name, evidence)
 
@@ -154,6 +160,7 @@ def _flag(run: Run, distance: Distance, thresholds: Thresholds, chunk: int) -> I
         in_clump = (asked & (spacing.last == 0)) | (shares <= _SMALL_SHARE)
         is_outlier |= in_clump
         remoteness[in_clump] = np.maximum(remoteness, evidence["reach"] / thresholds.usual_reach)[in_clump]
+    is_outlier &= ~evidence["is_dropped"]
     is_near = is_copy[:, 0] & ~evidence["is_empty"]
 
     is_rival = (labels != NO_LABEL)[:, None] & (evidence["nearest_labels"] != labels[:, None])
@@ -176,5 +183,7 @@ def _flag(run: Run, distance: Distance, thresholds: Thresholds, chunk: int) -> I
 def _lies_among_a_small_class(run: Run, labels: np.ndarray, nearest_labels: np.ndarray) -> np.ndarray:
     """(rows,) whether a row and all its nearest are of one small class. Such a clump is that class, and no fault."""
     stored, first = load_target(run.reference), nearest_labels[:, 0]
+    if not stored.classes:
+        return np.zeros(len(labels), bool)
     is_one_class = (nearest_labels == first[:, None]).all(axis=1) & ((labels == first) | (labels == NO_LABEL))
     return is_one_class & (stored.rows_of(first) <= _SMALL_SHARE * stored.labelled)

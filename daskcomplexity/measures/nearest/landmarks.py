@@ -18,8 +18,7 @@ from ...search.distance import Distance, Points
 from ...search.exact import Seeker
 from ...spaces.survey import rows_below
 from ...storage.layout import CHUNK_BYTES, slabs
-from ...storage.table import Rows, load_table
-from ...storage.target import load_target
+from ...storage.table import Rows, load_table, reference_rows
 from .formulas import SCALE_ROWS, Spacing
 
 _STEP = "nearest.landmarks"
@@ -40,7 +39,7 @@ class CrowdShape(NamedTuple):
 def draw_landmarks(executor: Executor, run: Run) -> Step:
     """Start the pass. The reference's rows and the seed decide, so `score` draws the same ones again."""
     table = load_table(run.reference)
-    rate = min(_LANDMARKS, CHUNK_BYTES // (8 * table.width)) / load_target(run.reference).labelled
+    rate = min(_LANDMARKS, CHUNK_BYTES // (8 * table.width)) / reference_rows(run.reference)
     return start_reduction(executor, run.store, _STEP, len(table.chunks), Reduction(partial(_draw, run, rate), joined))
 
 
@@ -56,7 +55,7 @@ class Landmarks(NamedTuple):
     @classmethod
     def load(cls, run: Run, distance: Distance) -> "Landmarks":
         rows = Rows(**reduced(run.store, _STEP))
-        return cls(distance, distance.points(rows), load_target(run.reference).labelled)
+        return cls(distance, distance.points(rows), reference_rows(run.reference))
 
     @property
     def clump_share(self) -> float:

@@ -1,0 +1,116 @@
+"""Which rows a cleaned table has, and with which labels. Each family's vote is taken out of core."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...engine.executor import Executor
+from ...engine.shuffle import Parcel, Route, Sent, deliver, receive, send
+from ...engine.step import Task
+from ...storage.layout import Layout
+from ...storage.reviews import DROP, dropped_rows, load_reviewed, reviewed_rows
+from ...storage.store import Store
+from ...storage.table import load_table
+from ...storage.target import NO_LABEL
+from ...storage.view import StoredRun
+from ..families import read_families
+
+# The rows of one chunk that have one family, the same keys and one label. `row` is the first of them.
+_VOTES = np.dtype([*((name, "i4") for name in ("to", "family", "label", "reviewed", "row", "rows")), ("keys", "u8")])
+_KEPT = np.dtype([("to", "i4"), ("row", "i4"), ("label", "i4")])
+_SET = ["family", "keys"]
+
+
+class Cleaning(NamedTuple):
+    """What was asked for beyond the reviews."""
+
+    drops_copies: bool
+    suspects: str | None
+    keys: list[dict[str, str]]
+    """The carried columns in which two rows must agree to be copies."""
+
+
+class Choices(NamedTuple):
+    """For a chunk: whether each row stays, its label, and the numbers of rows that were changed, by the reason."""
+
+    stays: np.ndarray
+    labels: np.ndarray
+    changes: Counter[str]
+
+
+class Keepers(NamedTuple):
+    """The rows of a chunk that stand for their families, as they wait in a scratch store."""
+
+    scratch: Store
+    route: Route
+    parcel: Parcel
+
+
+def choose(stored: StoredRun, cleaning: Cleaning, chunk: int, keepers: Keepers | None = None) -> Choices:
+    """Reviews come first, then the suspects, and then the copies among the rows that are left."""
+    span = stored.table.span(chunk)
+    stays, labels = ~dropped_rows(stored.store, span), stored.labels(span).copy()
+    _, given, answer = load_reviewed(stored.store).within(span)
+    changed = {"dropped_by_review": answer == DROP, "relabelled_by_review": (answer != given) & (answer != DROP)}
+    if cleaning.suspects == "drop":
+        changed["dropped_suspects"] = stored.read("suspect", span)
+        stays &= ~changed["dropped_suspects"]
+    elif cleaning.suspects == "relabel":
+        suggested = stored.read("suggested", span)
+        changed["relabelled_suspects"] = stored.read("suspect", span) & (suggested != labels)
+        labels = np.where(changed["relabelled_suspects"], suggested, labels)
+    if keepers:
+        kept, (family, has_copy) = receive(*keepers), read_families(stored, span)
+        positions = kept["row"] - span.start
+        changed["dropped_copies"] = stays & has_copy
+        changed["dropped_copies"][positions] = False
+        changed["relabelled_copies"] = labels[positions] != kept["label"]
+        changed["kept_for_their_keys"] = (family[positions] != kept["row"]) & bool(cleaning.keys)
+        stays &= ~changed["dropped_copies"]
+        labels[positions] = kept["label"]
+    return Choices(stays, labels, Counter({reason: int(rows.sum()) for reason, rows in changed.items()}))
+
+
+def find_keepers(executor: Executor, stored: StoredRun, scratch: Store, cleaning: Cleaning) -> list[Keepers]:
+    """For each chunk. A chunk sends one vote for all its rows that vote alike, so a huge family makes no large task."""
+    layout, chunks = Layout.configured(), stored.table.chunks
+    out, back = (Route(record, len(chunks), layout.fan_out, layout.most_rows) for record in (_VOTES, _KEPT))
+    sent = executor.step(scratch, "export.votes", _vote, [(stored, cleaning, out, chunk) for chunk in chunks])
+    parcels = deliver(executor, scratch, out, "export.votes", sent)
+    sent = executor.step(scratch, "export.elect", _elect, [(out, back, parcel) for parcel in parcels])
+    return [Keepers(scratch, back, parcel) for parcel in deliver(executor, scratch, back, "export.elect", sent)]
+
+
+def _vote(task: Task, stored: StoredRun, cleaning: Cleaning, route: Route, chunk: int) -> Sent:
+    span = stored.table.span(chunk)
+    (stays, labels, _), (family, has_copy) = choose(stored, cleaning, chunk), read_families(stored, span)
+    columns = {"family": family, "label": labels, "reviewed": reviewed_rows(stored.store, span), "row": np.r_[span]}
+    voters = pd.DataFrame(columns)[stays & has_copy].assign(keys=np.uint64(0))
+    if cleaning.keys:
+        keys = {key["array"]: stored.read(key["array"], span)[stays & has_copy].astype(object) for key in cleaning.keys}
+        voters["keys"] = pd.util.hash_pandas_object(pd.DataFrame(keys), index=False).to_numpy()
+    votes = voters.groupby([*_SET, "label", "reviewed"])["row"].agg(row="min", rows="size").reset_index()
+    votes["to"] = pd.util.hash_pandas_object(votes[_SET], index=False) % route.destinations
+    return send(task, route, _records(votes, _VOTES))
+
+
+def _elect(task: Task, out: Route, back: Route, parcel: Parcel) -> Sent:
+    """A set keeps its first row. Reviewed labels outrank all others, and a tie goes to the earlier row."""
+    votes = pd.DataFrame(receive(task.store, out, parcel))
+    votes = votes.groupby([*_SET, "label", "reviewed"]).agg(row=("row", "min"), rows=("rows", "sum")).reset_index()
+    votes["first"] = votes.groupby(_SET)["row"].transform("min")
+    votes["settled"] = (votes["reviewed"] == 1) & (votes["row"] == votes["first"])
+    votes["labelled"] = votes["label"] != NO_LABEL
+    ranked = votes.sort_values(["settled", "reviewed", "labelled", "rows", "row"], ascending=[False] * 4 + [True])
+    kept = ranked.drop_duplicates(_SET)
+    kept = kept.assign(row=kept["first"], to=kept["first"] // load_table(task.store).chunk_rows)
+    return send(task, back, _records(kept, _KEPT))
+
+
+def _records(frame: pd.DataFrame, record: np.dtype) -> np.ndarray:
+    records = np.empty(len(frame), record)
+    for name in record.names or ():
+        records[name] = frame[name].to_numpy()
+    return records

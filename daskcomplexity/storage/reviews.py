@@ -1,0 +1,78 @@
+"""The reviews of a run, once they are matched to its rows. People write them, so a task may hold them all."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .store import Store
+from .target import NO_LABEL, REVIEWS, has_reviews
+
+ANSWERS = f"{REVIEWS}/answers"
+"""(answers, 4) int32, in the order given: the file's position, the row, its given label, and the answer."""
+DROP = NO_LABEL
+"""The answer for a row that is left out. It loses its label."""
+
+
+class Reviewed(NamedTuple):
+    """The last word on each reviewed row, in row order. Labels are positions in the target's classes."""
+
+    row: np.ndarray
+    given: np.ndarray
+    answer: np.ndarray
+
+    @classmethod
+    def of(cls, answers: np.ndarray) -> "Reviewed":
+        latest_first = answers[::-1]
+        return cls(*latest_first[np.unique(latest_first[:, 1], return_index=True)[1], 1:].T)
+
+    def within(self, span: slice) -> "Reviewed":
+        """Those of a run of rows, counted from its start."""
+        part = slice(*np.searchsorted(self.row, [span.start, span.stop]))
+        return Reviewed(self.row[part] - span.start, self.given[part], self.answer[part])
+
+    def as_given(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The labels of any rows, with the reviews undone."""
+        return self._replaced(rows, labels, self.given)
+
+    def as_answered(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The labels of any rows, with the reviews applied."""
+        return self._replaced(rows, labels, self.answer)
+
+    def _replaced(self, rows: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
+        if not len(self.row):
+            return labels
+        places = np.searchsorted(self.row, rows).clip(max=len(self.row) - 1)
+        return np.where(self.row[places] == rows, others[places], labels)
+
+
+def read_answers(store: Store) -> np.ndarray:
+    return store.read(ANSWERS) if has_reviews(store) else np.empty((0, 4), np.int32)
+
+
+@lru_cache(maxsize=4)
+def load_reviewed(store: Store) -> Reviewed:
+    return Reviewed.of(read_answers(store))
+
+
+def reviewed_rows(store: Store, span: slice) -> np.ndarray:
+    """(rows,) whether a row was confirmed, corrected or dropped."""
+    return _flags(span, load_reviewed(store).within(span).row)
+
+
+def dropped_rows(store: Store, span: slice) -> np.ndarray:
+    """(rows,) whether a review leaves the row out."""
+    reviewed = load_reviewed(store).within(span)
+    return _flags(span, reviewed.row[reviewed.answer == DROP])
+
+
+def rows_that_come_or_go(store: Store) -> list[list[int]]:
+    """The rows that reviews have dropped, and those that got their first label from one."""
+    row, given, answer = load_reviewed(store)
+    return [row[answer == DROP].tolist(), row[(given == NO_LABEL) & (answer != DROP)].tolist()]
+
+
+def _flags(span: slice, positions: np.ndarray) -> np.ndarray:
+    flags = np.zeros(span.stop - span.start, bool)
+    flags[positions] = True
+    return flags
