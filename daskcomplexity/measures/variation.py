@@ -185,7 +185,7 @@ SEARCH = Search(
     _choose_shells,
     reaches_all=True,
     tolerance=Tolerance("variation", 0.04, _variation_and_error),
-    most_ladder_pairs=25_000,
+    most_ladder_pairs=40_000,
 )
 _ARRAYS = (
     RowArray("variation", "f8", Total.MEAN),

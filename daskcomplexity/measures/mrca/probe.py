@@ -69,7 +69,7 @@ SEARCH = Search(
     _choose_radii,
     reaches_all=False,
     tolerance=Tolerance("mri", 0.01, _mri_and_error),
-    most_ladder_pairs=60_000,
+    most_ladder_pairs=100_000,
 )
 
 
