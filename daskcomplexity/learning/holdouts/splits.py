@@ -12,7 +12,7 @@ from .findings import Holdout
 from .ordering import parts_of_file, places_in_order
 from .sample import Sample
 
-_RUN_ROWS = 32
+_RUN_ROWS, _NO_CLUSTERS = 32, 1.05
 _CLUSTERS_IN_ORDER = 50
 
 
@@ -89,7 +89,12 @@ def thinned_in_runs(cut: Cut, labels: np.ndarray, most: int, seed: int) -> np.nd
 
     Rows drawn one by one would lose the relatives that flatter a model, and so hide what a holdout looks for.
     """
-    run = np.argsort(np.argsort(cut.clusters, kind="stable")) // _RUN_ROWS
+    rows_per_cluster = len(labels) / len(np.unique(cut.clusters))
+    if cut.plan.cuts is None and not _NO_CLUSTERS < rows_per_cluster < _RUN_ROWS:
+        # Any sample has relatives enough, or none are needed. Runs of the file let holdouts share their mixed folds.
+        run = np.arange(len(labels)) // _RUN_ROWS
+    else:
+        run = np.argsort(np.argsort(cut.clusters, kind="stable")) // _RUN_ROWS
     return np.flatnonzero(ranks.rank(run, seed, THINNING) < class_rates(np.bincount(labels), most)[labels])
 
 
