@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 warnings.simplefilter("ignore")
 COMMAND = [sys.executable, "-m", "daskcomplexity"]
-PAPERS = {"measures": ("mrca", "variation"), "space": "pca"}
+PAPERS = {"measures": ("mrca", "variation"), "space": "pca", "class_weight": None, "scaling": "plain"}
 
 
 def wavy(rows, columns=5, seed=0, kind="normal"):

@@ -15,7 +15,7 @@ from datasets import write_flights
 
 import daskcomplexity as dc
 
-PAPERS = ("--measures", "mrca", "variation", "--space", "pca")
+PAPERS = ("--measures", "mrca", "variation", "--space", "pca", "--class-weight", "none", "--scaling", "plain")
 FIELDS = ("mri", "mri_error", "hardness", "region", "variation", "cohesiveness", "neighbors", "rivals")
 IMPORTS = "import dask.dataframe, distributed, numba, zarr, sklearn.ensemble"
 # Runs the command, and prints the seconds of each stage's tasks. Wall time cannot give those, because stages overlap.
