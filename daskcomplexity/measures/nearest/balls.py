@@ -13,7 +13,7 @@ import numpy as np
 from ...search.distance import Distance, Points
 from ...storage import ranks
 
-_BATCH_ROWS, _TILE_BALLS, _PAIRS_AT_ONCE = 512, 2048, 2**18
+_BATCH_ROWS, _TILE_BALLS, _PAIRS_AT_ONCE = 160, 2048, 2**18
 # Margins for rounding, relative to a squared distance and to a row's length.
 _GAP_MARGIN, _LENGTH_MARGIN = 1e-9, 1e-12
 _LEVELS = 47  # The purpose of a seeded hash.
