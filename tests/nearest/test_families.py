@@ -157,3 +157,16 @@ def test_a_store_of_format_2_claims_no_families_of_near_copies(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "storage" / "format-2.zip", tmp_path)
     columns = dc.open_result(tmp_path / "run.zarr").duplicates().compute().columns
     assert "near_row" in columns and "family" not in columns
+
+
+def test_common_values_on_a_grid_do_not_chain():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.integers(100, 106, (3000, 3)), rng.integers(0, 256, (1000, 3))]) + 0.5
+    found = analyze(X, np.arange(len(X)) % 2, measures=BOTH).summary
+    assert found["nearest"]["families"]["largest"] < 4 * found["duplicates"]["largest"][0]["rows"]
+
+
+def test_a_border_between_cells_cuts_no_set():
+    rng, source = np.random.default_rng(0), np.arange(6000) // 20
+    X = rng.standard_normal((300, 5))[source] + 0.002 * rng.standard_normal((6000, 5))
+    assert_families(analyze(X, source % 2, measures="nearest", method="sampled", near_distance=0.03), source * 20)

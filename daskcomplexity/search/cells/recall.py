@@ -24,6 +24,7 @@ _STANDARD_ERRORS = 2.5
 _RECALL_FOR_SHORTLISTS = 0.005
 _LISTED_PER_NEAREST = 16
 _FEWEST_TELLING = 50
+_USUAL_CELLS = 0.99  # A quantile of the cells' sizes.
 _FIRST_BUDGET_TRIED = 2**14
 _ROWS_PER_RANGE, _MOST_RANGES, _ROWS_PER_PRODUCT = 2**15, 64, 1024
 _NEVER = 2**62
@@ -97,10 +98,12 @@ def _tune(task: Task, run: Run, index: CellIndex, ranges: int) -> Budget:
         return Budget(max(int(prober.positions[-1]), fewest), 0, cells)
 
     pilot = _Pilot(queries.take(telling), truth.label[telling, :k], truth.row[telling, :k] != NO_ROW)
-    rows = max(_least_budget(prober, pilot, RECALL), fewest)
+    # A border between cells may cut a set of copies, too rarely for the pilot to see. So all visit three cells.
+    least_rows = max(fewest, 2 * int(np.quantile(prober.sizes, _USUAL_CELLS)))
+    rows = max(_least_budget(prober, pilot, RECALL), least_rows)
     if len(index.references.catalogue(task.store, SKETCH_PAGES)):
         more_rows, width = (
-            max(_least_budget(prober, pilot, RECALL + _RECALL_FOR_SHORTLISTS), fewest),
+            max(_least_budget(prober, pilot, RECALL + _RECALL_FOR_SHORTLISTS), least_rows),
             load_table(run.store).width,
         )
         length = max(_least_length(prober, pilot, more_rows, _LISTED_PER_NEAREST * fewest), fewest)
