@@ -18,7 +18,7 @@ from ...storage.table import load_table, reference_rows
 from .crowds import Crowd, link_crowd
 from .findings import FamilyFindings
 from .flags import GROUP, read_copies, read_evidence
-from .formulas import Spacing, Thresholds
+from .formulas import SET_WIDTH, Spacing, Thresholds
 from .searching import SEARCH, rows_and_distance
 
 FAMILY = f"{GROUP}/family"
@@ -31,6 +31,7 @@ FAMILIES = Product(
     basis=rows_and_distance,
     needs=lambda settings: (SEARCH,),
 )
+_OF_USUAL_GAP = 0.01
 _NAME = "nearest.families"
 _LIST, _LINK, _WRITE = (f"{_NAME}.{step}" for step in ("list", "link", "write"))
 
@@ -79,10 +80,25 @@ def _list(task: Task, route: Route, thresholds: Thresholds, few_unlabelled: bool
         crowded[is_unlabelled] = thresholds.copy_gap(Spacing.of(gaps))[is_unlabelled]
     else:
         unlisted[is_unlabelled] = 0
-    crowded[is_link[:, -1]] = thresholds.near_gap
-    task.store.work.write_arrays(f"{task.name}-1", {"crowded": crowded, "unlisted": unlisted, "is_empty": is_empty})
-    sent = send_to_rows(task, route, nearest[is_link], rows[np.nonzero(is_link)[0]])
+    crowded[is_link[:, -1]] = _reach_in_a_crowd(thresholds, gaps[is_link[:, -1], -1])
+    marks = {"is_empty": is_empty, "in_large_set": is_link[:, -1] & (gaps[:, -1] > 0)}
+    task.store.work.write_arrays(f"{task.name}-1", {"crowded": crowded, "unlisted": unlisted, **marks})
+    # A row on the fringe of a large set may not have been found to be in it. It asks, with its number inverted.
+    is_sent = is_link | ((gaps <= thresholds.near_gap) & (~is_empty & ~repeats)[:, None])
+    sent = send_to_rows(task, route, nearest[is_sent], np.where(is_link, rows[:, None], ~rows[:, None])[is_sent])
     return _Listed(sent, int((crowded >= 0).sum()), int((unlisted >= 0).sum()))
+
+
+def _reach_in_a_crowd(thresholds: Thresholds, last_gaps: np.ndarray) -> np.ndarray:
+    """(rows,) the limits of rows whose ten nearest are all copies.
+
+    Where nearness also goes by a row's surroundings, so does this limit. On a grid, such as that of colours, the common
+    values each have ten exact copies, and `near_gap` alone would chain them all.
+    """
+    if thresholds.near_share == 1:
+        return np.full(len(last_gaps), thresholds.near_gap)
+    tight_gap = min(thresholds.near_share, _OF_USUAL_GAP) * thresholds.usual**2
+    return np.clip(SET_WIDTH**2 * last_gaps, min(tight_gap, thresholds.near_gap), thresholds.near_gap)
 
 
 def _read_list(name: str, store: Store, chunk: int) -> np.ndarray:
@@ -92,8 +108,11 @@ def _read_list(name: str, store: Store, chunk: int) -> np.ndarray:
 def _link(task: Task, route: Route, chunk: int, load: Parcel) -> Sent:
     """An empty row is no one's copy, though it may be among their nearest."""
     links, start = receive(task.store, route, load), load_table(task.store).span(chunk).start
-    links = links[~_read_list("is_empty", task.store, chunk)[links["row"] - start]]
-    return send_links(task, route, links["row"], links["other"])
+    is_empty, in_large_set = (
+        _read_list(name, task.store, chunk)[links["row"] - start] for name in ("is_empty", "in_large_set")
+    )
+    links = links[~is_empty & ((links["other"] >= 0) | in_large_set)]
+    return send_links(task, route, links["row"], np.maximum(links["other"], ~links["other"]))
 
 
 def _write(task: Task, route: Route, components: Components, chunk: int) -> Sent:
