@@ -10,11 +10,13 @@ import math
 import numpy as np
 
 from ...jit import inline, jit
-from .lanes import LANES, any_less, broadcast, extent, floats, fma, larger, load, prefetch, smaller, where_equal
+from .lanes import LANES, bits_less, broadcast, extent, floats, fma, larger, load, prefetch, smaller, where_equal
 
 # Trees and leaves outgrow the cache, so loops ask for what they will need this many turns later.
 AHEAD = 4
 _CACHE_LINE = 64
+# A walk lists a box as its number, shifted left, and a bit for each lane that reaches it.
+LANE_BITS = 2**LANES - 1
 
 
 def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -77,7 +79,7 @@ def _fill_tree(tree: np.ndarray) -> None:
 
 def room_to_walk(tree: np.ndarray) -> np.ndarray:
     """The `found` that `walk` needs: two lists of boxes, one for a level and one for the next."""
-    return np.empty(len(tree) + 2 + AHEAD, np.int32)
+    return np.empty(len(tree) + 2 + AHEAD, np.intp)
 
 
 @inline
@@ -93,13 +95,13 @@ def walk(
     reach, zero, step = load(tile, (columns + 1) * LANES), floats(0), floats(mismatch)
     lows, highs = (0 * columns, 2 * columns), (columns, 3 * columns)
     source, target, count, first = 0, half + 1, 1, 1
-    found[0] = 0
+    found[0] = LANE_BITS
     while first < level and count:
         first *= 2
         kept = 0
         for at in range(count):
-            child = 2 * found[np.uintp(source + at)]
-            ahead = (first + 2 * found[np.uintp(source + at + AHEAD)]) * 2 * columns
+            child = 2 * (found[np.uintp(source + at)] >> LANES)
+            ahead = (first + 2 * (found[np.uintp(source + at + AHEAD)] >> LANES)) * 2 * columns
             prefetch(tree, ahead)
             prefetch(tree, ahead + 4 * columns - 1)
             box, totals = (first + child) * 2 * columns, (zero, zero)
@@ -111,15 +113,15 @@ def walk(
                 query, low = load(tile, column * LANES), broadcast(tree, box + column, lows)
                 nearest = larger(smaller(query, broadcast(tree, box + column, highs)), low)
                 totals = where_equal(query, nearest, totals, totals + step)
-            left, right = any_less(totals, reach)
-            found[np.uintp(target + 2 * at)] = child if left else -1
-            found[np.uintp(target + 2 * at + 1)] = child + 1 if right else -1
+            left, right = bits_less(totals, reach)
+            found[np.uintp(target + 2 * at)] = child << LANES | left
+            found[np.uintp(target + 2 * at + 1)] = (child + 1) << LANES | right
         # Always write, and advance only on a hit: a branch would be a coin toss. It is a loop of its own, because
         # many CPUs hold back every load until they know where the writes before it go.
         for at in range(2 * count):
             child = found[np.uintp(target + at)]
             found[np.uintp(target + kept)] = child
-            kept += child >= 0
+            kept += child & LANE_BITS != 0
         source, target, count = target, source, kept
     return source, source + count
 
@@ -138,9 +140,9 @@ def _flag_boxes(
     for tile in range(len(tiles)):
         start, stop = walk(tiles[tile], tree, len(flags), numeric, mismatch, found)
         for at in range(start, stop):
-            flags[found[at]] = True
+            flags[found[at] >> LANES] = True
             # Move a flagged box infinitely far, and its parent once both children are, so that later tiles skip it.
-            node = len(flags) + found[at]
+            node = len(flags) + (found[at] >> LANES)
             tree[node, 0, 0] = np.inf
             while node > 1 and tree[node ^ 1, 0, 0] == np.inf:
                 node >>= 1

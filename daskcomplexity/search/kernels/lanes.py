@@ -256,6 +256,12 @@ def bits_equal(_: Any, left: Any, right: Any) -> Intrinsic:
 
 
 @intrinsic
+def lowest_bit(_: Any, bits: Any) -> Intrinsic:
+    """The number of the lowest bit that is set. One must be."""
+    return _each(types.intp, (types.intp,), lambda builder, x: builder.cttz(x, cgutils.true_bit))
+
+
+@intrinsic
 def list_bits(_: Any, array: Any, at: Any, bits: Any, first: Any) -> Intrinsic:
     """Write first + k for each bit k of a byte, from a position in an array of uint32. Returns the next position.
 

@@ -7,9 +7,8 @@ returns the number of lines. It may pass a row that is out of reach, but drops n
 import numpy as np
 
 from ...jit import inline
-from .boxes import AHEAD
+from .boxes import AHEAD, LANE_BITS
 from .lanes import (
-    EIGHT,
     LANES,
     Vector,
     bits_equal,
@@ -21,6 +20,7 @@ from .lanes import (
     larger,
     list_bits,
     load,
+    lowest_bit,
     minus,
     prefetch,
     smaller,
@@ -33,9 +33,9 @@ LEAVES_IN_BOX = 4
 # The default probe space. Given as a constant, it lets the compiler unroll the loops over columns.
 USUAL_COLUMNS = 5
 _MARGIN = 2.0**-14
-_FOUR, _LINES = EIGHT[:4], tuple(range(0, USUAL_COLUMNS * LANES, LANES))
+_LINES = tuple(range(0, USUAL_COLUMNS * LANES, LANES))
 # Where a tile's diagonal is longer than this share of its reach, `by_rows` saves more pairs than it costs.
-_LOOSE_BOX = 0.8
+_LOOSE_BOX = 0.7
 
 
 @inline
@@ -63,8 +63,8 @@ def by_box(
     count, last = 0, (len(leaves) - 1) * size
     step, reach = floats(mismatch), broadcast(box, 2 * (columns + 1), 1)
     for number in range(len(found)):
-        at = found[number] * LEAVES_IN_BOX * size
-        ahead = found[number + (number + 1 < len(found))] * LEAVES_IN_BOX * size
+        at = (found[number] >> LANES) * LEAVES_IN_BOX * size
+        ahead = (found[number + (number + 1 < len(found))] >> LANES) * LEAVES_IN_BOX * size
         four = at, min(at + size, last), min(at + 2 * size, last), min(at + 3 * size, last)
         totals = load(leaves, four) * floats(0)  # NaN for padding, which so never passes.
         for column in range(numeric):
@@ -103,21 +103,25 @@ def by_rows(tile: np.ndarray, leaves: np.ndarray, found: np.ndarray, terms: np.n
         store(terms, column * LANES, query + query)
         length = fma(query, query, length)
     store(terms, USUAL_COLUMNS * LANES, fma(reach + length, floats(_MARGIN), reach - length))
+    size = (USUAL_COLUMNS + 1) * LANES
     for number in range(len(found)):
         if number + AHEAD < len(found):
             for line in range(USUAL_COLUMNS + 1):
-                prefetch(leaves, (found[np.uintp(number + AHEAD)] * (USUAL_COLUMNS + 1) + line) * LANES)
-        at, best, length = found[number] * (USUAL_COLUMNS + 1) * LANES, floats(-np.inf), floats(0)
+                prefetch(leaves, (found[np.uintp(number + AHEAD)] >> LANES) * size + line * LANES)
+        at, best, length = (found[number] >> LANES) * size, floats(-np.inf), floats(0)
         lines = at, at + LANES, at + 2 * LANES, at + 3 * LANES, at + 4 * LANES
         values = minus(load(leaves, lines), broadcast(tile, 0, _LINES))
         for column in range(USUAL_COLUMNS):
             length = fma(values[column], values[column], length)
-        for first in range(0, LANES, 4):
-            totals = broadcast(terms, USUAL_COLUMNS * LANES + first, _FOUR)
+        # Only the lanes that reach the leaf's box can reach its rows, and those are about a third.
+        lanes = found[number] & LANE_BITS
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            total = broadcast(terms, lane, USUAL_COLUMNS * LANES)
             for column in range(USUAL_COLUMNS):
-                totals = fma(values[column], broadcast(terms, column * LANES + first, _FOUR), totals)
-            a, b, c, d = totals
-            best = larger(larger(larger(a, b), larger(c, d)), best)
+                total = fma(values[column], broadcast(terms, lane, column * LANES), total)
+            best = larger(total, best)
         passed[number, 0], passed[number, 1] = at, bits_less(length, best)
     return len(found)
 
