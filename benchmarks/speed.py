@@ -2,6 +2,7 @@
 
 To measure without AVX-512, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt, and hold
 the peers to the same: OPENBLAS_CORETYPE=Haswell, FAISS_OPT_LEVEL=avx2 and NPY_DISABLE_CPU_FEATURES=X86_V4.
+ROWS sets the size of the part `exact`.
 """
 
 import json
@@ -119,7 +120,8 @@ def race(title, data, y=None, **options):
 
 
 def exact(data, scratch):
-    race("200,000 × 5", *wavy(200_000))
+    rows = int(os.environ.get("ROWS", 200_000))
+    race(f"{rows:,} × 5", *wavy(rows))
 
 
 def uneven(data, scratch):
@@ -202,6 +204,6 @@ def long_6m(data, scratch, release):
 
 if __name__ == "__main__":
     with dask.config.set(num_workers=1):
-        dc.analyze(*wavy(9000), method="sampled", **PAPERS)
+        dc.analyze(*wavy(60_000), **PAPERS)
         with threadpool_limits(1):
             run_parts(__doc__, [exact, uneven, narrow, wide, sampled, small, wide_20k, wide_100k, long_2m, long_6m])
