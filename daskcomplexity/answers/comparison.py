@@ -121,12 +121,17 @@ def _ho_basu_sizes(number: int, first: dict[str, Any], other: dict[str, Any]) ->
     ]
 
 
+def _without_digest(settings: dict[str, Any]) -> dict[str, Any]:
+    """Each table has probabilities of its own, so what matters is only whether they were given."""
+    return settings | {"probabilities": "given" if settings.get("probabilities") else None}
+
+
 def _obstacles(first: ComparedRun, other: ComparedRun) -> list[str]:
     obstacles = [f"{doubt}."] if (doubt := doubt_about(other.summary)) else []
     if first.settings is None or other.settings is None:
         obstacles.append("one of them is a summary that does not list its settings. Compare their stores to be sure.")
     else:
-        before, after = first.settings, other.settings
+        before, after = map(_without_digest, (first.settings, other.settings))
         names = [name for name in before if name not in _HARMLESS_SETTINGS + _CHOSEN_SETTINGS]
         if changed := [
             f"{name} is {after.get(name)!r}, not {before[name]!r}" for name in names if before[name] != after.get(name)

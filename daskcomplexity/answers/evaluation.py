@@ -74,6 +74,9 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicin
     if curves := [tally.curves for tally in tallies if tally.curves is not None]:
         ranked, by_ranking = ranking.judge(*reduce(ranking.added, curves), stored)
         verdict = by_ranking or verdict
+    if stored.settings.probabilities is not None and "quick model" in verdict.sentence:
+        meaning = "Here the quick model is the one whose probabilities the run was given."
+        verdict = verdict._replace(sentence=f"{verdict.sentence} {meaning}")
     return {
         "verdict": verdict._asdict(),
         "overall": overall | _metrics(*theirs) | _balanced(theirs) | (ranked["model"] or {}),

@@ -58,7 +58,7 @@ def of_model(summary: Summary) -> list[str]:
     condition = Doubts.of(summary, scored).condition or " that it has not seen"
     subject = "A quick model"
     if model.get("given_probabilities"):
-        subject, condition = "By the probabilities that you gave, your model", ""
+        subject, condition = "By the probabilities that you gave, your model", " of this table"
     reached = [
         f"{subject} is {model['accuracy']:.1%} right on rows{condition}, against a baseline of "
         f"{model['baseline_accuracy']:.1%} for always guessing the largest class. "

@@ -8,6 +8,7 @@ from ..measures.model.findings import ModelFindings
 
 # Wrong labels are worth a search when they are this share of rows, or this share of the model's errors.
 _MATERIAL_SHARE, _SHARE_OF_ERRORS, _FEWEST_WRONG = 0.01, 0.5, 3
+_LOW_SHARE = 0.02
 # A search must be able to find at least this part of them.
 _FOUND_PART = 0.15
 # Where no share can be given, a review is advised if so many labels are unlikely and so many may be wrong.
@@ -28,14 +29,12 @@ def answer(model: ModelFindings, labelled: int, share: Callable[[float], str], n
     """For a model that beats chance. `share` and `named` spell a share and a class."""
     wrong, at_most, suspects = model["wrong_labels"], model.get("wrong_labels_at_most"), _suspects(model)
     if wrong is None:
-        bound = (
-            ""
-            if at_most is None
-            else f" Anything from none to about {_bound(at_most, share)} of the labels may be wrong."
-        )
+        estimate = model["wrong_labels_reason"] or ""
+        if at_most is not None:
+            estimate += f" Anything from none to about {_bound(at_most, share)} of the labels may be wrong."
         many_unlikely = model["suspects"] >= max(_MANY_UNLIKELY * labelled, _FEWEST_WRONG)
         needs_a_sample = many_unlikely and (at_most or 0) >= _HIGH_BOUND
-        return Answer(f"{model['wrong_labels_reason']}{bound}", suspects, needs_a_sample=needs_a_sample)
+        return Answer(estimate, suspects, needs_a_sample=needs_a_sample)
 
     wrong_rows = wrong * labelled
     material = wrong >= min(_MATERIAL_SHARE, _SHARE_OF_ERRORS * (1 - (model["accuracy"] or 0)))
@@ -43,6 +42,10 @@ def answer(model: ModelFindings, labelled: int, share: Callable[[float], str], n
     shows = material and wrong_rows >= _FEWEST_WRONG and likely_wrong >= max(_FOUND_PART * wrong_rows, 1)
     if shows:
         estimate = f"About {share(wrong)} of the labels look wrong, or roughly {roughly(wrong_rows)} rows."
+    elif wrong >= _LOW_SHARE and wrong_rows < _FEWEST_WRONG:
+        estimate = f"Fewer than {_FEWEST_WRONG} of the labels look wrong."
+    elif wrong >= _LOW_SHARE:
+        estimate = f"About {share(wrong)} of the labels may be wrong, but few of those can be singled out."
     else:
         estimate = f"There is no sign that many labels are wrong: the estimate is {share(wrong)}."
     for label in model.get("wrong_labels_leave_out", []):

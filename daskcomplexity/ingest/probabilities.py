@@ -43,7 +43,10 @@ class Share(NamedTuple):
 
 def open_probabilities(data: Any) -> Source:
     """A file's first line is read as a row, since a header such as "0,1" looks like one."""
-    return open_source(data, Reading(header=False))
+    try:
+        return open_source(data, Reading(header=False))
+    except InputError as error:
+        raise InputError(f"The probabilities cannot be read. {error}") from None
 
 
 def value_columns(source: Source) -> list[str]:

@@ -159,7 +159,6 @@ def _assemble(store: Store, tasks: _Tasks, blend_step: str) -> Learner:
         balanced_loss_left=float(found.balanced_loss_left),
         used_copies=plan.split_copies,
         more_rows_help=None,
-        wrong_labels=None,
         sampled_rows=0,
         weights=weights,
         importance=by_column,

@@ -99,7 +99,6 @@ def _report(task: Task) -> LearnerReport:
         balanced_loss_left=found.balanced_loss_left if beats_chance else 1.0,
         used_copies=False,
         more_rows_help=None,
-        wrong_labels=None,
         sampled_rows=0,
         weights={},
         importance={},

@@ -1,7 +1,8 @@
-"""What fitting the learner found, as it is kept in the store."""
+"""What is known of the predictions' quality, as it is kept with them and with the learner."""
 
 from dataclasses import dataclass, field
 
+from ..storage.old_formats import updated_report
 from ..storage.store import Store
 
 GROUP = "learner"
@@ -9,7 +10,7 @@ GROUP = "learner"
 
 @dataclass(frozen=True)
 class LearnerReport:
-    """Everything here is measured out of fold, on a seeded sample of the table that the learner was fitted on."""
+    """Measured out of fold, on a seeded sample. The user's own probabilities have only the first four fields."""
 
     beats_chance: bool
     """The blend does better than the classes' shares, by three standard errors. Copies count as one row."""
@@ -23,8 +24,6 @@ class LearnerReport:
     """The table has few distinct rows, so each row was judged by learners that saw its other copies."""
     more_rows_help: bool | None
     """Whether rows beyond those of the table would help. None where the table cannot tell."""
-    wrong_labels: float | None
-    """The estimated share of rows whose label is wrong. None where no rows are pure enough to tell."""
     sampled_rows: int
     """The size of the largest sample that a fold's learners were given."""
     weights: dict[str, float]
@@ -40,4 +39,4 @@ class LearnerReport:
 
 
 def load_report(store: Store) -> LearnerReport:
-    return LearnerReport(**store.attributes(GROUP)["report"])
+    return LearnerReport(**updated_report(store.attributes(GROUP)["report"]))

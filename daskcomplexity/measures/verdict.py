@@ -90,6 +90,8 @@ def _from_mixed_rows(summary: Summary, warning_codes: Collection[str], report: L
             f"These scores overstate the difficulty: a model on all columns is {loss['accuracy_all']:.0%} right, "
             "using columns that the probe space has lost. Follow the warning, and run again."
         )
+    if "probabilities_mismatch" in warning_codes:
+        return _undecided("Your probabilities do not fit these labels, so they show nothing. See the warning.")
     if "probabilities_too_good" in warning_codes:
         return _undecided(
             "Your probabilities are far better than those of a model that has not seen these labels. If your model "

@@ -70,6 +70,11 @@ def format_2_folds(learner: dict[str, Any]) -> dict[str, Any]:
     return {"seed": learner["seed"], "by_group": True, "split_copies": learner["report"]["used_copies"]}
 
 
+def updated_report(report: dict[str, Any]) -> dict[str, Any]:
+    """A stored learner's report. Format 2's also held its own estimate of the share of wrong labels."""
+    return {name: value for name, value in report.items() if name != "wrong_labels"}
+
+
 def updated_learner(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A stored learner's arrays, which are named by their fold and their path. Today's pass through unchanged."""
     updated = {}

@@ -47,7 +47,7 @@ def result(tmp_path_factory):
 @pytest.fixture
 def unchecked(monkeypatch):
     """Spares the quick model that checks the probabilities."""
-    monkeypatch.setattr("daskcomplexity.measures.model.too_good", lambda *arguments: None)
+    monkeypatch.setattr("daskcomplexity.measures.model.given.too_good", lambda *arguments: None)
 
 
 def test_every_figure_comes_from_the_given_probabilities(result):
@@ -140,7 +140,7 @@ def test_score_needs_them_too(result):
 def test_the_learned_space_and_the_report_use_them(tmp_path, unchecked):
     result = audit(P, measures=("mrca", "model"), space="learned")
     result.report(tmp_path / "report.html")
-    assert result.summary["space"] == "learned" and "more likely wrong" in (tmp_path / "report.html").read_text()
+    assert result.summary["space"] == "learned" and "your own probabilities" in (tmp_path / "report.html").read_text()
 
 
 def test_from_a_job_file(result, tmp_path, capsys, unchecked):
@@ -161,6 +161,15 @@ def test_a_model_that_saw_the_rows_is_found_out():
 def test_random_probabilities_accuse_no_label():
     result = audit(np.random.default_rng(0).dirichlet([0.3] * 3, 900))
     assert not result.summary["model"]["beats_chance"] and result.suspects().empty
+    assert (
+        result.summary["verdict"]["word"] == "undecided"
+        and "rows are in the table's order" in result.summary["warnings"][0]
+    )
+
+
+def test_columns_in_another_order_are_named():
+    summary = audit(P[:, [0, 2, 1]]).summary
+    assert summary["warning_codes"] == ["probabilities_mismatch"] and '"low", "mid" is lower' in summary["warnings"][0]
 
 
 def test_evaluate_compares_probabilities_by_their_ranking(unchecked):

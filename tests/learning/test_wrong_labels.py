@@ -105,6 +105,10 @@ def test_scored_rows_get_their_own_rates_where_they_differ():
     suspect = scored.suspect.compute()
     assert scored.summary["model"]["wrong_labels"] == pytest.approx(wrong.mean(), abs=0.025)
     assert wrong[suspect].mean() > 0.8 and suspect[wrong].mean() > 0.8
+    for changed in (flipped(table(seed=1, blur=0.2), 1)[0], table(seed=1).assign(y="yes")):
+        scored = clean.score(changed, label="y")
+        assert "a change in the data" in scored.summary["model"]["wrong_labels_reason"]
+        assert scored.summary["model"]["wrong_labels_at_most"] > 0.4 and scored.summary["model"]["suspects"] > 400
 
 
 def test_the_filter_drops_the_suspects():

@@ -78,7 +78,9 @@ def _quick_model(facts: Facts) -> Iterator[Block]:
 def _against_guessing(facts: Facts) -> Iterator[Block]:
     model, classes = facts.model, len(facts.summary["classes"])
     subject = "A quick model, tested on labels that it had not seen,"
-    if facts.doubts.flattered:
+    if given := model.get("given_probabilities"):
+        subject = "By your own probabilities, your model"
+    elif facts.doubts.flattered:
         subject = "On mixed rows, which flatter it, a quick model"
     elif group := facts.summary["reading"].get("group"):
         subject = (
@@ -93,6 +95,11 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
     elif facts.has_signal and classes == 2 and model["baseline_accuracy"] >= _LOPSIDED:
         text += _found(facts)
     yield Text(text)
+    if given:
+        yield Text(
+            "On this page, “the quick model” means that model of yours. No holdout was tried, so its figures hold in "
+            "use only if its folds kept later rows and related rows apart as that use will."
+        )
     measures = [
         ("accuracy", "Accuracy", "The share of rows that are right.", model["baseline_accuracy"]),
         ("balanced_accuracy", "Balanced accuracy", "The same, with every class counting equally.", 1 / classes),
@@ -111,7 +118,7 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
         note = "These figures are not what to expect in use. " + note
     elif facts.doubts.leak:
         note = "These figures are with the possible leak. " + note
-    elif facts.has_signal:
+    elif facts.has_signal and not given:
         note = "This is what a quick model reaches: a tuned one may do better. " + note
     yield Text(note, small=True)
 
@@ -132,7 +139,7 @@ def _found(facts: Facts) -> str:
 
 def _more_rows(facts: Facts) -> str | None:
     model = facts.model
-    if facts.stored.scored or model["used_copies"] or facts.doubts.leak:
+    if facts.stored.scored or model["used_copies"] or facts.doubts.leak or model.get("given_probabilities"):
         return None
     if facts.doubts.flattered:
         return "These rows cannot tell. On mixed rows, more of them may help only because more are related."
@@ -179,6 +186,10 @@ def advice(facts: Facts) -> Iterator[Advice]:
         yield Advice(Urgency.SIGNAL, "Check that each label belongs to its row.", reason)
         reason = "If the labels are in place, tuning a model or reviewing single rows is unlikely to help."
         yield Advice(Urgency.SIGNAL, "Look for other columns before building a model.", reason)
+    if facts.warned("probabilities_too_good", "probabilities_mismatch"):
+        warning = next(notice.text for notice in facts.notices if notice.code.startswith("probabilities_"))
+        yield Advice(Urgency.SIGNAL, "Check how your probabilities were made.", warning)
+        return
     if not model or facts.stored.scored or model["used_copies"]:
         return
     if not model["enough_rows"]:
@@ -198,5 +209,7 @@ def advice(facts: Facts) -> Iterator[Advice]:
         )
         yield Advice(Urgency.METRIC, "Do not judge a model by its accuracy alone.", reason)
     elif facts.has_signal and facts.word == "easy" and not facts.notices_for("data") and not facts.doubts.failed:
+        if model.get("given_probabilities"):
+            return
         reason = f"A quick one is already right on {share(model['accuracy'])} of rows."
         yield Advice(Urgency.TRAIN, "Go ahead and build a model.", reason)

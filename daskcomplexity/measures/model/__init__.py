@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from ...engine.reduction import Arrays, Reduction, reduce_now
 from ...engine.run import Run
 from ...errors import Notice
 from ...learning.folds import read_groups
-from ...learning.given_report import too_good
 from ...learning.predicting import predict_out_of_fold, predict_scored_rows
 from ...learning.predictions import Probabilities, read_probabilities
 from ...learning.product import PREDICTIONS
@@ -25,25 +24,32 @@ from . import batches, figures, histograms, label_noise, tallies
 from .copies import compare_copies, read_copies
 from .findings import ModelFindings
 from .formulas import SUSPECT_CHANCE, plain_scores, row_scores
+from .given import given_notices
 from .holdouts import MOST_ROWS_BY_STEP, holdout_seconds, with_holdouts, with_stored_holdouts
 from .label_noise import LabelNoise
 from .reviewed import as_given, settled
-from .wrong_labels import NO_ESTIMATE, NO_SIGNAL, estimated, not_estimated
+from .wrong_labels import CHANGED, NO_ESTIMATE, NO_SIGNAL, OVERLAP, estimated, not_estimated
 
 Scorer = Callable[[int, Probabilities, np.ndarray], dict[str, np.ndarray]]
 """From a chunk's number, probabilities and labels to the measure's arrays."""
 
 
+class _Audit(NamedTuple):
+    totals: Arrays
+    """What the pass that wrote the rows' scores has counted."""
+    wrong_labels: Summary
+
+
 def _compute(executor: Executor, run: Run) -> Findings[ModelFindings]:
     report = executor.shared(predict_out_of_fold, run)
     with executor.stage("measures", "model"):
-        if not report.beats_chance:
-            return _without_noise(executor, run, report, NO_SIGNAL)
-        copies_disagree = compare_copies(executor, run)
-        noise = label_noise.estimate(_histograms(executor, run, report))
-        findings = _with_noise(executor, run, report, noise, copies_disagree)
-        findings.notices += _too_good_notices(executor, run, report)
-        return findings
+        if report.beats_chance:
+            copies_disagree = compare_copies(executor, run)
+            noise = label_noise.estimate(_histograms(executor, run, report))
+            audit = _with_noise(executor, run, noise, copies_disagree, OVERLAP)
+        else:
+            audit = _without_noise(executor, run, report, NO_SIGNAL)
+        return _findings(run, report, audit, given_notices(executor, run, report, audit.totals))
 
 
 def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
@@ -51,12 +57,13 @@ def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
     report, stored = executor.shared(predict_scored_rows, run), StoredRun(run.reference).summary["model"]
     with executor.stage("measures", "model"):
         if stored.get("wrong_labels_at_most") is None:
-            return _without_noise(executor, run, report, NO_ESTIMATE if report.beats_chance else NO_SIGNAL)
-        copies_disagree = compare_copies(executor, run, [run.reference] if stored["copies_disagree"] else [])
-        counts, noise = _histograms(executor, run, report), label_noise.load_label_noise(run.reference)
-        if label_noise.refutes(counts, noise):
-            noise = label_noise.estimate(counts)
-        return _with_noise(executor, run, report, noise, copies_disagree)
+            audit = _without_noise(executor, run, report, NO_ESTIMATE if report.beats_chance else NO_SIGNAL)
+        else:
+            copies_disagree = compare_copies(executor, run, [run.reference] if stored["copies_disagree"] else [])
+            counts = _histograms(executor, run, report)
+            noise, changed = label_noise.for_scored_rows(counts, label_noise.load_label_noise(run.reference))
+            audit = _with_noise(executor, run, noise, copies_disagree, CHANGED if changed else OVERLAP)
+        return _findings(run, report, audit, [])
 
 
 def _histograms(executor: Executor, run: Run, report: LearnerReport) -> Arrays:
@@ -91,18 +98,16 @@ def _shares(run: Run) -> np.ndarray:
     return load_target(run.reference).shares
 
 
-def _with_noise(
-    executor: Executor, run: Run, report: LearnerReport, noise: LabelNoise, copies_disagree: bool
-) -> Findings[ModelFindings]:
+def _with_noise(executor: Executor, run: Run, noise: LabelNoise, copies_disagree: bool, doubt: str) -> _Audit:
     label_noise.save_label_noise(run.store, noise)
     totals = _write_scores(executor, run, partial(_scores_by_noise, run))
-    wrong_labels = estimated(noise, totals, load_target(run.reference).classes)
-    return _findings(run, report, totals, wrong_labels | {"copies_disagree": copies_disagree})
+    wrong_labels = estimated(noise, totals, load_target(run.reference).classes, doubt)
+    return _Audit(totals, wrong_labels | {"copies_disagree": copies_disagree})
 
 
-def _without_noise(executor: Executor, run: Run, report: LearnerReport, reason: str) -> Findings[ModelFindings]:
+def _without_noise(executor: Executor, run: Run, report: LearnerReport, reason: str) -> _Audit:
     totals = _write_scores(executor, run, partial(_plain_scores, run, report.beats_chance))
-    return _findings(run, report, totals, not_estimated(reason) | {"copies_disagree": None})
+    return _Audit(totals, not_estimated(reason) | {"copies_disagree": None})
 
 
 def _scores_by_noise(run: Run, chunk: int, probabilities: Probabilities, labels: np.ndarray) -> dict[str, np.ndarray]:
@@ -140,29 +145,16 @@ def _write_chunk(run: Run, scorer: Scorer, chunk: int) -> Iterator[Arrays]:
     }
 
 
-def _findings(run: Run, report: LearnerReport, totals: Arrays, wrong_labels: Summary) -> Findings[ModelFindings]:
-    reached = figures.reached(totals, load_target(run.store), load_target(run.reference).baseline, report)
+def _findings(run: Run, report: LearnerReport, audit: _Audit, notices: list[Notice]) -> Findings[ModelFindings]:
+    reached = figures.reached(audit.totals, load_target(run.store), load_target(run.reference).baseline, report)
     given = {"given_probabilities": run.settings.probabilities is not None}
-    summary = cast(ModelFindings, reached | wrong_labels | figures.learned(report) | given)
+    summary = cast(ModelFindings, reached | audit.wrong_labels | figures.learned(report) | given)
     copies = Notice(
         "few_distinct_rows",
         "The table has few distinct rows, as a truth table does, so the quick model judged each row by the labels of "
         "its other copies. That shows whether copies agree, and nothing about rows that the table lacks.",
     )
-    return Findings(summary, [copies] if report.used_copies else [])
-
-
-def _too_good_notices(executor: Executor, run: Run, report: LearnerReport) -> list[Notice]:
-    if run.settings.probabilities is None or (losses := too_good(executor, run, report)) is None:
-        return []
-    text = (
-        f"The given probabilities look too good to be out of fold: their log loss is {losses.given:.2f} of that of "
-        f"guessing, while a model of ours that has not seen the rows reaches {losses.quick_model:.2f}. If your model "
-        "was fitted on these rows, it repeats their labels, wrong ones included, and no figure here holds. Use "
-        'cross_val_predict(model, X, y, method="predict_proba"). A model that sees more than these columns may '
-        "really be this good."
-    )
-    return [Notice("probabilities_too_good", text)]
+    return Findings(summary, [copies, *notices] if report.used_copies else notices)
 
 
 def _resources(workload: Workload) -> Resources:

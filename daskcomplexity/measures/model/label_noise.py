@@ -115,14 +115,23 @@ def estimate(counts: Arrays) -> LabelNoise:
     )
 
 
-def refutes(counts: Arrays, noise: LabelNoise) -> bool:
-    """Whether the rows that look most like a class have clearly more or fewer other labels than `noise` expects."""
-    others, rows = _at_top(counts, noise.first_top_bin)
+def for_scored_rows(counts: Arrays, stored: LabelNoise) -> tuple[LabelNoise, bool]:
+    """The noise of new rows, and whether they contradict the model in a way that mistakes do not explain.
+
+    The stored rates hold, unless the rows that look most like a class have clearly more or fewer other labels.
+    """
+    others, rows = _at_top(counts, stored.first_top_bin)
     # Each class is tried, and then all together.
-    found, expected = (np.append(values, values.sum()) for values in (others, rows * noise.top_rates))
+    found, expected = (np.append(values, values.sum()) for values in (others, rows * stored.top_rates))
     # The expectation has an error too, which is taken to be as large as the count's.
-    luck = _LUCK * np.sqrt(2 * expected + 1)
-    return bool((np.abs(found - expected) > np.maximum(luck, _MATERIAL_CHANGE * expected)).any())
+    margin = np.maximum(_LUCK * np.sqrt(2 * expected + 1), _MATERIAL_CHANGE * expected)
+    if (np.abs(found - expected) <= margin).all():
+        return stored, False
+    noise = estimate(counts)
+    if (found <= expected + margin).all() or not (noise.set_aside & ~stored.set_aside).any():
+        return noise, False
+    at_most = max(float(stored.share_at_most), found[-1] / rows.sum())
+    return stored._replace(set_aside=np.ones_like(stored.set_aside), share_at_most=np.array(at_most)), True
 
 
 def save_label_noise(store: Store, noise: LabelNoise) -> None:
