@@ -1,9 +1,10 @@
 """A pass over a table's chunks that merges their arrays in a tree, in a fixed order, and so to the same bits."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import accumulate, chain
-from typing import NamedTuple
+from itertools import accumulate, chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .step import Step, Task
 
 Arrays = dict[str, np.ndarray]
 _BYTES_AT_ONCE = 32 * 2**20
+# A batch's result up to this size travels in its task's outcome, so the last merge, for which all wait, reads nothing.
+_BYTES_IN_OUTCOME = 16 * 2**10
 
 
 def added(first: Arrays, second: Arrays) -> Arrays:
@@ -40,23 +43,24 @@ class Reduction(NamedTuple):
 class _Written(NamedTuple):
     task: str
     sizes: list[int]
+    inline: str | None = None
+    """The arrays in base 64, in place of an object."""
 
 
 def start_reduction(executor: Executor, store: Store, name: str, chunks: int, reduction: Reduction) -> Step[_Written]:
     """Start the pass, with a task for each chunk. Once the step is done, `reduced(store, name)` gives the result."""
     batches = groups(chunks)
     if len(batches) == 1:
-        return executor.submit(store, name, _merge_chunks, [(reduction, batches[0])])
+        return executor.submit(store, name, _merge_chunks, [(reduction, batches[0], True)])
     if len(batches) == chunks or reduction.bulky:
-        merged = executor.submit(store, f"{name}.batches", _merge_chunks, [(reduction, batch) for batch in batches])
+        jobs: list[tuple[Any, ...]] = [(reduction, batch, False) for batch in batches]
+        merged = executor.submit(store, f"{name}.batches", _merge_chunks, jobs)
     else:
         parts = executor.submit(store, f"{name}.chunks", _write_parts, [(reduction, chunk) for chunk in range(chunks)])
-        merged = executor.submit(
-            store, f"{name}.batches", _merge_written, [(reduction, parts.part(batch)) for batch in batches]
-        )
-    return executor.submit(
-        store, name, _merge_written, [(reduction._replace(start=None), merged.part(range(len(batches))))]
-    )
+        jobs = [(reduction, parts.part(batch), False) for batch in batches]
+        merged = executor.submit(store, f"{name}.batches", _merge_written, jobs)
+    last = reduction._replace(start=None), merged.part(range(len(batches))), True
+    return executor.submit(store, name, _merge_written, [last])
 
 
 def reduced(store: Store, name: str) -> Arrays:
@@ -78,21 +82,25 @@ def _write_parts(task: Task, reduction: Reduction, chunk: int) -> _Written:
     return _Written(task.name, task.store.work.write(task.name, map(pack_arrays, reduction.parts(chunk))))
 
 
-def _merge_chunks(task: Task, reduction: Reduction, chunks: range) -> _Written:
-    return _write_merged(task, reduction, chain.from_iterable(map(reduction.parts, chunks)))
+def _merge_chunks(task: Task, reduction: Reduction, chunks: range, is_last: bool) -> _Written:
+    return _write_merged(task, reduction, chain.from_iterable(map(reduction.parts, chunks)), is_last)
 
 
-def _merge_written(task: Task, reduction: Reduction, written: list[_Written]) -> _Written:
-    return _write_merged(task, reduction, _read_parts(task.store, written))
+def _merge_written(task: Task, reduction: Reduction, written: list[_Written], is_last: bool) -> _Written:
+    return _write_merged(task, reduction, _read_parts(task.store, written), is_last)
 
 
-def _write_merged(task: Task, reduction: Reduction, parts: Iterable[Arrays]) -> _Written:
-    merged = reduce(reduction.merge, parts if reduction.start is None else chain([reduction.start], parts))
-    return _Written(task.name, task.store.work.write(task.name, [pack_arrays(merged)]))
+def _write_merged(task: Task, reduction: Reduction, parts: Iterable[Arrays], is_last: bool) -> _Written:
+    merged = pack_arrays(reduce(reduction.merge, parts if reduction.start is None else chain([reduction.start], parts)))
+    if not is_last and len(merged) <= _BYTES_IN_OUTCOME:
+        return _Written(task.name, [], b64encode(merged).decode())
+    return _Written(task.name, task.store.work.write(task.name, [merged]))
 
 
 def _read_parts(store: Store, written: Sequence[_Written]) -> Iterator[Arrays]:
-    spans = [(task, end - size, end) for task, sizes in written for size, end in zip(sizes, accumulate(sizes))]
-    at_once = max(1, _BYTES_AT_ONCE // max(stop - start for _, start, stop in spans))
-    for first in range(0, len(spans), at_once):
-        yield from map(unpack_arrays, store.work.read_segments(spans[first : first + at_once]))
+    spans = [(task, end - size, end) for task, sizes, _ in written for size, end in zip(sizes, accumulate(sizes))]
+    at_once = max(1, _BYTES_AT_ONCE // max((stop - start for _, start, stop in spans), default=1))
+    batches = (store.work.read_segments(spans[first : first + at_once]) for first in range(0, len(spans), at_once))
+    stored = chain.from_iterable(batches)
+    for part in written:
+        yield from map(unpack_arrays, [b64decode(part.inline)] if part.inline else islice(stored, len(part.sizes)))

@@ -22,6 +22,7 @@ from ..jit import is_cached
 from ..measures import measures_named
 from ..measures.base import Summary
 from ..search.kernels.ordering import arrange
+from ..search.kernels.plain import count_all
 from ..settings import Settings
 from ..storage import replacement
 from ..storage.faults import faults_explained
@@ -129,7 +130,8 @@ def complete(
         with claim.dropped_if_hopeless(), _sharing(executor, output, inputs, memory):
             if not finished:
                 run = Run(claim.store, reference.store if reference else claim.store, settings, claim.layout)
-                if any(measure.at_top for measure in measures_named(settings.measures)) and not is_cached(arrange):
+                counts_neighbors = any(measure.at_top for measure in measures_named(settings.measures))
+                if counts_neighbors and not is_cached(arrange) and not is_cached(count_all):
                     log.info("the first run on this machine also compiles its code, which takes up to a minute")
                 executor.resuming = claim.resumed
                 executor.persist(lambda: _attempt_until_finished(executor, claim, lambda: attempt(run)))

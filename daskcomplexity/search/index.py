@@ -11,14 +11,14 @@ from ..engine.reduction import Arrays, Reduction, joined, reduced, start_reducti
 from ..engine.run import Run
 from ..engine.shuffle import Parcel, Route, Sent, deliver, send
 from ..engine.step import Step, Task
-from ..spaces.survey import rate_that_fits, rows_below
+from ..spaces.survey import load_sample, rate_that_fits, rows_below, sample_rate
 from ..storage import ranks
 from ..storage.layout import Layout, halvings
 from ..storage.store import Store
 from ..storage.table import load_table, read_rows
 from ..storage.target import load_target
 from .blocks import OrderedBlock, Roles, is_small, order_block, point_record, read_rung, slices_for
-from .geometry import load_geometry
+from .geometry import Search, load_geometry
 from .kernels.lanes import LANES
 from .kernels.ordering import kd_order
 from .pages import Catalogue, PagedBlock, write_catalogue, write_pages
@@ -44,40 +44,41 @@ class _Move(NamedTuple):
     source: Store
     depth: int
     roles: Roles
+    priority: int
 
     def step(self, purpose: str) -> str:
         return f"index.{purpose}.{self.name}" + ("" if self.roles.queries else "-stored")
 
 
-def build_index(executor: Executor, run: Run, name: str, pairs_per_row: float) -> Index:
+def build_index(executor: Executor, run: Run, search: Search, pairs_per_row: float) -> Index:
     """The run's rows, as both queries and references."""
-    return _move(executor, run, run.store, name, Roles(queries=True, references=True), pairs_per_row)
+    return _move(executor, run, run.store, search, Roles(queries=True, references=True), pairs_per_row)
 
 
-def index_against_stored(executor: Executor, run: Run, name: str, pairs_per_row: float) -> Index:
+def index_against_stored(executor: Executor, run: Run, search: Search, pairs_per_row: float) -> Index:
     """The run's rows as queries. The references are the stored run's, which are paged again if it has not kept them."""
-    catalogue = Catalogue.kept_in(run.reference, name)
+    catalogue = Catalogue.kept_in(run.reference, search.name)
     pages: list[Step[int]] = []
     if catalogue is None:
-        stored = _move(executor, run, run.reference, name, Roles(queries=False, references=True), 0)
+        stored = _move(executor, run, run.reference, search, Roles(queries=False, references=True), 0)
         catalogue, pages = stored.catalogue, stored.pages
-    new = _move(executor, run, run.store, name, Roles(queries=True, references=False), pairs_per_row)
+    new = _move(executor, run, run.store, search, Roles(queries=True, references=False), pairs_per_row)
     return new._replace(catalogue=catalogue, pages=pages)
 
 
-def _move(executor: Executor, run: Run, source: Store, name: str, roles: Roles, pairs_per_row: float) -> Index:
-    geometry, store = load_geometry(run.store, name), run.store
+def _move(executor: Executor, run: Run, source: Store, search: Search, roles: Roles, pairs_per_row: float) -> Index:
+    name, geometry, store = search.name, load_geometry(run.store, search.name), run.store
     # Rungs are drawn within blocks. Those are then part of the method, and no test's layout may change them.
     layout = Layout() if roles.references and len(geometry.rates) > 1 else run.layout
     depth = layout.depth(load_target(source).labelled, geometry.space.columns, geometry.shells)
-    move = _Move(name, source, depth, roles)
+    move = _Move(name, source, depth, roles, search.priority)
     route, parcels = _scatter_rows(executor, run, move)
     filled = [block for block, parcel in enumerate(parcels) if parcel.rows]
     slices = [0] * len(filled)
     if roles.queries:
         slices = slices_for(geometry, [parcels[block].rows for block in filled], pairs_per_row)
     jobs = [(run, name, route, parcels[block], roles, count) for block, count in zip(filled, slices)]
-    ordered = executor.submit(store, move.step("order"), order_block, jobs)
+    ordered = executor.submit(store, move.step("order"), order_block, jobs, priority=move.priority)
     pages = [_page_rungs(executor, run, move, ordered, np.array(filled))] if roles.references else []
     if load_table(source).chunks[1:]:
         executor.discard(store, parcels[0].step, after=[ordered])
@@ -89,9 +90,11 @@ def _scatter_rows(executor: Executor, run: Run, move: _Move) -> tuple[Route, lis
     block_rows = run.layout.block_rows(geometry.space.columns, geometry.shells)
     route, splits = Route(point_record(geometry, "to"), 2**move.depth, run.layout.fan_out, block_rows), []
     if move.depth:
-        reduction = Reduction(partial(_draw, run, move), joined)
-        sample = start_reduction(executor, store, move.step("sample"), len(chunks), reduction)
-        splits = [executor.submit(store, move.step("splits"), _fit_splits, [(move,)], after=[sample])]
+        drawn = []
+        if not _survey_will_do(run, move):
+            reduction = Reduction(partial(_draw, run, move), joined)
+            drawn = [start_reduction(executor, store, move.step("sample"), len(chunks), reduction)]
+        splits = [executor.submit(store, move.step("splits"), _fit_splits, [(run, move)], after=drawn)]
     sent = executor.step(store, move.step("scatter"), _scatter, [(run, move, route, chunk) for chunk in chunks], splits)
     return route, deliver(executor, store, route, move.step("scatter"), sent)
 
@@ -115,15 +118,31 @@ def _page_rungs(
     return executor.submit(run.store, catalogue.step, write_catalogue, [listing])
 
 
+def _rate_for_splits(run: Run, move: _Move) -> float:
+    columns = load_geometry(run.store, move.name).space.columns
+    return rate_that_fits(move.source, columns, min(2**18, 1024 * 2**move.depth))
+
+
+def _survey_will_do(run: Run, move: _Move) -> bool:
+    """Whether the survey's sample holds the rows that the splits are fitted on, which spares a pass over the table."""
+    space = load_geometry(run.store, move.name).space
+    if not all(move.roles) or space.by_chunk:
+        return False
+    return _rate_for_splits(run, move) <= sample_rate(run.store, space.columns)
+
+
 def _draw(run: Run, move: _Move, chunk: int) -> Iterator[Arrays]:
-    geometry = load_geometry(run.store, move.name)
-    rate = rate_that_fits(move.source, geometry.space.columns, min(2**18, 1024 * 2**move.depth))
-    yield {"points": geometry.points(run, move.source, rows_below(move.source, chunk, rate, run.settings.random_state))}
+    rows = rows_below(move.source, chunk, _rate_for_splits(run, move), run.settings.random_state)
+    yield {"points": load_geometry(run.store, move.name).points(run, move.source, rows)}
 
 
-def _fit_splits(task: Task, move: _Move) -> None:
-    points, metric = reduced(task.store, move.step("sample"))["points"], load_geometry(task.store, move.name).metric
-    task.store.work.write_arrays(task.name, fit_splits(points, move.depth, *metric)._asdict())
+def _fit_splits(task: Task, run: Run, move: _Move) -> None:
+    geometry = load_geometry(task.store, move.name)
+    if _survey_will_do(run, move):
+        points = geometry.points(run, move.source, load_sample(run, _rate_for_splits(run, move)))
+    else:
+        points = reduced(task.store, move.step("sample"))["points"]
+    task.store.work.write_arrays(task.name, fit_splits(points, move.depth, *geometry.metric)._asdict())
 
 
 def _scatter(task: Task, run: Run, move: _Move, route: Route, chunk: int) -> Sent:

@@ -21,7 +21,7 @@ from .kernels.tally import empty_counts
 from .pages import Catalogue, load_references
 from .shells import Counts
 
-_ROWS_PER_TASK, _MOST_TASKS = 2**17, 64
+_ROWS_PER_TASK, _MOST_TASKS = 2**18, 64
 # The shares of `min_neighbors` that stratified rungs may do with, from the largest down.
 _SHARES = np.arange(15, 7, -1) / 16
 # The pilot is itself only a sample, so it must match a plain sample with something to spare.

@@ -45,7 +45,7 @@ class CellCounting(NamedTuple):
 
 
 class _Indexers(NamedTuple):
-    ladder: Callable[[Executor, Run, str, float], Index]
+    ladder: Callable[[Executor, Run, Search, float], Index]
     cells: Callable[[Executor, Run, View, Cargo], tuple[CellIndex, list[Block]]] | None
 
 
@@ -95,7 +95,7 @@ def _on_ladder(
     steps = ladder_step_seconds(name, load_target(run.store).labelled, geometry.space.columns)
     _expect(executor, run, search, steps, pairs)
     with executor.stage("index", f"{name} space"):
-        index = indexers.ladder(executor, run, name, pairs)
+        index = indexers.ladder(executor, run, search, pairs)
     if index.slices and len(geometry.rates) > 1 and geometry.checked:
         with executor.stage("check", f"{name} space"):
             tuning = tune_ladder(executor, run, search, index)

@@ -15,7 +15,7 @@ from helpers import analyze, arrays, assert_identical, findings, small_blocks, w
 from daskcomplexity import Settings
 from daskcomplexity.engine.executor import Executor
 from daskcomplexity.engine.product import Workload
-from daskcomplexity.engine.reduction import Reduction, added, reduce_now
+from daskcomplexity.engine.reduction import Reduction, added, joined, reduce_now
 from daskcomplexity.pipeline.costs import resources_of
 from daskcomplexity.search import blocks, calibration, count, ladder
 from daskcomplexity.search.geometry import Geometry
@@ -33,6 +33,14 @@ def test_a_pass_has_a_task_for_each_chunk_and_a_fixed_order(tmp_path):
     edges = np.linspace(0, 200, 129).astype(int)
     assert found == sum(sum(values[start:stop]) for start, stop in zip(edges, edges[1:]))
     assert store.work.progress()["pass.chunks"] == (200, 200)
+
+
+def test_small_and_large_parts_merge_in_order(tmp_path):
+    store, sizes = Claim.start(str(tmp_path), new_header({"format": FORMAT}, [])).store, [1, 5000, 2, 3, 9000, 4]
+    reduction = Reduction(lambda chunk: [{"chunk": np.full(sizes[chunk], chunk)}], joined)
+    found = reduce_now(Executor(lambda: None), store, "pass", len(sizes), reduction)["chunk"]
+    np.testing.assert_array_equal(found, np.repeat(np.arange(len(sizes)), sizes))
+    assert sorted(path.name for path in tmp_path.glob("work/*/pass.batches/?")) == ["1", "4"]
 
 
 def test_the_two_spaces_are_counted_side_by_side(monkeypatch):

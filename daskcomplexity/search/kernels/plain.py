@@ -11,12 +11,12 @@ def count_plainly(queries: Queries, leaves: np.ndarray, numeric: int, mismatch: 
     """As `count_directly` without a tree."""
     references = leaves.transpose(0, 2, 1).reshape(-1, leaves.shape[1])
     references = references[~np.isnan(references[:, -1])]
-    _count_all(*queries, references, numeric, mismatch, np.empty(LANES, np.float32), counts)
+    count_all(*queries, references, numeric, mismatch, np.empty(LANES, np.float32), counts)
     return len(queries.tiles) * LANES * len(references)
 
 
 @jit
-def _count_all(
+def count_all(
     tiles: np.ndarray,
     rows: np.ndarray,
     reach: np.ndarray,
