@@ -1,5 +1,6 @@
 """Read review files as a spreadsheet saves them. Which rows and classes they mean is settled in review_matching.py."""
 
+import codecs
 import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from ..storage.files import locate
 from ..storage.keys import digest
 from . import values
 from .readers import open_source
+from .readers.access import File
+from .readers.lines import open_bytes
 from .readers.listing import find
 from .readers.source import Source
 
@@ -57,18 +60,12 @@ def _each(given: Any, number: int) -> Iterable[tuple[Any, str]]:
         return [(given.compute() if dask.is_dask_collection(given) else given, f"review table {number}")]
     url = locate(given)
     if has_magic(url) or os.path.isdir(url):
-        return [(file.url, file.url) for file in find(url.replace(os.sep, "/"), None)[0]]
+        return [(file.url, file.url) for file in _files_at(url)]
     return [(given, os.fspath(given))]
 
 
 def _read(data: Any, name: str, label: str | None) -> ReviewFile:
-    try:
-        source, cells = _cells(data, "utf-8")
-    except InputError as error:
-        if "--encoding" not in str(error):
-            raise
-        # Excel's plain CSV. If this misreads an id or a class, that is unknown and so refused.
-        source, cells = _cells(data, "cp1252")
+    source, cells = _cells(data, _encoding_of(data))
     cells = _with_our_names(cells, label)
     if not {LABEL, DROP} & set(cells.column_names):
         raise InputError(
@@ -82,6 +79,21 @@ def _read(data: Any, name: str, label: str | None) -> ReviewFile:
     answered = [mark in _YES or bool(answer) for mark, answer in zip(marks, file.column(LABEL))]
     drops = [mark in _YES for mark, has_answer in zip(marks, answered) if has_answer]
     return file._replace(cells=cells.filter(pa.array(answered, pa.bool_())), drops=drops)
+
+
+def _encoding_of(data: Any) -> str:
+    """Excel saves text in one of three. A misread id or class is unknown and so refused, which makes a guess safe."""
+    if not isinstance(data, str | os.PathLike):
+        return "utf-8"
+    with open_bytes(_files_at(data)[0], 2**20) as stream:
+        content = stream.read(limits.WORKBOOK_BYTES)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8" if content.decode(errors="ignore").encode() == content else "cp1252"
+
+
+def _files_at(path: str | os.PathLike[str]) -> list[File]:
+    return find(locate(path).replace(os.sep, "/"), None).files
 
 
 def _cells(data: Any, encoding: str) -> tuple[Source, pa.Table]:

@@ -27,7 +27,7 @@ def stored_like(old, new, old_options, **options):
 
 
 def _ingested(data, y, options, reference):
-    def only_ingest(executor, run, selection, chunking):
+    def only_ingest(executor, run, selection, chunking, extras):
         ingest(executor, run, selection, chunking)
         return {}
 
