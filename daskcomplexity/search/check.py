@@ -19,7 +19,8 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_COUNTS = 128, 640, 2**18
 _SHARE_OF_TOLERANCE, _STANDARD_ERRORS = 0.8, 1.5
 _ERROR_OF_THE_MEAN = 0.02
 # Stated errors are corrected as far as the true ones differ from them by more than so many standard errors.
-_LEEWAY, _LEAST_VARIANCE_FACTOR = 0.6, 0.35
+# They are never lowered much, because large errors are rare, and the pilot may just have met none.
+_LEEWAY, _LEAST_VARIANCE_FACTOR = 0.6, 0.6
 
 
 class CheckFindings(TypedDict):

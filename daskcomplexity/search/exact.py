@@ -12,6 +12,7 @@ from ..engine.step import Task
 from ..storage.store import Store
 from ..storage.table import load_table, read_rows
 from ..storage.target import NO_LABEL
+from .costs import search_seconds
 from .distance import Distance, Points
 from .kernels.closest import centre, keep_closest, keep_listed, origin_at, scratch_for
 
@@ -126,7 +127,9 @@ class Parts(NamedTuple):
 
 def search_exactly(executor: Executor, run: Run, seeker: Seeker) -> list[Parts]:
     """Compare each of the run's chunks with every labelled row of the reference."""
-    chunks = load_table(run.store).chunks
+    table = load_table(run.store)
+    chunks, seconds = table.chunks, search_seconds(table.rows, table.width, load_table(run.reference).rows)
+    executor.tracker.expect({"nearest.search": 0, "nearest.exact": seconds})
     parts = groups(len(load_table(run.reference).chunks), max(1, _TASKS // len(chunks)))
     executor.step(
         run.store, "nearest.exact", _search, [(run, seeker, chunk, part) for chunk in chunks for part in parts]

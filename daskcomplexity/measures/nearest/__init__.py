@@ -113,10 +113,7 @@ def _best_accuracy(run: Run, found: NearestFindings, model: Summary) -> tuple[li
 def _resources(workload: Workload) -> Resources:
     return Resources(
         disk_bytes_per_row=40 * workload.settings.n_nearest + 200,
-        seconds={"nearest": 60 * workload.millions * workload.widening},
-        # The rows that each row must be compared with grow slowly, where the table has any structure.
-        exponents={"nearest.search": 1.2},
-        most_rows={"nearest.overlap": 1, "cells.groups": 1},
+        seconds={"nearest.write": workload.millions * (8 + workload.columns / 25)},
     )
 
 

@@ -8,6 +8,7 @@ from ...engine.product import Product, Resources, Workload
 from ...engine.run import Run
 from ...engine.step import Task
 from ...search.cells.searching import Delivery, Effort, search_cells, searching_bytes
+from ...search.costs import search_seconds
 from ...search.distance import Distance
 from ...search.exact import Best, Parts, Seeker, search_exactly
 from ...search.ladder import AUTO_EXACT_ROWS
@@ -16,6 +17,7 @@ from ...storage.store import Store
 from ...storage.table import load_table, reference_rows
 from .formulas import SCALE_ROWS
 
+_USUAL_BUDGET = 3000
 _GROUP = "search"
 # Sorting the stored rows into cells costs more than comparing this many new rows with them all.
 _FEW_NEW_ROWS = 2_000
@@ -85,7 +87,12 @@ def _resources(workload: Workload) -> Resources:
     rows, columns, settings = workload
     return Resources(
         task_bytes=searching_bytes(rows, columns, settings.n_nearest),
-        disk_bytes_per_row=8 * columns + 16 * max(settings.n_nearest, SCALE_ROWS),
+        disk_bytes_per_row=16 * columns + 16 * max(settings.n_nearest, SCALE_ROWS),
+        # The search gives its own figure once its pilot has run.
+        seconds={"nearest.search": search_seconds(rows, columns, min(rows, _USUAL_BUDGET))},
+        # The rows that each row must be compared with grow slowly, where the table has any structure.
+        exponents={"nearest.search": 1.2},
+        most_rows={"nearest.overlap": 1, "cells.groups": 1},
     )
 
 

@@ -21,12 +21,12 @@ from .counting import RANK_BINS, Estimator, PageCounter, rank_bins, with_misses
 from .pages import CellIndex, Queries
 from .probing import Prober
 
-LEAST_PER_NEIGHBOR = 6
+_LEAST_PER_NEIGHBOR = 8
 _BUDGET_GROWTH = 1.3
 _PILOT_PARTS, _MOST_RANGES, _ROWS_PER_RANGE = 4, 16, 2**18
 # The nearest rows are so seldom missed that the pilot may show no miss. Each rank bin starts from a share of the odds
 # in the next, which counts as so many misses.
-_SHARE_OF_NEXT, _PRIOR_MISSES = 0.6, 1.0
+_SHARE_OF_NEXT, _PRIOR_MISSES = 0.75, 1.0
 
 
 class CellTuning(NamedTuple):
@@ -50,7 +50,7 @@ def _counting_step(index: CellIndex) -> str:
 
 def _budgets(run: Run, references: int) -> list[int]:
     """The last visits every cell."""
-    budgets = [LEAST_PER_NEIGHBOR * run.settings.min_neighbors]
+    budgets = [_LEAST_PER_NEIGHBOR * run.settings.min_neighbors]
     while budgets[-1] < references:
         # Far budgets are seldom chosen, and wider steps there keep the counts small.
         budgets.append(int(budgets[-1] * (_BUDGET_GROWTH if len(budgets) < 20 else 2)) + 1)
