@@ -148,6 +148,13 @@ def test_a_class_in_one_group_is_named():
     assert summary["warning_codes"] == ["split_classes"] and '0% of the rows of "rare"' in summary["warnings"][0]
 
 
+def test_a_table_without_a_label_is_split_by_a_carried_column():
+    frame = wavy_frame(500).drop(columns="y").assign(shop=[f"s{row % 50}" for row in range(500)])
+    is_test, summary = split(analyze(frame, measures="duplicates", carry="shop"), group="shop")
+    assert is_test.sum() == 100 and crossing(is_test, frame.shop) == 0 and summary["classes"] == []
+    assert "class" not in summary["sentence"]
+
+
 def test_bad_requests():
     result = run(wavy_frame(100).assign(kind=["a", "b"] * 50))
     for options, message in [

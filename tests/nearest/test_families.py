@@ -1,13 +1,15 @@
 """Families against the connected components of all pairs."""
 
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import naive
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import analyze, small_blocks
+from helpers import COMMAND, analyze, small_blocks, wait_for
 from nearest.tables import awkward
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
@@ -40,16 +42,16 @@ def assert_families(result, expected):
         assert result.summary["nearest"]["families"] == figures
 
 
-def planted(large_set=60, seed=0):
+def planted(large_set=60, chain=150):
     """Loose rows, pairs, a large set, a long chain, and a chain of tight sets that no list of ten can cross."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     loose, step = rng.standard_normal((300, 6)), np.eye(6)[0] * 0.008
     parts = [
         loose,
         loose[:30] + 0.001 * rng.standard_normal((30, 6)),
         loose[20:40],
         loose[50] + 0.001 * rng.standard_normal((large_set, 6)),
-        loose[51] + np.arange(150)[:, None] * step,
+        loose[51] + np.arange(chain)[:, None] * step,
         loose[52] + np.repeat([0, 1, 2, 3, 7, 8], 15)[:, None] * step + 1e-5 * rng.standard_normal((90, 6)),
         loose[53] + np.repeat([0, 1, 5], 25)[:, None] * step,
     ]
@@ -146,6 +148,24 @@ def test_a_stopped_run_resumes(step, tmp_path, monkeypatch):
             analyze(X, y, measures="nearest", near_distance=0.015, output=tmp_path)
         resumed = analyze(X, y, measures="nearest", near_distance=0.015, output=tmp_path)
     assert_families(resumed, brute_force(X, 0.015))
+
+
+@pytest.mark.slow
+def test_a_killed_run_with_a_set_of_5000_and_a_long_chain_resumes(tmp_path):
+    X, y = planted(large_set=5000, chain=2000)
+    pd.DataFrame(X).add_prefix("c").assign(y=y).to_parquet(source := tmp_path / "rows.parquet")
+    options = "--label=y", "--measures=nearest", "--near-distance=0.03", "--scaling=plain", "--method=sampled"
+    command = [*COMMAND, "analyze", source, *options, "--output", output := tmp_path / "run.zarr"]
+    env = os.environ | {"DASK_DASKCOMPLEXITY__MOST_ROWS": "512"}
+    with subprocess.Popen(command, env=env) as process:
+        try:
+            wait_for(lambda: any(output.glob("work/*/nearest.families.star0/*.done")), seconds=300)
+        finally:
+            process.kill()
+    with pytest.raises(dc.InputError, match="not finished"):
+        dc.open_result(output)
+    subprocess.run(command, env=env, check=True)
+    assert_families(dc.open_result(output), brute_force(X, 0.03))
 
 
 def test_near_distance_needs_nearest():

@@ -70,7 +70,7 @@ def account_of(stored: StoredRun, plan: Plan, outcome: Outcome, largest_set: int
 
 def _how_chosen(summary: SplitSummary) -> str:
     how = {
-        "random": "chosen at random within each class",
+        "random": "chosen at random within each class" if summary["classes"] else "chosen at random",
         "time": f'which begin where "{summary["time"]}" is {summary["test_from"]}',
         "order": f"which begin at row {summary['test_from']}",
         "stretches": "in stretches of neighbouring rows from each class, since the file's end has other classes",
