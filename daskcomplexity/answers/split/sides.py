@@ -70,8 +70,10 @@ def decide_sides(executor: Executor, sets: Sets, parcels: list[Parcel], plan: Pl
     firsts = [time for time in executor.step(scratch, "split.write", _write, jobs) if time is not None]
     if plan.time is None or rule.stretches or not firsts:
         return Outcome(rule, test_rows)
-    jobs = [(sets, plan, min(firsts), chunk) for chunk in table.chunks]
-    return Outcome(rule, test_rows, min(firsts), sum(executor.step(scratch, "split.late", _count_late, jobs)))
+    late = executor.step(
+        scratch, "split.late", _count_late, [(sets, plan, min(firsts), chunk) for chunk in table.chunks]
+    )
+    return Outcome(rule, test_rows, min(firsts), sum(late))
 
 
 def _rule_by_time(executor: Executor, sets: Sets, share: float) -> Rule:

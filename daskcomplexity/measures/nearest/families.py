@@ -1,5 +1,6 @@
 """Families: the connected sets of exact and near copies. They use no label's value. See docs/method/nearest.md."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ def write_families(executor: Executor, run: Run, distance: Distance, thresholds:
     listed = executor.step(store, _LIST, _list, [(route, thresholds, few_unlabelled, chunk) for chunk in table.chunks])
     parcels = deliver(executor, store, route, _LIST, [chunk.sent for chunk in listed])
     jobs = [(route, chunk, load) for chunk, parcel in enumerate(parcels) for load in parcel.loads(route.rows)]
-    senders = {_LINK: executor.step(store, _LINK, _link, jobs)}
+    senders: dict[str, Sequence[Sent]] = {_LINK: executor.step(store, _LINK, _link, jobs)}
     for name, rows in (
         ("crowded", [chunk.crowded_rows for chunk in listed]),
         ("unlisted", [chunk.unlisted_rows for chunk in listed]),
@@ -62,8 +63,8 @@ def write_families(executor: Executor, run: Run, distance: Distance, thresholds:
     table.declare(store, FAMILY, "i4")
     sent = executor.step(store, _WRITE, _write, [(route, components, chunk) for chunk in table.chunks])
     jobs = [(route, *job) for job in enumerate(deliver(executor, store, route, _WRITE, sent))]
-    families, rows, largest = zip(*executor.step(store, f"{_NAME}.count", _count, jobs))
-    return FamilyFindings(families=sum(families), rows=sum(rows), largest=max(largest))
+    families, members, largest = zip(*executor.step(store, f"{_NAME}.count", _count, jobs))
+    return FamilyFindings(families=sum(families), rows=sum(members), largest=max(largest))
 
 
 def _list(task: Task, route: Route, thresholds: Thresholds, few_unlabelled: bool, chunk: int) -> _Listed:
