@@ -143,7 +143,7 @@ def _count_in_cells(executor: Executor, run: Run, recipe: _Recipe, cells: CellCo
     name, jobs = recipe.search.name, [(run, recipe, part) for part in cells.slices]
     step = executor.submit(run.store, f"count.{name}", _apply_to_slice, jobs, priority=recipe.search.priority)
     applied = executor.outcomes(step)
-    cells.index.discard(executor, run.store, [part.block for part in cells.slices])
+    cells.cell_index.discard(executor, run.store, [part.block for part in cells.slices])
     return step.name, applied
 
 

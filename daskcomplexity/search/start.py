@@ -38,7 +38,7 @@ class LadderCounting(NamedTuple):
 class CellCounting(NamedTuple):
     """The slices are still to be counted, each by the task that uses its counts."""
 
-    index: CellIndex
+    cell_index: CellIndex
     slices: list[CellSlice]
     tuning: Tuning
     near_rows: int

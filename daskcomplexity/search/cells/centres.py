@@ -90,7 +90,7 @@ class Sketcher(NamedTuple):
     @property
     def fine(self) -> Slots:
         coarse = self.coarse.sizes
-        folded = max(np.count_nonzero(self.levels > coarse), 1)
+        folded = int(np.count_nonzero(self.levels > coarse)) or 1
         return Slots(np.maximum(coarse, np.minimum(self.levels, min(FINE_SLOTS, ALL_SLOTS // folded))))
 
     def __call__(self, coordinates: Coordinates) -> Sketches:

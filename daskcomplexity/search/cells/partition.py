@@ -196,7 +196,8 @@ def _fit_cells(task: Task, run: Run, partition: Partition, route: Route, parcel:
     shuffled = np.lexsort((ranks.bits(records["row"], run.settings.random_state, _SAMPLE), records["part"]))
     cell, cell_rows = np.empty(len(records), np.int32), partition.sizes(run).cell
     numeric = [np.empty((0, *route.dtype["numeric"].shape), np.float32)]
-    costs, group = [np.empty((0, sketcher.fine.sizes.sum()), np.uint8)], []
+    costs = [np.empty((0, sketcher.fine.sizes.sum()), np.uint8)]
+    group: list[int] = []
     is_first = np.zeros(len(records), bool)
     for members in np.split(shuffled, np.unique(records["part"][shuffled], return_index=True)[1])[1:]:
         sketches = Sketches(records["numeric"][members], records["codes"][members])
