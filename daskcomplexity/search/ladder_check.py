@@ -24,8 +24,10 @@ from .shells import Counts
 _ROWS_PER_TASK, _MOST_TASKS = 2**18, 64
 # The shares of `min_neighbors` that stratified rungs may do with, from the largest down.
 _SHARES = np.arange(15, 7, -1) / 16
-# The pilot is itself only a sample, so it must match a plain sample with something to spare.
-_STANDARD_ERRORS = 0.5
+# The formula for a plain sample's error can be a little high, and the pilot is itself only a sample.
+_SHARE_OF_PLAIN_VARIANCE, _STANDARD_ERRORS = 0.9, 0.5
+# Where the classes barely touch, a few rows carry all the error. The pilot must hold at least so many such rows.
+_FEWEST_TELLING_ROWS = 20
 # In few dimensions, stratifying removes nearly all of a plain sample's variance.
 _LEAST_VARIANCE_FACTOR = 0.1
 
@@ -100,8 +102,11 @@ def _tune(
 def _as_good_as_plain(run: Run, search: Search, exact: Counts, climbed: Callable[[int], Counts]) -> int:
     """The fewest sampled rows with which the pilot's errors stay below those of a plain sample of `min_neighbors`."""
     evaluate, enough = search.tolerance.evaluate, run.settings.min_neighbors
-    truth, plain_errors = evaluate(run, exact)[0], evaluate(run, climbed(enough))[1]
-    allowed = np.mean(plain_errors**2)
+    truth, (scores, plain_errors) = evaluate(run, exact)[0], evaluate(run, climbed(enough))
+    squares = (scores - truth) ** 2
+    if squares.sum() ** 2 <= _FEWEST_TELLING_ROWS * (squares**2).sum():  # Kish's effective sample size.
+        return enough
+    allowed = _SHARE_OF_PLAIN_VARIANCE * np.mean(plain_errors**2)
     for fewer in np.ceil(_SHARES * enough).astype(int).tolist():
         if mean_plus((evaluate(run, climbed(fewer))[0] - truth) ** 2, _STANDARD_ERRORS) > allowed:
             break

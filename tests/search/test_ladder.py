@@ -34,7 +34,7 @@ def test_stratified_rungs_match_a_plain_sample_with_fewer_rows(runs, monkeypatch
     plain = analyze(*wavy(40_000, 4), method="sampled")
     for score, space in (("mri", "probe"), ("variation", "shell")):
         ours, theirs = (np.std(arrays(run)[score] - arrays(exact)[score]) for run in (stratified, plain))
-        assert ours <= theirs and stratified.summary["sampling"][space]["min_neighbors"] <= 192
+        assert ours <= theirs and stratified.summary["sampling"][space]["min_neighbors"] < 256
 
 
 def test_every_row_has_the_same_chance_of_each_stratified_rung():
