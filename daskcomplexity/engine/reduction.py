@@ -91,7 +91,8 @@ def _merge_written(task: Task, reduction: Reduction, written: list[_Written], is
 
 
 def _write_merged(task: Task, reduction: Reduction, parts: Iterable[Arrays], is_last: bool) -> _Written:
-    merged = pack_arrays(reduce(reduction.merge, parts if reduction.start is None else chain([reduction.start], parts)))
+    arrays: Arrays = reduce(reduction.merge, parts if reduction.start is None else chain([reduction.start], parts))
+    merged = pack_arrays(arrays)
     if not is_last and len(merged) <= _BYTES_IN_OUTCOME:
         return _Written(task.name, [], b64encode(merged).decode())
     return _Written(task.name, task.store.work.write(task.name, [merged]))
