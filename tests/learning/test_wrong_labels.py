@@ -51,12 +51,12 @@ def test_flips_that_outnumber_a_rare_class():
     listed = result.suspects(100)["row"]
     assert len(listed) == 100 and wrong[listed].mean() > 0.8
     assert result.summary["model"]["wrong_labels_leave_out"] == [True] and result.mistakes.true.tolist() == [False]
-    assert "truly" in of_model(result.summary)[1] and "at most" in of_model(result.summary)[1]
+    assert "truly" in of_model(result.summary)[-1] and "at most" in of_model(result.summary)[-1]
 
 
 def test_overlap_alone_makes_few_suspects():
     result = audit(table(6000, blur=0.7))
-    assert result.summary["model"]["suspects"] < 30 and "no sign" in of_model(result.summary)[1]
+    assert result.summary["model"]["suspects"] < 30 and "no sign" in of_model(result.summary)[-1]
     ranked = result.suspects(200, only_suspects=False)
     assert ranked.suspicion.tolist() == np.sort(result.suspicion.compute())[:-201:-1].tolist()
 

@@ -48,6 +48,9 @@ def section(facts: Facts) -> Section | None:
         frame = frame_of(facts.executor, facts.stored, suspect_rows(facts.executor, facts.stored, ROWS_LISTED))
         listed = "These are the strongest suspects." if model["suspects"] > ROWS_LISTED else ""
         blocks += [Text(f"{found.suspects} {listed}".strip()), *_suspects(facts, frame)]
+    elif model["wrong_labels"] is None:
+        ranking = "suspects(100, only_suspects=False) lists the 100 that are likeliest to be wrong, if any are."
+        blocks.append(Text(f"The labels can still be ranked. In Python, {ranking}"))
     if found.shows_wrong_labels:
         blocks += [*_mistakes(facts), Text(_LIMITS, "What the estimate can see.", small=True)]
     text = found.estimate if model["suspects"] else f"{found.suspects} {found.estimate}"

@@ -238,7 +238,7 @@ def _plateaus(
         # Only two classes make use of their floors.
         if not tested or (len(rates) > 2 and found[tested].all()):
             continue
-        joint = Curve(*map(sum, zip(*map(curve, tested))))
+        joint = Curve(*(np.sum(parts, axis=0) for parts in zip(*map(curve, tested))))
         rate, span = (np.average(values[tested], weights=label_rows[tested]) for values in (rates, spans))
         if (plateau := find_plateau(joint, rate, span)).found:
             found[tested], floors[tested] = True, plateau.floor

@@ -44,5 +44,5 @@ def estimated(noise: LabelNoise, totals: Arrays, classes: Sequence[Any], doubt: 
         "wrong_labels": share,
         "wrong_labels_reason": None,
         **at_most,
-        "wrong_labels_leave_out": [classes[code] for code in np.flatnonzero(noise.set_aside)],
+        "wrong_labels_leave_out": [classes[code] for code in np.flatnonzero(noise.set_aside).tolist()],
     }
