@@ -81,7 +81,8 @@ def fit_learner(executor: Executor, run: Run) -> LearnerReport:
 def _run_steps(executor: Executor, run: Run) -> _Fitted:
     store, table, target = run.store, load_table(run.store), load_target(run.store)
     length = target.labelled / sample_size(table, len(target.classes))
-    to_count, is_long = columns_to_count(table, target) if length >= _COUNTED_FROM else [], length >= _LONG_FROM
+    is_long = length >= _LONG_FROM
+    to_count = columns_to_count(table, target) if length >= _COUNTED_FROM else []
     executor.outcomes(draw_sample(executor, run))
     plan = load_fold_plan(store)
     counting = [count_levels(executor, run, LEVELS, Source.of(plan))] if to_count else []
@@ -98,14 +99,18 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
 
     # A learning curve takes only as many folds as it needs for _ROWS_FOR_A_CURVE test rows.
     folds = judged[: 1 + np.searchsorted(np.cumsum([sizes[fold].judged_rows for fold in judged]), _ROWS_FOR_A_CURVE)]
-    curves: list[_Curve | None] = [None, None]
     refitted = []
+
+    def start_curve(step: str, kind: str, whole_sample: bool) -> _Curve:
+        quarters = [(run, kind, fold, bool(to_count), whole_sample) for fold in folds]
+        refitted.append(executor.submit(store, step, fit_quarter, quarters))
+        return _Curve(folds, [tasks[kind][fold] for fold in folds], [f"{step}/{task}" for task in range(len(folds))])
+
+    sample_curve = levels_curve = None
     if blended.leading:
-        for number, whole_sample in enumerate((False, True) if is_long and to_count else (False,)):
-            quarters = [(run, blended.leading, fold, bool(to_count), whole_sample) for fold in folds]
-            refitted.append(executor.submit(store, f"{_QUARTER}{number}", fit_quarter, quarters))
-            whole = [tasks[blended.leading][fold] for fold in folds]
-            curves[number] = _Curve(folds, whole, [f"{_QUARTER}{number}/{task}" for task in range(len(folds))])
+        sample_curve = start_curve(_QUARTER, blended.leading, whole_sample=False)
+        if is_long and to_count:
+            levels_curve = start_curve(f"{_QUARTER}.levels", blended.leading, whole_sample=True)
 
     piloted = None
     if is_long and "boosted" in kinds and not plan.split_copies:
@@ -118,7 +123,8 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     for step in refitted:
         executor.outcomes(step)
     counted = [table.nominal[column]["name"] for column in to_count]
-    return _Fitted(tasks, _REBLEND if piloted else _BLEND, sampled_rows, is_long, counted, *curves, piloted)
+    blend_step = _REBLEND if piloted else _BLEND
+    return _Fitted(tasks, blend_step, sampled_rows, is_long, counted, sample_curve, levels_curve, piloted)
 
 
 def _blend(task: Task, tasks: _Tasks, judged: list[int]) -> _Blended:
@@ -170,18 +176,13 @@ def _assemble(store: Store, tasks: _Tasks, blend_step: str) -> Learner:
 
 def _more_rows_help(store: Store, fitted: _Fitted, report: LearnerReport) -> bool | None:
     """Whether rows beyond those of the table would help. None means that the table cannot tell."""
-    on_sample, on_levels = (
-        curve and beats_a_quarter(store, *curve) for curve in (fitted.sample_curve, fitted.levels_curve)
-    )
-    if not fitted.is_long:
-        answers = [on_sample]
-    else:
-        # That the sample is too small says nothing of the whole table. Only what learned from all rows can say so.
-        answers = [
-            fitted.piloted.more_rows_help if report.zoned_by and fitted.piloted else None if on_sample else on_sample
-        ]
-        if fitted.levels_curve:
-            answers.append(on_levels)
+    answer = beats_a_quarter(store, *fitted.sample_curve) if fitted.sample_curve else None
+    if fitted.piloted and report.zoned_by:
+        answer = fitted.piloted.more_rows_help
+    elif fitted.is_long and answer:
+        # That the sample is too small says nothing of the whole table.
+        answer = None
+    answers = [answer, beats_a_quarter(store, *fitted.levels_curve)] if fitted.levels_curve else [answer]
     if True in answers:
         return True
     return None if None in answers or _has_thin_levels(store, report) else False

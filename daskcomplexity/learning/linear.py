@@ -14,8 +14,19 @@ _ROWS_PER_WEIGHT = 60
 _PENALTIES, _LIGHT_PENALTY = (500, 100, 20, 3, 0.3), 1.5
 _FEWEST_VALIDATION_ROWS = 8
 _MOST_AXES, _MOST_AXIS_ROWS = 40, 2_000
-# The solver stops once the gradient is below this share of its own sampling noise.
-_TRIAL_TOLERANCE, _FINAL_TOLERANCE = 0.4, 0.15
+_WIDE = 128
+
+
+class _Solving(NamedTuple):
+    trial_tolerance: float
+    """The solver stops once the gradient is below this share of its sampling noise."""
+    final_tolerance: float
+    least_deviation: float
+    """No axis is shrunk below this standard deviation."""
+
+
+# A wide table's iterations are costly, and its penalty is strong enough to act along axes that are shrunk far.
+_SOLVING_NARROW, _SOLVING_WIDE = _Solving(0.4, 0.15, 1), _Solving(0.8, 0.4, 4)
 
 
 class Linear(NamedTuple):
@@ -51,7 +62,8 @@ def fit_linear(training: Training) -> Linear:
     mean = training.values[kept].mean(axis=0)
     values = training.values[kept] - mean
     variances = np.einsum("rc,rc->c", values, values) / len(values)
-    axes, shrinkage = _dominant_axes(values)
+    solving = _SOLVING_WIDE if width >= _WIDE else _SOLVING_NARROW
+    axes, shrinkage = _dominant_axes(values, solving.least_deviation)
     values -= (values @ axes.T * shrinkage) @ axes
 
     model = LogisticRegression(warm_start=True, max_iter=1000)
@@ -59,7 +71,7 @@ def fit_linear(training: Training) -> Linear:
     if validation.sum() >= _FEWEST_VALIDATION_ROWS and (~validation).sum() >= 2 * classes:
         fitted, checked = (values[~validation], labels[~validation]), (values[validation], labels[validation])
         for penalty in _PENALTIES:
-            _refit(model, *fitted, prior, penalty, _TRIAL_TOLERANCE)
+            _refit(model, *fitted, prior, penalty, solving.trial_tolerance)
             loss = -np.log(_likelihoods(model, *checked, prior)[0]).sum(dtype=float)
             if loss > least_loss + 1:
                 break
@@ -67,14 +79,14 @@ def fit_linear(training: Training) -> Linear:
                 best_penalty, least_loss, best = penalty, loss, (model.coef_.copy(), model.intercept_.copy())
         model.coef_, model.intercept_ = best
     for _ in range(1 if hasattr(model, "coef_") else 2):
-        _refit(model, values, labels, prior, best_penalty, _FINAL_TOLERANCE)
+        _refit(model, values, labels, prior, best_penalty, solving.final_tolerance)
 
     weights = np.ascontiguousarray((model.coef_ - (model.coef_ @ axes.T * shrinkage) @ axes).T, np.float32)
     gains = weights**2 @ prior[-weights.shape[1] :] * variances
     return Linear(shares, gains.astype(float), weights, (model.intercept_ - mean @ weights).astype(np.float32))
 
 
-def _dominant_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _dominant_axes(centred: np.ndarray, least_deviation: float) -> tuple[np.ndarray, np.ndarray]:
     """The (axes, columns) directions of most variance, and the share by which to shrink each to match the others.
 
     Correlated columns slow the solver down severalfold. The penalty hardly acts along these axes, so shrinking them
@@ -84,7 +96,7 @@ def _dominant_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     sample = centred[:: -(-len(centred) // _MOST_AXIS_ROWS)]
     _, lengths, axes = randomized_svd(sample, min(_MOST_AXES, *sample.shape), n_iter=1, random_state=0)
-    deviations = np.maximum(lengths / len(sample) ** 0.5, 1)
+    deviations = np.maximum(lengths / len(sample) ** 0.5, least_deviation)
     return axes, 1 - deviations.min() / deviations
 
 
