@@ -29,16 +29,18 @@ from wrong_labels import load, show, stored_probabilities, with_mistakes
 
 import daskcomplexity as dc
 
-ROUNDS, REVIEWS, MOST_ROWS = 3, 100, 4_000
-FLIPPED = ("satimage", "spambase", "phoneme")
+ROUNDS, REVIEWS, MOST_ROWS = 3, 100, 3_000
+TABLES = ("music", "phoneme", "banana", "twonorm")
 
 
 def tables(data, names):
     """Each table's name, features, given labels and true labels."""
-    music = pd.read_csv(data / "music_genre.csv")
-    given, truth = np.unique(music[["given", "truth"]].to_numpy(str), return_inverse=True)[1].reshape(-1, 2).T
-    yield "music", music.filter(like="feature").to_numpy(), given, truth
     for name in names:
+        if name == "music":
+            music = pd.read_csv(data / "music_genre.csv")
+            given, truth = np.unique(music[["given", "truth"]].to_numpy(str), return_inverse=True)[1].reshape(-1, 2).T
+            yield name, music.filter(like="feature").to_numpy(), given, truth
+            continue
         X, truth = load(data, name)
         rows = np.random.default_rng(0).permutation(len(truth))[:MOST_ROWS]
         yield name, np.asarray(X)[rows], with_mistakes(truth[rows], "even"), truth[rows]
@@ -81,7 +83,7 @@ def cleanlabs_rounds(model, scratch, X, y, truth):
 def rounds(arguments, scratch):
     """The wrong labels that three rounds of 100 reviews mend, when each is answered from the truth."""
     lines = {}
-    for name, X, y, truth in tables(arguments.data, FLIPPED):
+    for name, X, y, truth in tables(arguments.data, arguments.tables):
         wrong, (asked, summary) = y != truth, our_rounds(scratch, X, y, truth)
         lines[name] = {"wrong": wrong.sum(), "asked twice": len(asked) - len(set(asked)), "ours": wrong[asked].sum()}
         for model in ("quick", "logistic"):
@@ -95,7 +97,7 @@ def rounds(arguments, scratch):
 def cleaned(arguments, scratch):
     """The accuracy on a clean third of the rows, after training on the others. Nobody reviews anything."""
     lines = {"boosting": {}, "logistic": {}}
-    for name, X, y, truth in tables(arguments.data, (*FLIPPED, "banana", "twonorm")):
+    for name, X, y, truth in tables(arguments.data, arguments.tables):
         X, X_test, y, _, _, y_test = train_test_split(X, y, truth, test_size=1 / 3, random_state=0)
         result = dc.analyze(X, y, measures="model", output=scratch / "run.zarr", overwrite=True)
         training = {"as given": (X, y)}
@@ -162,6 +164,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder of public datasets, for rounds and cleaned")
+    parser.add_argument(
+        "--tables", nargs="+", default=TABLES, help="music, or KEEL tables to get 10%% of flipped labels"
+    )
     parser.add_argument("--rows", type=int, default=1_000_000, help="the size of the table, for reuse")
     arguments = parser.parse_args()
     if arguments.data is None and set(arguments.parts) != {"reuse"}:

@@ -39,7 +39,8 @@ def test_drift_the_command_and_the_report(tmp_path, capsys):
     report, measures = f"--report={tmp_path}/report.html", ["--measures", *MEASURES]
     assert main(["analyze", f"{tmp_path}/a.csv", *measures, "--output", store, report]) == 0
     assert "Read 500 rows without a label" in capsys.readouterr().out
-    assert "Outliers." in (tmp_path / "report.html").read_text("utf-8")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Outliers." in page and "<h1>A table without a label" in page and "too few rows" not in page
     assert main(["score", store, f"{tmp_path}/a.csv", "--fail-on-drift"]) == 0
     assert main(["score", store, f"{tmp_path}/b.csv", "--fail-on-drift", report]) == 3
     assert main(["analyze", f"{tmp_path}/b.csv", *measures, "--baseline", store, "--fail-on-drift", report]) == 3

@@ -197,18 +197,20 @@ def _found_key(number: int, key: str, feature: Feature) -> dict[str, Any]:
 def _input_columns(
     read: _Input, features: dict[str, Feature], carried: dict[str, dict[str, Any]]
 ) -> list[dict[str, Any]]:
-    selection, profiles = read.selection, read.pieces.profiles
+    selection, profile_of = read.selection, read.pieces.profiles
     untyped, columns = selection.source.untyped, {}
     for key, column in carried.items():
         if column["role"] != "index":
             by_type = {"type": "int64" if column["type"] == "integer" else TEXT}
             columns[column["name"]] = (
-                by_type if untyped and column["role"] in ("id", "key") else described_type(profiles[key])
+                by_type if untyped and column["role"] in ("id", "key") else described_type(profile_of[key])
             )
     for key, feature in features.items():
-        name, kind, described = feature.column["name"], feature.column["kind"], described_type(profiles[key])
+        name, kind, described = feature.column["name"], feature.column["kind"], described_type(profile_of[key])
         if untyped and kind in ("nominal", "boolean"):
             described["type"] = TEXT if kind == "nominal" else "bool"
+        elif profiles.LEADING_ZERO in feature.profile.traits and untyped:
+            described["type"] = TEXT
         is_long_number = feature.column.get("precision") == "exact" and "[" not in described["type"]
         if kind not in ("nominal", "vector") and (described["type"] == TEXT or is_long_number):
             described["text"] = f"table/text_{key[1:]}"

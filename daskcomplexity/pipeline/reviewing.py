@@ -18,7 +18,7 @@ from ..storage.table import load_table
 from ..storage.target import NO_LABEL, REVIEWS, Target, load_given_target, load_target
 from ..storage.view import StoredRun
 
-# Another round is worth it while this share of the last one was wrong, and suspects for half as many are left.
+# Another round is worth it while this share of the last one was wrong, and enough are left for another such round.
 _WORTHWHILE_SHARE = 0.1
 
 
@@ -120,7 +120,7 @@ def review_findings(store: Store, summary: Summary) -> ReviewFindings:
     first_file = answers[np.unique(answers[:, 1], return_index=True)[1], 0]
     rounds = [_round(given[first_file == file], answer[first_file == file]) for file in np.unique(first_file)]
     dropped, newly_labelled = int((answer == DROP).sum()), int(((given == NO_LABEL) & (answer != DROP)).sum())
-    is_worth_it, outlook = _outlook([found for found in rounds if found["rows"]], summary.get("model"))
+    is_worth_it, outlook = _outlook([found for found in rounds if found["rows"]], summary)
     sentences = []
     if whole["rows"]:
         sentences.append(
@@ -149,7 +149,7 @@ def _round(given: np.ndarray, answer: np.ndarray) -> Round:
     return Round(rows=int(judged.sum()), wrong=int((judged & (given != answer)).sum()))
 
 
-def _outlook(rounds: list[Round], model: Summary | None) -> tuple[bool | None, list[str]]:
+def _outlook(rounds: list[Round], summary: Summary) -> tuple[bool | None, list[str]]:
     """Whether another round is worth it, and why."""
     if not rounds:
         return None, []
@@ -157,14 +157,14 @@ def _outlook(rounds: list[Round], model: Summary | None) -> tuple[bool | None, l
     last = f"the last round found {wrong:,} wrong in {rows:,}"
     if wrong < _WORTHWHILE_SHARE * rows:
         return False, [f"Another round is not worth it: {last}."]
-    if not model or model["wrong_labels"] is None:
+    if (share := summary.get("model", {}).get("wrong_labels")) is None:
         return True, [f"Another round is worth it: {last}."]
-    left = {0: "no suspect is left", 1: "1 suspect is left"}.get(
-        model["suspects"], f"{model['suspects']:,} suspects are left"
-    )
-    if model["suspects"] < _WORTHWHILE_SHARE / 2 * rows:
-        return False, [f"Another round is not worth it: {last}, but {left}."]
-    return True, [f"Another round is worth it: {last}, and {left}."]
+    left = round(share * summary["labelled_rows"])
+    if left < _WORTHWHILE_SHARE * rows:
+        return False, [f"Another round is not worth it: {last}, but hardly any more look wrong."]
+    return True, [
+        f"Another round is worth it: {last}, and an estimated {left:,} more {'is' if left == 1 else 'are'} wrong."
+    ]
 
 
 def review_notices(store: Store) -> list[Notice]:

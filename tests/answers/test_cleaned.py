@@ -74,7 +74,7 @@ def test_a_text_file_comes_back_as_it_was_written(tmp_path, capsys):
     (tmp_path / "in.csv").write_text("\n".join(lines))
     (tmp_path / "r.csv").write_text("id,label,drop\n002,1,\n004,,x\n")
     store, out = str(tmp_path / "run.zarr"), tmp_path / "out.csv"
-    options = ["--label=y", "--id=id", "--nominal=zip", "--measures=duplicates", f"--reviews={tmp_path}/r.csv"]
+    options = ["--label=y", "--id=id", "--measures=duplicates", f"--reviews={tmp_path}/r.csv"]
     assert main(["analyze", str(tmp_path / "in.csv"), "--output", store, *options]) == 0
     assert main(["export", store, "--cleaned", "--output", str(out)]) == 0
     lines[3] = lines[3].replace("002,2,0", "002,2,1")

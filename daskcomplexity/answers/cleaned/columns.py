@@ -76,6 +76,8 @@ def _features(
         values = _numbers(np.ascontiguousarray(rows.numeric[:, position]), column, kind, digits.get(position))
         if "text" in described:
             text = stored_text(stored.read(described["text"], span))
+            if not pa.types.is_string(kind):
+                text = pc.if_else(digits[position] != 0, pc.replace_substring(pc.utf8_ltrim(text, "+"), ",", "."), None)
             values = pc.coalesce(text.cast(values.type), values)
         yield column["name"], values
     for column, levels, codes in zip(table.nominal, load_levels(stored.store), rows.nominal.T):

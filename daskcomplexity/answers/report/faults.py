@@ -83,7 +83,7 @@ def advice(facts: Facts) -> Iterator[Advice]:
 
 
 def _columns_checked(facts: Facts) -> bool:
-    return not facts.stored.scored and facts.labelled >= _FEWEST_CHECKED
+    return not facts.stored.scored and facts.summary["reference_rows"] >= _FEWEST_CHECKED
 
 
 def _conflicts_matter(facts: Facts) -> bool:
@@ -144,7 +144,8 @@ def _duplicates(facts: Facts) -> Iterator[Block]:
         for group in copies["largest"][:_LISTED]
     ]
     if rows:
-        yield Listing(["Largest groups: first row", "Rows", "Commonest labels"], rows)
+        header = ["Largest groups: first row", "Rows", *(["Commonest labels"] if facts.labelled else [])]
+        yield Listing(header, [cells[: len(header)] for cells in rows])
 
 
 def _gaps(facts: Facts) -> Iterator[Block]:
