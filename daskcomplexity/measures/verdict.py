@@ -56,6 +56,11 @@ def judge(summary: Summary, warning_codes: Collection[str], report: LearnerRepor
 
 def _from_holdouts(summary: Summary, failures: Sequence[HoldoutFindings]) -> Verdict:
     """`failures` has the weakest first."""
+    # Beside a test of later rows on a large sample, that of the file's order was only screened, and scores too low.
+    later_rows = max((holdout["sampled_rows"] for holdout in failures if holdout["kind"] == "later"), default=0)
+    failures = [
+        holdout for holdout in failures if holdout["kind"] != "order" or holdout["sampled_rows"] > later_rows / 2
+    ]
     lowest = max(failures[0]["auc"], 0.5)
     weakest = [holdout for holdout in failures if holdout["auc"] <= lowest + max(_ALIKE, holdout["auc_error"])]
     leading = min(weakest, key=lambda holdout: _KINDS_BY_CLARITY.index(holdout["kind"]))

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from daskcomplexity.answers.report import where
 from daskcomplexity.answers.slices import Slice
 from daskcomplexity.cli import main
-from daskcomplexity.learning.holdouts import figures, running
+from daskcomplexity.learning.holdouts import figures, preparing
 from daskcomplexity.learning.votes import Votes
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -204,9 +204,11 @@ def test_independent_rows_hold_however_they_are_sorted(make):
     assert summary["holdouts"] and not failures(summary)
 
 
-def test_a_screen_of_some_rows_is_confirmed_on_all(prices, monkeypatch):
-    monkeypatch.setattr(running, "_FEWEST_SCREENED_ROWS", 700)
-    later, order = run(walk()).summary["holdouts"]
+def test_a_screen_of_some_rows_is_confirmed_on_all(monkeypatch):
+    monkeypatch.setattr(preparing, "_FEWEST_SCREENED_ROWS", 700)
+    summary = run(walk()).summary
+    later, order = summary["holdouts"]
+    assert "other parts" not in summary["verdict"]["sentence"] and "used a sample" in order["sentence"]
     assert later["sampled_rows"] == 2000 > 2 * order["sampled_rows"] and not later["holds"] and not order["holds"]
 
 

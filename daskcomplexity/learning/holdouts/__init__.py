@@ -10,5 +10,6 @@ probe             the small model
 figures           scores of the held-out predictions, with errors that count clusters of rows
 judging           whether a holdout holds
 findings          summary["holdouts"], with its sentences
-running           the steps on Dask
+counted           level counts from all earlier rows, where the quick model had them for mixed rows
+preparing, running     the fits that the holdouts need, and the steps on Dask
 """

@@ -63,6 +63,8 @@ def judge(holdout: Holdout, trial: Trial, model: QuickModel, baseline: int, is_g
             fails, doubt = by_accuracy, max(doubt, accuracy_doubt)
     if fails:
         sentence = sentence_if_failed(holdout, before, after, by_accuracy or classes > 2, is_group)
+        if holdout.decides and not is_group and len(trial.labels) < trial.weights.sum() / 2:
+            sentence += f" That test used a sample of {len(trial.labels):,} rows."
     else:
         sentence = sentence_if_held(holdout, held_figures, mixed_figures, large_loss)
         lead = model.figures["auc"] - mixed_figures["auc"]

@@ -9,7 +9,8 @@ from ...engine.product import Workload
 from ...engine.run import Run
 from ...learning.holdouts.choice import QuickModel
 from ...learning.holdouts.findings import Figures, HoldoutFindings
-from ...learning.holdouts.running import MOST_SCREENED_ROWS, run_holdouts
+from ...learning.holdouts.preparing import MOST_SCREENED_ROWS
+from ...learning.holdouts.running import run_holdouts
 from ...learning.holdouts.sample import LARGEST_SAMPLE
 from ...learning.learner import load_stored_plan
 from ...storage.view import StoredRun
