@@ -86,7 +86,8 @@ def _count(task: Task, seed: int, chunks: range) -> None:
     """Each fold's classes under both candidate plans, and the distinct rows that choose between them."""
     table = load_table(task.store)
     by_copies, other = _candidates(task.store, seed)
-    classes, points = len(load_target(task.store).classes), []
+    classes = len(load_target(task.store).classes)
+    points: _Points | None = None
     counts = np.zeros((2, FOLDS * classes), np.int64)
     for chunk in chunks:
         rows = read_rows(task.store, chunk)
@@ -95,8 +96,8 @@ def _count(task: Task, seed: int, chunks: range) -> None:
         for plan_counts, row_folds in zip(counts, folds):
             plan_counts += np.bincount((row_folds * classes + rows.label)[labelled], minlength=FOLDS * classes)
         found = _distinct(table, _Points(copy_keys[labelled], rows.labelled(), fold_bits(folds[1][labelled])))
-        points = [_merge(table, *points, found)] if points else [found]
-    task.store.work.write_arrays(task.name, {"counts": counts, **flatten(points[0], "points")})
+        points = found if points is None else _merge(table, points, found)
+    task.store.work.write_arrays(task.name, {"counts": counts, **flatten(points, "points")})
 
 
 def _most_points(table: Table) -> int:

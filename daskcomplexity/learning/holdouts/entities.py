@@ -68,7 +68,7 @@ def _clustering(values: np.ndarray, labels: np.ndarray, keys: np.ndarray) -> _Cl
     _, starts, value, sizes = np.unique(values[order], return_index=True, return_inverse=True, return_counts=True)
     if len(sizes) < _FEWEST_PURE_VALUES:
         return None
-    place = np.arange(len(order)) - starts[value]
+    place: np.ndarray = np.arange(len(order)) - starts[value]
     following = (value + 1) % len(sizes)
     same = order[starts[value] + (place + 1) % sizes[value]]
     neighbour = order[starts[following] + place % sizes[following]]

@@ -122,7 +122,7 @@ def _scores(predicted: Predicted, trial: Trial, baseline: int) -> dict[str, Scor
 
 
 def _figures(scores: dict[str, Score], trial: Trial) -> Figures:
-    figures = {}
+    figures: dict[str, float] = {}
     for name, score in scores.items():
         figures |= {name: score.value, f"{name}_error": score.error(trial.clusterings)}
     return cast(Figures, figures)

@@ -37,9 +37,9 @@ def probe(
     folds: np.ndarray | None = None,
 ) -> Votes:
     """The test rows' likeliest classes, in the table's numbering. Training rows with equal `keys` stay together."""
-    present, labels, sizes = np.unique(train.label, return_inverse=True, return_counts=True)
+    present, positions, sizes = np.unique(train.label, return_inverse=True, return_counts=True)
     largest_first = np.argsort(-sizes, kind="stable")
-    labels, shares = np.argsort(largest_first).astype(np.int32)[labels], sizes[largest_first] / len(labels)
+    labels, shares = np.argsort(largest_first).astype(np.int32)[positions], sizes[largest_first] / len(positions)
     columns, training_values = fit_columns(table, train._replace(label=labels), part_of(keys), counted, folds)
     views, test_values = fit_views(training_values, labels, columns.indicator_columns), columns.plain(test)
     training = Training(views.for_trees(training_values), labels, part_of(keys), seed)
