@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,11 @@ def audit_figures(data):
     import audit
     from threadpoolctl import threadpool_limits
 
+    # The holdouts have a benchmark of their own, and earlier releases lack them.
+    with suppress(ImportError):
+        from daskcomplexity.measures.model import holdouts
+
+        holdouts.run_holdouts = lambda *_: []
     tables = {name: audit.load(data, name) for name in audit.TABLES} if data else {}
     tables |= {f"{rows:,} x {columns}": wavy(rows, columns) for rows, columns in ((10_000, 50), (100_000, 5))}
     audit.audit(*wavy(500))
@@ -68,7 +74,7 @@ def audit_figures(data):
 
 
 def against_release(data, scratch, release):
-    """measures="model" with 5% of the labels flipped: its CPU time, the ROC AUC of `suspicion`, and its accuracy."""
+    """measures="model" with 5% of the labels flipped: CPU time without holdouts, `suspicion`'s AUC, and accuracy."""
     if release is None:
         return print("Skipped: give --release.")
     here = Path(__file__).resolve().parent
