@@ -24,7 +24,7 @@ from .errors import ComplexityWarning, InputError, NotComputedError, counted
 from .measures import DRIFT, find_array
 from .pipeline import reclustering, scoring
 from .pipeline.output import Output
-from .pipeline.running import Finished
+from .pipeline.running import FinishedRun
 from .settings import Settings
 from .storage.temporary import TemporaryFolder
 from .storage.view import StoredRun
@@ -38,7 +38,7 @@ _SHELL_COLUMNS = ["radius", "neighbors", "rival_share", "empty_share"]
 
 def open_result(path: Path) -> "Result":
     """Open a finished store, by path or URL."""
-    return Result(Finished(StoredRun.open(path), None))
+    return Result(FinishedRun(StoredRun.open(path), None))
 
 
 def compare(*results: Any) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def _per_row(name: str, meaning: str) -> Any:
 class Result:
     """Scores and regions. A row without a label has NaN for every score that needs one, and region −1."""
 
-    def __init__(self, finished: Finished, executor: Executor | None = None) -> None:
+    def __init__(self, finished: FinishedRun, executor: Executor | None = None) -> None:
         self._stored, self._folder = finished
         self._client = executor.repeated_choice if executor else None
         self._stored.header  # noqa: B018  It is read now, so that the summary outlives the store.

@@ -67,7 +67,7 @@ def _separator(name: str, value: Any) -> str:
 
 _YES_OR_NO = one_of(True, False)
 _COLUMN = Values(_column, "COLUMN")
-_COLUMNS = Values(lambda name, value: tuple(_column(name, own) for own in as_tuple(value)), "COLUMN", several=True)
+_COLUMNS = Values(lambda name, value: tuple(_column(name, item) for item in as_tuple(value)), "COLUMN", several=True)
 _TEXTS = Values(lambda _, value: tuple(map(str, as_tuple(value))), "TEXT", several=True)
 
 

@@ -71,7 +71,7 @@ class Boosted(NamedTuple):
         return self._replace(trees=self.trees._replace(roots=self.trees.roots[trees]), outputs=self.outputs[trees])
 
 
-class Effort(NamedTuple):
+class BoosterSize(NamedTuple):
     leaves: int
     learning_rate: float
     most_rounds: int
@@ -96,7 +96,7 @@ def fit_boosted(training: Training) -> Boosted:
     rate = 0.3 if classes > 2 else 0.22 if len(labels) > 15_000 else 0.14
     rounds = min(_MOST_ROUNDS, max(600 // trees_per_round, 30))
     bins = int(np.clip(len(labels) // 32, 24, 255 if columns_per_tree * trees_per_round <= 12 else 63))
-    effort = Effort(leaves, rate, rounds, columns_per_tree, bins)
+    effort = BoosterSize(leaves, rate, rounds, columns_per_tree, bins)
     intercepts = prior_logits(prior)
     start = np.repeat(intercepts[:, None], len(labels), axis=1)
     model = boost(training.values[kept], labels, start, training.parts[kept] == 0, prior, effort, training.seed)
@@ -109,7 +109,7 @@ def boost(
     start: np.ndarray,
     validation: np.ndarray,
     prior: np.ndarray,
-    effort: Effort,
+    effort: BoosterSize,
     seed: int,
 ) -> Boosted:
     """Trees that improve on the (outputs, rows) logits in `start`. The `validation` rows only decide when to stop."""

@@ -8,7 +8,7 @@ from ..storage.layout import slabs
 from ..storage.missing import word_codes
 from ..storage.table import Rows, Table
 from .far_groups import FarGroups, find_far_groups
-from .levels import CountedLevels, Levels, fit_levels
+from .levels import CountedLevels, LevelEncoding, fit_levels
 
 DATE_PARTS = ("hour", "weekday", "month")
 LARGEST = 1e30
@@ -32,7 +32,7 @@ class Columns(NamedTuple):
     worded: np.ndarray
     """The numeric columns in which words stand for missing numbers. Each also gives a nominal column, of its words."""
     far_groups: FarGroups
-    levels: Levels
+    levels: LevelEncoding
     centre: np.ndarray
     scale: np.ndarray
 

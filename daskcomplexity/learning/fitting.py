@@ -23,7 +23,7 @@ from .learner import FoldLearner, Learner, save_learner
 from .level_totals import LEVELS, columns_to_count, count_levels
 from .levels import FEW_LEVELS
 from .local_models import LOCAL
-from .moving import Source
+from .moving import RowSupply
 from .packing import flatten, unflatten
 from .pilot import Piloted, pilot
 from .planning import load_fold_plan
@@ -85,7 +85,7 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     to_count = columns_to_count(table, target) if length >= _COUNTED_FROM else []
     executor.outcomes(draw_sample(executor, run))
     plan = load_fold_plan(store)
-    counting = [count_levels(executor, run, LEVELS, Source.of(plan))] if to_count else []
+    counting = [count_levels(executor, run, LEVELS, RowSupply.of(plan))] if to_count else []
     sizes = executor.step(store, ENCODE, encode_fold, [(run, fold, bool(to_count)) for fold in range(FOLDS)], counting)
     learnable = [fold for fold in range(FOLDS) if sizes[fold].training_rows]
     judged = [fold for fold in learnable if sizes[fold].judged_rows]

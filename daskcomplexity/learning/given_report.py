@@ -36,7 +36,7 @@ _SAMPLE, _CHECK = "learning.given_sample", "learning.given_check"
 _TOO_GOOD = ((0.6, 0.1), (0.2, 0.03))
 
 
-class Comparison(NamedTuple):
+class ComparedLosses(NamedTuple):
     """The log losses of the given probabilities and of a quick model on the same rows, as shares of the baseline's."""
 
     given: float
@@ -48,7 +48,7 @@ def report_on_given(executor: Executor, run: Run) -> LearnerReport:
     return executor.step(run.store, "learning.given_report", _report, [()], after=[sample])[0]
 
 
-def too_good(executor: Executor, run: Run, report: LearnerReport) -> Comparison | None:
+def too_good(executor: Executor, run: Run, report: LearnerReport) -> ComparedLosses | None:
     """The losses, if the given probabilities are far better than a quick model that has not seen the rows."""
     if not report.beats_chance or report.loss_left >= _TOO_GOOD[0][0]:
         return None
@@ -106,7 +106,7 @@ def _report(task: Task) -> LearnerReport:
     )
 
 
-def _compare(task: Task, run: Run) -> Comparison | None:
+def _compare(task: Task, run: Run) -> ComparedLosses | None:
     table, target, sample = load_table(task.store), load_target(task.store), reduced(task.store, f"{_CHECK}.sample")
     rows, keys = Rows(*(sample[name] for name in Rows._fields)), sample["keys"]
     # The user's folds may part copies, which is no fault of the kind sought here, so ours do the same.
@@ -127,7 +127,7 @@ def _compare(task: Task, run: Run) -> Comparison | None:
     if not quick:
         return None
     given, labels = [_given(sample, tested, table, target)], rows.label[tested]
-    losses = Comparison(_weighed(given, labels).loss_left, _weighed(quick, labels).loss_left)
+    losses = ComparedLosses(_weighed(given, labels).loss_left, _weighed(quick, labels).loss_left)
     far = any(losses.given < min(part * losses.quick_model, losses.quick_model - gap) for part, gap in _TOO_GOOD)
     gain = gain_over(_row_losses(quick), _row_losses(given), given[0].worth)
     return losses if far and gain.value > _STANDARD_ERRORS * gain.error else None

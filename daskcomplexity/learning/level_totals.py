@@ -15,7 +15,7 @@ from ..storage.table import Rows, Table, load_table
 from ..storage.target import Target, load_target
 from .folds import FOLDS, FoldPlan
 from .levels import FEW_LEVELS, CountedLevels, code_count
-from .moving import Delivery, Source, move_rows, spread_evenly
+from .moving import MovedRows, RowSupply, move_rows, spread_evenly
 from .planning import chunk_ranges
 
 _MOST_TOTALS = 3_000_000
@@ -86,7 +86,7 @@ def class_points(table: Table, target: Target) -> np.ndarray:
     return np.rint(_CODE_LENGTH * points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.int64)
 
 
-def count_levels(executor: Executor, run: Run, step: str, source: Source) -> Step[None]:
+def count_levels(executor: Executor, run: Run, step: str, source: RowSupply) -> Step[None]:
     """Start the pass. Once the returned step is done, `load_totals` gives its result."""
     store, counting = run.store, f"{step}.count"
     if source.may_cross:
@@ -105,11 +105,11 @@ def load_totals(store: Store, step: str = LEVELS) -> LevelTotals:
     return LevelTotals(**store.work.read_arrays(f"{step}.merge/0"))
 
 
-def _count_chunks(task: Task, source: Source, chunks: range) -> None:
+def _count_chunks(task: Task, source: RowSupply, chunks: range) -> None:
     _count(task, source.plan, (source.read(task.store, chunk) for chunk in chunks))
 
 
-def _count_deliveries(task: Task, plan: FoldPlan, deliveries: Sequence[Delivery]) -> None:
+def _count_deliveries(task: Task, plan: FoldPlan, deliveries: Sequence[MovedRows]) -> None:
     def within_one_fold() -> Iterator[tuple[Rows, np.ndarray]]:
         for delivery in deliveries:
             hashes, folds = np.unique(np.concatenate(delivery.hashes_in_folds(task.store, plan)), return_counts=True)

@@ -10,7 +10,7 @@ FEW_LEVELS, _MOST_INDICATORS = 48, 1024
 _PRIOR_ROWS = 10
 
 
-class Levels(NamedTuple):
+class LevelEncoding(NamedTuple):
     """The nominal levels that the training rows hold."""
 
     keys: np.ndarray
@@ -66,7 +66,7 @@ def class_codes(labels: np.ndarray, most: int) -> np.ndarray:
 
 def fit_levels(
     nominal: np.ndarray, labels: np.ndarray, parts: np.ndarray, counted: CountedLevels | None
-) -> tuple[Levels, np.ndarray]:
+) -> tuple[LevelEncoding, np.ndarray]:
     """The levels, and the training rows' encodings as (rows, nominal columns, class codes).
 
     In a column of many levels, a row's encoding comes from the other `parts`, so that its label does not show through.
@@ -101,7 +101,7 @@ def fit_levels(
         keys.append(seen)
         level_means.append(means)
     stacked = np.vstack([*level_means, np.zeros((1, codes.shape[1]))]).astype(np.float32)
-    return Levels(np.concatenate(keys), stacked, np.concatenate([*indicators, [-1]]).astype(np.int32)), encoded
+    return LevelEncoding(np.concatenate(keys), stacked, np.concatenate([*indicators, [-1]]).astype(np.int32)), encoded
 
 
 def _resized(means: np.ndarray, codes: int) -> np.ndarray:

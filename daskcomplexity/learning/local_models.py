@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..storage.table import Rows
-from .boosting import Boosted, Effort
+from .boosting import Boosted, BoosterSize
 from .votes import Votes, from_logits
 from .zones import Zones
 
@@ -42,8 +42,8 @@ def with_codes(tree_view: np.ndarray, rows: Rows) -> np.ndarray:
     return np.hstack([tree_view, rows.nominal[:, :MOST_CODED_COLUMNS].astype(np.float32)])
 
 
-def local_effort(rows: int, columns: int, outputs: int) -> Effort:
+def local_effort(rows: int, columns: int, outputs: int) -> BoosterSize:
     """A few large trees with fine bins, since a sample misses small patterns, such as one bad day at one site."""
     leaves = int(np.clip(min(rows // _ROWS_PER_LEAF, _MOST_LEAVES_IN_A_ROUND // outputs), 8, _MOST_LEAVES))
     tried = columns if columns <= 12 else min(max(12, columns // 2), 24)
-    return Effort(leaves, 0.35, ROUNDS, tried, 255 if tried * outputs <= 24 else 63, patience=3)
+    return BoosterSize(leaves, 0.35, ROUNDS, tried, 255 if tried * outputs <= 24 else 63, patience=3)

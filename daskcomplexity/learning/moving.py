@@ -20,7 +20,7 @@ Destination = Callable[[Store, Rows], np.ndarray]
 """Each row's destination. It must be the same for copies, and must not depend on the label."""
 
 
-class Source(NamedTuple):
+class RowSupply(NamedTuple):
     """Rows to learn from, with the keys of their folds."""
 
     read: Callable[[Store, int], tuple[Rows, np.ndarray]]
@@ -30,11 +30,11 @@ class Source(NamedTuple):
     """Copies can lie in different folds, and must then not train each other's learners."""
 
     @classmethod
-    def of(cls, plan: FoldPlan) -> "Source":
+    def of(cls, plan: FoldPlan) -> "RowSupply":
         return cls(partial(labelled_rows, plan), plan, plan.drops_crossing_copies)
 
 
-class Delivery(NamedTuple):
+class MovedRows(NamedTuple):
     """The rows at one destination."""
 
     route: Route
@@ -61,8 +61,8 @@ def labelled_rows(plan: FoldPlan, store: Store, chunk: int) -> tuple[Rows, np.nd
 
 
 def move_rows(
-    executor: Executor, run: Run, step: str, source: Source, destination: Destination, count: int
-) -> list[Delivery]:
+    executor: Executor, run: Run, step: str, source: RowSupply, destination: Destination, count: int
+) -> list[MovedRows]:
     """The caller discards the step of the deliveries' parcels once it has used them."""
     store, table = run.store, load_table(run.store)
     coordinates = table.width - len(table.numeric) - len(table.nominal)
@@ -79,7 +79,7 @@ def move_rows(
     )
     route = Route(record, count, run.layout.fan_out, table.chunk_rows)
     sent = executor.step(store, step, _send, [(route, source, destination, chunk) for chunk in table.chunks])
-    return [Delivery(route, parcel) for parcel in deliver(executor, store, route, step, sent)]
+    return [MovedRows(route, parcel) for parcel in deliver(executor, store, route, step, sent)]
 
 
 def spread_evenly(count: int, store: Store, rows: Rows) -> np.ndarray:
@@ -87,7 +87,7 @@ def spread_evenly(count: int, store: Store, rows: Rows) -> np.ndarray:
     return (row_hashes(rows) % np.uint64(count)).astype(np.int64)
 
 
-def _send(task: Task, route: Route, source: Source, destination: Destination, chunk: int) -> Sent:
+def _send(task: Task, route: Route, source: RowSupply, destination: Destination, chunk: int) -> Sent:
     rows, keys = source.read(task.store, chunk)
     records = np.empty(len(keys), route.dtype)
     for name, values in {"to": destination(task.store, rows), "key": keys, **rows._asdict()}.items():

@@ -17,7 +17,7 @@ from .folds import FOLDS, THINNING, part_of
 from .learner import Preprocessor, batches
 from .levels import CountedLevels
 from .local_models import MOST_CODED_COLUMNS, ROUNDS, Local, local_effort, with_codes
-from .moving import Delivery, Source, move_rows, spread_evenly
+from .moving import MovedRows, RowSupply, move_rows, spread_evenly
 from .packing import flatten, unflatten
 from .planning import load_fold_plan
 from .votes import pooled_shares, prior_logits
@@ -38,7 +38,7 @@ def fit_zones(
     """Task k of the returned step holds the local models of folds[k], as `fit_kind` would hold another learner."""
     store, count = run.store, zones.size
     per_zone = min(int(np.ceil(labelled / count / (_BATCH_SIZE * sampled_rows))), _MOST_BATCHES)
-    source = Source.of(load_fold_plan(store))
+    source = RowSupply.of(load_fold_plan(store))
     deliveries = move_rows(executor, run, _MOVE, source, partial(_destination, zones, per_zone), count * per_zone)
     seed, most_rows = run.settings.random_state, _LARGEST_BATCH * sampled_rows
     jobs = [
@@ -63,7 +63,7 @@ def _destination(zones: Zones, batches_per_zone: int, store: Store, rows: Rows) 
     return zones.of(rows) * batches_per_zone + spread_evenly(batches_per_zone, store, rows)
 
 
-def _fit_zone(task: Task, seed: int, fold: int, deliveries: list[Delivery], most_rows: float) -> None:
+def _fit_zone(task: Task, seed: int, fold: int, deliveries: list[MovedRows], most_rows: float) -> None:
     """Each batch of the zone's rows adds some rounds of trees to those of the batches before it."""
     store, classes = task.store, load_classes(task.store, fold)
     preprocessor, levels = load_preprocessor(store, fold), load_counted_levels(store, fold)
@@ -91,7 +91,9 @@ def _fit_zone(task: Task, seed: int, fold: int, deliveries: list[Delivery], most
     store.work.write_arrays(task.name, flatten(model, "model"))
 
 
-def _training_rows(store: Store, delivery: Delivery, fold: int, most_rows: float, seed: int) -> tuple[Rows, np.ndarray]:
+def _training_rows(
+    store: Store, delivery: MovedRows, fold: int, most_rows: float, seed: int
+) -> tuple[Rows, np.ndarray]:
     """The rows that may predict the fold, in the input's order. Only a heap of copies overfills a batch."""
     plan, parts, kept_keys = load_fold_plan(store), [], []
     barred = delivery.hashes_in_folds(store, plan)[fold] if plan.drops_crossing_copies else None

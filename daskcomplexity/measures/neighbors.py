@@ -16,7 +16,7 @@ from ..search.blocks import OrderedBlock
 from ..search.calibration import Calibration, calibrate, inherit
 from ..search.cells.counting import CellSlice
 from ..search.check import Tuning
-from ..search.costs import Trial
+from ..search.costs import CountingCost
 from ..search.count import Cost, CountedSlice, block_counts
 from ..search.geometry import Search, load_geometry
 from ..search.shells import Counts
@@ -122,7 +122,7 @@ def apply_formula(
             step, applied = _count_on_ladder(executor, run, recipe, counting)
     cost = Cost(*map(sum, zip(*(task.cost for task in applied))))
     pairs, on_line = neighbors.calibration.pairs, load_geometry(store, search.name).on_line
-    executor.costs[search.name] = Trial(cost, pairs, search.most_ladder_pairs, counting.near_rows, on_line)
+    executor.costs[search.name] = CountingCost(cost, pairs, search.most_ladder_pairs, counting.near_rows, on_line)
     parcels = deliver(executor, store, route, step, [task.sent for task in applied])
     _store_shells(run, search, sum((task.shell_totals for task in applied), np.zeros((3, 1))))
     return [Delivery(route, parcel) for parcel in parcels], _describe(run, neighbors, applied)

@@ -14,11 +14,11 @@ from .fallback import refusal_of, require_small
 from .output import Output
 from .request import Request
 from .reuse import copy_paths
-from .running import Finished, complete, explained
+from .running import FinishedRun, complete, explained
 from .summary import with_other_regions
 
 
-def recluster(executor: Executor, stored: StoredRun, n_regions: int, output: Output) -> Finished:
+def recluster(executor: Executor, stored: StoredRun, n_regions: int, output: Output) -> FinishedRun:
     stored.require("mrca", "profiles")
     stored.require_own_rows("recluster")
     output.require_apart_from([stored.url])

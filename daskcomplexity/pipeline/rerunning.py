@@ -25,7 +25,7 @@ from .output import Output
 from .request import Request, projection_name
 from .reuse import take_table
 from .reviewing import Reviews
-from .running import Finished, complete, explained, prefer_threads_if_small
+from .running import FinishedRun, complete, explained, prefer_threads_if_small
 from .stages import Extras, measure_table
 
 
@@ -52,7 +52,7 @@ def settings_over(stored: StoredRun, options: Mapping[str, Any]) -> Settings:
     return split_options(inherited | dict(options))[0]
 
 
-def rerun(executor: Executor, stored: StoredRun, y: Any, options: Mapping[str, Any], output: Output) -> Finished:
+def rerun(executor: Executor, stored: StoredRun, y: Any, options: Mapping[str, Any], output: Output) -> FinishedRun:
     _require_usable(stored, y, options)
     settings, table = settings_over(stored, options), stored.table
     if stored.target.kind == "none":

@@ -49,7 +49,7 @@ class Reviews(NamedTuple):
         return [path for file in self.files.values() if isinstance(file, ReviewFile) for path in file.files]
 
 
-class Round(TypedDict):
+class ReviewRound(TypedDict):
     rows: int
     wrong: int
 
@@ -64,7 +64,7 @@ class ReviewFindings(TypedDict):
     newly_labelled: int
     wrong_share: float | None
     """Of the confirmed and the corrected rows."""
-    rounds: list[Round]
+    rounds: list[ReviewRound]
     """For each file that brought new rows: the labels that were confirmed or corrected, and the corrected ones."""
     worth_another_round: bool | None
     sentence: str
@@ -144,12 +144,12 @@ def review_findings(store: Store, summary: Summary) -> ReviewFindings:
     )
 
 
-def _round(given: np.ndarray, answer: np.ndarray) -> Round:
+def _round(given: np.ndarray, answer: np.ndarray) -> ReviewRound:
     judged = (given != NO_LABEL) & (answer != DROP)
-    return Round(rows=int(judged.sum()), wrong=int((judged & (given != answer)).sum()))
+    return ReviewRound(rows=int(judged.sum()), wrong=int((judged & (given != answer)).sum()))
 
 
-def _outlook(rounds: list[Round], summary: Summary) -> tuple[bool | None, list[str]]:
+def _outlook(rounds: list[ReviewRound], summary: Summary) -> tuple[bool | None, list[str]]:
     """Whether another round is worth it, and why."""
     if not rounds:
         return None, []

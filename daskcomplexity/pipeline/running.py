@@ -50,7 +50,7 @@ _KEPT_FOR_SCORING = "index.pages"
 _SPOOL = "input-"
 
 
-class Finished(NamedTuple):
+class FinishedRun(NamedTuple):
     """A finished store, and its folder if that is temporary."""
 
     stored: StoredRun
@@ -64,7 +64,7 @@ def run_table(
     output: Output,
     reference: StoredRun | None = None,
     stages: Stages = run_stages,
-) -> Finished:
+) -> FinishedRun:
     """Take a table to a finished store."""
     selection = with_probabilities(selection, settings)
     reviews = Reviews.read(settings.reviews, selection.label_name)
@@ -120,7 +120,7 @@ def complete(
     inputs: Sequence[Access],
     memory: int,
     attempt: Callable[[Run], Summary],
-) -> Finished:
+) -> FinishedRun:
     """Finish the claimed store, unless it is finished. A task needs `memory` bytes, and must have the `inputs`."""
     store = Store.visiting(output.url, {"run": claim.store.run})
     finished, must_move = "summary" in claim.header, claim.is_replacement or claim.store.moving
@@ -139,7 +139,7 @@ def complete(
             if must_move:
                 executor.persist(lambda: _move_into_place(executor, claim, store))
     executor.prefer(Requirements((to_read_store(store),)))
-    return Finished(StoredRun(store), output.folder)
+    return FinishedRun(StoredRun(store), output.folder)
 
 
 def _sharing(

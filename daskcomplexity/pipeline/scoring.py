@@ -17,7 +17,7 @@ from ..storage.layout import Layout
 from ..storage.view import StoredRun
 from .given import require_same_source
 from .output import Output, Path
-from .running import Finished, run_table
+from .running import FinishedRun, run_table
 from .stages import scoring_stages
 
 
@@ -32,7 +32,7 @@ def score(
     projection: Any = None,
     probabilities: Any = None,
     **options: Any,
-) -> Finished:
+) -> FinishedRun:
     require_known(options, set(READING_NAMES) - {"features", "nominal"}, "option of score")
     stored.require_own_rows("score against")
     require_same_source(stored, probabilities)

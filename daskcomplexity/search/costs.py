@@ -21,7 +21,7 @@ _ALL_NEEDED = 1000
 NEAREST_PILOT_ROWS = 320
 
 
-class Trial(NamedTuple):
+class CountingCost(NamedTuple):
     """What counting in a space has cost."""
 
     cost: Cost
@@ -39,7 +39,9 @@ class Forecast(NamedTuple):
     seconds: float
 
 
-def forecast(trial: Trial, tried: int, rows: int, rates: list[float], max_rung_pairs: int, sample: int) -> Forecast:
+def forecast(
+    trial: CountingCost, tried: int, rows: int, rates: list[float], max_rung_pairs: int, sample: int
+) -> Forecast:
     """Scale the counting of `tried` rows up to a table's, whose ladder has these `rates`."""
     if trial.on_line:
         return Forecast("line", 1, trial.cost.seconds * rows / tried)

@@ -6,7 +6,7 @@ import pytest
 from helpers import analyze, small_blocks
 
 import daskcomplexity as dc
-from daskcomplexity.answers.slices.columns import DatePart, Levels, Ordered, _cuts
+from daskcomplexity.answers.slices.columns import DatePart, NominalColumn, Ordered, _cuts
 
 ROWS = 4000
 RNG = np.random.default_rng(0)
@@ -134,5 +134,5 @@ def test_the_words_of_conditions():
     assert words(Ordered("day", 0, False, "date", np.array([86_400.0])), 0) == "day <= 1970-01-02"
     assert words(DatePart("day", 0, False, "weekday"), 5, 6) == "weekday of day is Saturday or Sunday"
     assert words(DatePart("day", 0, False, "month"), 0, 1, 11, 5) == "month of day is June or December to February"
-    plan = Levels("plan", 0, True, np.array([1, 2]), ["b", "a"], True)
+    plan = NominalColumn("plan", 0, True, np.array([1, 2]), ["b", "a"], True)
     assert (words(plan, 0, 3), words(plan, 1, 2)) == ("plan in {(missing), b}", "plan not in {(missing), b}")

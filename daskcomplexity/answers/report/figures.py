@@ -119,7 +119,8 @@ class Plots:
         return map_points(self.stored, self.sample, _POINTS)
 
     def _region_map(self, axes: Any) -> None:
-        _scatter(axes, *self._map, *self._region_groups())
+        points, axis_names = self._map
+        _scatter(axes, points, axis_names, *self._region_groups())
 
     def _region_groups(self) -> tuple[np.ndarray, list[str], Any]:
         """Each drawn row's group, and the groups' names and colours. Isolated rows are a group apart."""

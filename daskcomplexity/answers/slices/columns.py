@@ -122,7 +122,7 @@ class DatePart(Column):
 
 
 @dataclass(frozen=True, eq=False)
-class Levels(Column):
+class NominalColumn(Column):
     """A nominal column. Its commonest levels have a bin each, and all others share the next."""
 
     codes: np.ndarray
@@ -170,7 +170,7 @@ def candidate_columns(stored: StoredRun, rows: Rows, importance: Mapping[str, fl
         seen = pd.Series(rows.nominal[:, position]).value_counts(sort=False).sort_index()
         has_gaps = name in gaps or MISSING_LEVEL in seen.index
         codes = np.sort(seen.drop(MISSING_LEVEL, errors="ignore").nlargest(_MOST_LEVELS).index.to_numpy())
-        yield Levels(name, position, has_gaps, codes, list(levels[codes - 1]), len(codes) < len(levels))
+        yield NominalColumn(name, position, has_gaps, codes, list(levels[codes - 1]), len(codes) < len(levels))
 
 
 def _cuts(ordered: np.ndarray, is_date: bool) -> np.ndarray:

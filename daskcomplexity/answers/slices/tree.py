@@ -13,7 +13,7 @@ from ...engine.executor import Executor
 from ...storage.table import Rows
 from ...storage.view import StoredRun
 from ..sampling import column_importance, draw_sample
-from .columns import Column, DatePart, Levels, candidate_columns
+from .columns import Column, DatePart, NominalColumn, candidate_columns
 
 _MOST_SLICES, _MOST_CONDITIONS, _MOST_NAMED_LEVELS, _MOST_COLUMNS = 8, 3, 6, 64
 _FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
@@ -143,7 +143,7 @@ class _Grower:
 def _proposals(column: Column, sizes: np.ndarray, sums: np.ndarray, fewest: int) -> Iterator[np.ndarray]:
     """The column's best splits of each shape, from the rows and the centred ambiguity in each bin."""
     yield (np.arange(column.size) == column.size - 1).astype(np.int64)
-    if isinstance(column, Levels):
+    if isinstance(column, NominalColumn):
         yield from _level_proposals(sizes, sums)
         return
     for parts in _range_proposals(sizes[:-1], sums[:-1], fewest, isinstance(column, DatePart)):

@@ -19,7 +19,7 @@ from ..names import input_names
 _MISSING_DATE = np.iinfo(np.int64).min
 
 
-class Column(NamedTuple):
+class SplitColumn(NamedTuple):
     """Where a column is stored. `kind` is a feature's kind or a carried column's type."""
 
     name: str
@@ -47,14 +47,14 @@ class Column(NamedTuple):
         return int(value) if value.is_integer() else value
 
 
-FILE_ORDER = Column("", "", "row")
+FILE_ORDER = SplitColumn("", "", "row")
 
 
 class Plan(NamedTuple):
     test_size: float
     seed: int
-    groups: list[Column]
-    time: Column | None
+    groups: list[SplitColumn]
+    time: SplitColumn | None
     reasons: list[str]
     """Sentences on the columns that the holdouts have called for."""
 
@@ -74,7 +74,7 @@ def plan_split(stored: StoredRun, test_size: Any, time: Any, group: Any, random_
     table, columns, reasons = stored.table, _columns(stored.table), []
     failures = [holdout for holdout in failed(stored.summary.get("holdouts", [])) if holdout["decides"]]
 
-    groups = [Column(table.group, "table/group", "hash")] if table.group is not None and group is not False else []
+    groups = [SplitColumn(table.group, "table/group", "hash")] if table.group is not None and group is not False else []
     if group is None:
         entities = (found["columns"][0] for found in failures if found["kind"] == "new")
         if group := next((name for name in entities if name != table.group), None):
@@ -96,11 +96,13 @@ def plan_split(stored: StoredRun, test_size: Any, time: Any, group: Any, random_
     return Plan(float(test_size), seed, groups, order, reasons)
 
 
-def _columns(table: Table) -> dict[str, Column]:
-    columns = [Column(table.time, "table/time", "number")] if table.time else []
-    columns += [Column(column["name"], column["array"], column["type"]) for column in table.carried]
+def _columns(table: Table) -> dict[str, SplitColumn]:
+    columns = [SplitColumn(table.time, "table/time", "number")] if table.time else []
+    columns += [SplitColumn(column["name"], column["array"], column["type"]) for column in table.carried]
     for block, features in (("numeric", table.numeric), ("nominal", table.nominal)):
-        columns += [Column(column["name"], f"table/{block}", column["kind"], k) for k, column in enumerate(features)]
+        columns += [
+            SplitColumn(column["name"], f"table/{block}", column["kind"], k) for k, column in enumerate(features)
+        ]
     # A time that is written as text is a number only in its own array.
     return {
         column.name: column
@@ -109,7 +111,7 @@ def _columns(table: Table) -> dict[str, Column]:
     }
 
 
-def _named(table: Table, columns: dict[str, Column], option: str, name: Any) -> Column:
+def _named(table: Table, columns: dict[str, SplitColumn], option: str, name: Any) -> SplitColumn:
     if name is True:
         refuse(option, name, "a column, False, or None to go by the run")
     stored_names = {str(shown): stored for stored, shown in input_names(table).items()}

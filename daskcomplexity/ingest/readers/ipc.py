@@ -96,7 +96,7 @@ def _refuse_joined_files(file: File, stream: Any) -> None:
     (table,) = struct.unpack_from("<I", footer)
     fields = table - struct.unpack_from("<i", footer, table)[0]
     field_count = struct.unpack_from("<H", footer, fields)[0] // 2 - 2
-    ends = []
+    ends: list[int] = []
     for field in filter(None, struct.unpack_from(f"<{field_count}H", footer, fields + 4)[2:4]):
         blocks = table + field + struct.unpack_from("<I", footer, table + field)[0]
         (count,) = struct.unpack_from("<I", footer, blocks)

@@ -23,23 +23,23 @@ _IN_A_LAKE = re.compile(r"(.*/|)(_delta_log/|\.hoodie/|metadata/[^/]*\.metadata\
 _LAKES = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata": "Iceberg"}
 
 
-class Listing(NamedTuple):
+class FileListing(NamedTuple):
     files: list[File]
     format: str | None = None
     """Set to zarr or delta if the folder holds that format. `files` is then the folder itself."""
 
 
-def find(url: str, format: str | None) -> Listing:
+def find(url: str, format: str | None) -> FileListing:
     if format == "zarr" or (url.startswith("http") and url.endswith(".zarr")):
-        return Listing([File(url, 0)], "zarr")
+        return FileListing([File(url, 0)], "zarr")
     fs, path = filesystem(url)
     with server_faults(url):
         with suppress(FileNotFoundError):
             if url.startswith(("http://", "https://")):
-                return Listing([web_file(url)])
+                return FileListing([web_file(url)])
             if (found := fs.info(path))["type"] != "directory":
-                return Listing([File(url, found["size"])])
-        listing = Listing([]) if url.startswith("http") else _in_folder(fs, path, url, format)
+                return FileListing([File(url, found["size"])])
+        listing = FileListing([]) if url.startswith("http") else _in_folder(fs, path, url, format)
         if not listing.files:
             folder, name = posixpath.split(path)
             known = not url.startswith("http") and fs.isdir(folder)
@@ -54,19 +54,19 @@ def natural_order(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
-def _in_folder(fs: Any, path: str, url: str, format: str | None) -> Listing:
+def _in_folder(fs: Any, path: str, url: str, format: str | None) -> FileListing:
     # The folders that exist are taken as written, brackets and all. What is left is the pattern.
     root, pattern = path, list[str]()
     while root.strip("/") and not fs.isdir(root):
         root, last = posixpath.split(root)
         pattern.insert(0, last)
     if pattern and not re.search(r"[*?\[]", pattern[0]):
-        return Listing([])
+        return FileListing([])
     prefix = url.removesuffix("/".join(pattern)) if pattern else f"{url}/"
     if not pattern and any(fs.exists(f"{root}/{name}") for name in _ZARR_METADATA):
-        return Listing([File(url, 0)], "zarr")
+        return FileListing([File(url, 0)], "zarr")
     if not pattern and (format == "delta" or fs.isdir(f"{root}/_delta_log")):
-        return Listing([File(url, 0)], "delta")
+        return FileListing([File(url, 0)], "delta")
 
     sizes = _sizes(fs, root, len(pattern) if pattern and "**" not in pattern else None)
     matcher = re.compile(glob_translate("/".join(pattern or ["**"])))
@@ -74,7 +74,7 @@ def _in_folder(fs: Any, path: str, url: str, format: str | None) -> Listing:
     stores = tuple({store[1] for name in sizes if (store := _IN_A_STORE.match(name))})
     names = [name for name in matched if not _hidden(name, pattern) and not name.startswith(stores)]
     _refuse_lakes(fs, root, sizes, names)
-    return Listing([File(prefix + name, sizes[name], _keys(name)) for name in names])
+    return FileListing([File(prefix + name, sizes[name], _keys(name)) for name in names])
 
 
 def _sizes(fs: Any, root: str, depth: int | None) -> dict[str, int]:

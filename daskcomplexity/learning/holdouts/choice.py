@@ -11,7 +11,7 @@ from .entities import entity_holdouts
 from .findings import Figures, Holdout
 from .leaks import leak_holdouts
 from .ordering import rank_correlation
-from .sample import Sample, carried_dates, carried_numbers
+from .sample import HoldoutSample, carried_dates, carried_numbers
 
 _MOST_DATES, _MOST_MISSING = 6, 0.5
 _SAME_ORDER = 0.99
@@ -38,7 +38,7 @@ class QuickModel(NamedTuple):
         return self.weights.get("linear", 0) > sum(self.weights.values()) / 4
 
 
-def choose_holdouts(table: Table, sample: Sample, plan: FoldPlan, model: QuickModel) -> list[Holdout]:
+def choose_holdouts(table: Table, sample: HoldoutSample, plan: FoldPlan, model: QuickModel) -> list[Holdout]:
     holdouts = []
     if groups_by_id(table) and plan.by_group:
         # The user named no group, and may not know what a mixed split would make of these rows.
@@ -57,7 +57,7 @@ def groups_by_id(table: Table) -> bool:
     return any(column["role"] == "id" and column["name"] == table.group for column in table.carried)
 
 
-def _times(table: Table, sample: Sample) -> list[str]:
+def _times(table: Table, sample: HoldoutSample) -> list[str]:
     """The given time, or else the date columns. Of those that put the rows in one order, the first stands for all."""
     if table.time is not None:
         return [table.time] if table.time else []
@@ -71,7 +71,7 @@ def _times(table: Table, sample: Sample) -> list[str]:
     return list(times)
 
 
-def _orders(table: Table, sample: Sample) -> list[list[str]]:
+def _orders(table: Table, sample: HoldoutSample) -> list[list[str]]:
     """The file's own order, and that of each counter that the file has been shuffled away from."""
     position = sample.rows.row.astype(float)
     shuffled = [

@@ -17,7 +17,7 @@ from ...storage.target import NO_LABEL
 from ..folds import FOLDS, FoldPlan
 from ..level_totals import count_levels, load_totals
 from ..levels import CountedLevels
-from ..moving import Source, labelled_rows
+from ..moving import RowSupply, labelled_rows
 from .sample import order_arrays, read_order
 
 # Later rows are predicted from two, three and four fifths of the table, so mixed rows get three.
@@ -27,10 +27,10 @@ _MIXED_TRAINING_FOLDS = 3
 def count_for(executor: Executor, run: Run, step: str, plan: FoldPlan, time: str | None) -> Step[None]:
     """Count by the folds of a plan, which goes by the column `time`, or else is mixed."""
     if time is None:
-        return count_levels(executor, run, step, Source(partial(labelled_rows, plan), plan, may_cross=False))
+        return count_levels(executor, run, step, RowSupply(partial(labelled_rows, plan), plan, may_cross=False))
     # Copies share their span if the time is one of their features.
     may_cross = time in order_arrays(load_table(run.store))
-    return count_levels(executor, run, step, Source(partial(_with_spans, plan, time), FoldPlan(0), may_cross))
+    return count_levels(executor, run, step, RowSupply(partial(_with_spans, plan, time), FoldPlan(0), may_cross))
 
 
 def encodings_for(store: Store, step: str, plan: FoldPlan, tested: int) -> CountedLevels:

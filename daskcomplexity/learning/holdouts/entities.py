@@ -11,7 +11,7 @@ import numpy as np
 from ...storage.table import MISSING_LEVEL, Table
 from ..folds import group_keys
 from .findings import Holdout
-from .sample import Sample
+from .sample import HoldoutSample
 
 _MOST_TRIED, _LEAST_PART_OF_STRONGEST = 3, 0.25
 _FEWEST_VALUES, _FEWEST_PURE_VALUES = 30, 10
@@ -33,7 +33,7 @@ class _Clustering(NamedTuple):
     """What they explain among rows that share a value."""
 
 
-def entity_holdouts(table: Table, sample: Sample, explained: float, seed: int) -> list[Holdout]:
+def entity_holdouts(table: Table, sample: HoldoutSample, explained: float, seed: int) -> list[Holdout]:
     """`explained` is the share of the baseline's loss that the quick model removes."""
     shuffled = sample.take(np.random.default_rng(seed).permutation(len(sample.keys)))
     found = []

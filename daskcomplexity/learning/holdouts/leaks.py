@@ -10,7 +10,7 @@ import numpy as np
 from ...storage.table import Table
 from ..folds import class_rates
 from .findings import Holdout
-from .sample import Sample
+from .sample import HoldoutSample
 
 _LEAST_AUC, _NEARLY = 0.9, 0.03
 _MOST_ROWS, _MOST_CLASSES = 8_000, 32
@@ -19,7 +19,7 @@ _PARTS = 4
 
 
 def leak_holdouts(
-    table: Table, sample: Sample, model_auc: float, entities: Collection[str], seed: int
+    table: Table, sample: HoldoutSample, model_auc: float, entities: Collection[str], seed: int
 ) -> list[Holdout]:
     """One holdout without all such columns, unless no column would be left.
 

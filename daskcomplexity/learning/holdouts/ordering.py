@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...storage.table import Table
-from .sample import Sample
+from .sample import HoldoutSample
 
 _SORTED, _FEWEST_TO_SEE_SORTING, _ROWS_TO_SEE_SORTING = 0.95, 30, 2000
 _BLOCKS_PER_PART = 5
@@ -12,7 +12,7 @@ _MOST_RUNS_PER_CODE = 5
 _SPAN_IF_SORTED, _SHARE_IF_SORTED = 0.75, 0.8
 
 
-def parts_of_file(table: Table, sample: Sample, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def parts_of_file(table: Table, sample: HoldoutSample, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place in the order, and a key whose ranges are the parts. Both are (rows,), from 0 to 1.
 
     A file that is sorted by its label or a nominal column is cut within each of their values. One that is sorted by a
@@ -39,7 +39,7 @@ def parts_of_file(table: Table, sample: Sample, order: np.ndarray) -> tuple[np.n
     return places, places
 
 
-def _sorting_numbers(table: Table, sample: Sample, rows: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+def _sorting_numbers(table: Table, sample: HoldoutSample, rows: np.ndarray) -> list[tuple[np.ndarray, bool]]:
     """The values of each numeric column that rises or falls along these rows, and whether it is a time."""
     rows = rows[:: max(len(rows) // _ROWS_TO_SEE_SORTING, 1)]
     return [

@@ -11,10 +11,10 @@ from ..folds import FoldPlan
 from ..packing import flatten, unflatten
 from .choice import QuickModel, choose_holdouts
 from .findings import Holdout
-from .sample import Sample, load_sample
+from .sample import HoldoutSample, load_sample
 from .splits import (
     Cut,
-    Split,
+    HoldoutSplit,
     columns_left_out,
     cut_of,
     is_by_group,
@@ -30,7 +30,7 @@ _SCREENED_SHARE, _FEWEST_SCREENED_ROWS, MOST_SCREENED_ROWS = 0.3, 4_000, 15_000
 _THINNED_BELOW, _LEAST_TRAINING_SHARE = 0.7, 0.05
 
 
-class Counting(NamedTuple):
+class LevelCountingPass(NamedTuple):
     """A pass that counts the levels of all rows by fold: by spans of the column `time`, or else by the mixed folds."""
 
     time: str | None
@@ -64,7 +64,7 @@ class Test(NamedTuple):
 class Round(NamedTuple):
     tests: list[Test]
     fits: list[Fit]
-    countings: list[Counting]
+    countings: list[LevelCountingPass]
 
 
 class _Mixing(NamedTuple):
@@ -98,7 +98,9 @@ def prepare(task: Task, plan: FoldPlan, model: QuickModel, confirming: list[Hold
         counts = bool(confirming) and is_later and model.counted_levels and table.group is None
         mixing = _Mixing(number, is_by_group(holdout, table), _training_share(holdout, splits, len(rows)), counts)
         mixed = writer.add_mixed_fits(mixing, sample)
-        by_span = writer.add_counting(Counting(holdout.columns[0], list(cut.plan.cuts or ()))) if counts else None
+        by_span = (
+            writer.add_counting(LevelCountingPass(holdout.columns[0], list(cut.plan.cuts or ()))) if counts else None
+        )
         folded_date = holdout.columns[0] if is_later and model.is_local else None
         held_out = writer.add_fits(Fit(number, columns_left_out(holdout, table), by_span, folded_date), cut, splits)
         writer.add_test(Test(holdout, number, held_out, mixed, used_all_rows), cut)
@@ -114,30 +116,35 @@ class _Writer:
         self._samples: dict[bytes, int] = {}
         self._mixed_fits: dict[_Mixing, list[int]] = {}
 
-    def add_sample(self, sample: Sample) -> int:
+    def add_sample(self, sample: HoldoutSample) -> int:
         if (rows := sample.rows.row.tobytes()) not in self._samples:
             self._samples[rows] = len(self._samples)
             self._write(f"sample-{self._samples[rows]}", flatten(sample, "sample"))
         return self._samples[rows]
 
-    def add_counting(self, counting: Counting) -> int:
+    def add_counting(self, counting: LevelCountingPass) -> int:
         self.round.countings.append(counting)
         return len(self.round.countings) - 1
 
-    def add_fits(self, fit: Fit, cut: Cut, splits: list[Split]) -> list[int]:
+    def add_fits(self, fit: Fit, cut: Cut, splits: list[HoldoutSplit]) -> list[int]:
         first, folds = len(self.round.fits), cut.plan.fold_of(cut.keys).astype(np.int8)
         for number, split in enumerate(splits, first):
             self._write(f"split-{number}", {**split._asdict(), "together": cut.together[split.train], "folds": folds})
             self.round.fits.append(fit)
         return list(range(first, len(self.round.fits)))
 
-    def add_mixed_fits(self, mixing: _Mixing, sample: Sample) -> list[int]:
+    def add_mixed_fits(self, mixing: _Mixing, sample: HoldoutSample) -> list[int]:
         if mixing not in self._mixed_fits:
             plan = self._plan
             if mixing.splits_groups:
                 sample, plan = sample._replace(keys=sample.copies), FoldPlan(plan.seed)
             cut = mixed_cut(sample, plan)
-            fit = Fit(mixing.sample, [], self.add_counting(Counting(None, [])) if mixing.counts_levels else None, None)
+            fit = Fit(
+                mixing.sample,
+                [],
+                self.add_counting(LevelCountingPass(None, [])) if mixing.counts_levels else None,
+                None,
+            )
             self._mixed_fits[mixing] = self.add_fits(fit, cut, splits_of(cut, sample, mixing.training_share))
         return self._mixed_fits[mixing]
 
@@ -149,19 +156,19 @@ class _Writer:
         self._task.store.work.write_arrays(f"{self._task.name}-{name}", arrays)
 
 
-def _training_share(holdout: Holdout, splits: list[Split], rows: int) -> float:
+def _training_share(holdout: Holdout, splits: list[HoldoutSplit], rows: int) -> float:
     share = float(np.mean([len(split.train) for split in splits])) / rows
     if share >= _THINNED_BELOW or holdout.kind == "without":
         return 1.0
     return max(round(share, 1), _LEAST_TRAINING_SHARE)
 
 
-def _reweighted(whole: Sample, rows: np.ndarray) -> Sample:
+def _reweighted(whole: HoldoutSample, rows: np.ndarray) -> HoldoutSample:
     """These rows, standing for as many rows of each class as the whole sample does."""
     sample = whole.take(rows)
     labels = sample.rows.label
     return sample._replace(weights=np.bincount(whole.rows.label, whole.weights)[labels] / np.bincount(labels)[labels])
 
 
-def read_sample(store: Store, step: str, number: int) -> Sample:
-    return unflatten(Sample, store.work.read_arrays(f"{step}.splits/0-sample-{number}"), "sample")
+def read_sample(store: Store, step: str, number: int) -> HoldoutSample:
+    return unflatten(HoldoutSample, store.work.read_arrays(f"{step}.splits/0-sample-{number}"), "sample")

@@ -24,7 +24,7 @@ _MISSING_DATE = np.iinfo(np.int64).min
 _STEP = "holdouts.sample"
 
 
-class Sample(NamedTuple):
+class HoldoutSample(NamedTuple):
     """In the table's order."""
 
     rows: Rows
@@ -37,8 +37,8 @@ class Sample(NamedTuple):
     orders: np.ndarray
     """(rows, columns) float64: the values of `order_arrays`."""
 
-    def take(self, which: Any) -> "Sample":
-        return Sample(self.rows.take(which), *(values[which] for values in self[1:]))
+    def take(self, which: Any) -> "HoldoutSample":
+        return HoldoutSample(self.rows.take(which), *(values[which] for values in self[1:]))
 
     def column(self, table: Table, name: str) -> np.ndarray:
         """(rows,): a column's numbers, or the codes of its levels."""
@@ -78,15 +78,15 @@ def draw(executor: Executor, store: Store, plan: FoldPlan) -> Step[None]:
     return executor.submit(store, _STEP, _draw, [(plan, chunks) for chunks in chunk_ranges(store)])
 
 
-def load_sample(store: Store) -> Sample:
+def load_sample(store: Store) -> HoldoutSample:
     return _joined(
-        [unflatten(Sample, arrays, "sample") for arrays in store.work.read_step(_STEP, len(chunk_ranges(store)))]
+        [unflatten(HoldoutSample, arrays, "sample") for arrays in store.work.read_step(_STEP, len(chunk_ranges(store)))]
     )
 
 
-def _joined(parts: list[Sample]) -> Sample:
+def _joined(parts: list[HoldoutSample]) -> HoldoutSample:
     rows, *others = zip(*parts)
-    return Sample(join_rows(list(rows)), *map(np.concatenate, others))
+    return HoldoutSample(join_rows(list(rows)), *map(np.concatenate, others))
 
 
 def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
@@ -103,5 +103,5 @@ def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
             orders[:, place] = read_order(store, array, chunk)[drawn]
         keys = plan.keys(rows, None if groups is None else groups[drawn])
         copies = fold_keys(rows, None, plan.seed, plan.split_copies)
-        parts.append(Sample(rows, keys, copies, 1 / rates[rows.label], orders))
+        parts.append(HoldoutSample(rows, keys, copies, 1 / rates[rows.label], orders))
     store.work.write_arrays(task.name, flatten(_joined(parts), "sample"))

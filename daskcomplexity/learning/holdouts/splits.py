@@ -10,13 +10,13 @@ from ..folds import THINNING, FoldPlan, class_rates, group_keys
 from .entities import entity_values
 from .findings import Holdout
 from .ordering import parts_of_file, places_in_order
-from .sample import Sample
+from .sample import HoldoutSample
 
 _RUN_ROWS, _NO_CLUSTERS = 32, 1.05
 _CLUSTERS_IN_ORDER = 50
 
 
-class Split(NamedTuple):
+class HoldoutSplit(NamedTuple):
     """Positions in a sample."""
 
     train: np.ndarray
@@ -52,14 +52,14 @@ def _is_nominal(holdout: Holdout, table: Table) -> bool:
     return holdout.kind == "new" and any(column["name"] == holdout.columns[0] for column in table.nominal)
 
 
-def usable_rows(holdout: Holdout, table: Table, sample: Sample) -> np.ndarray:
+def usable_rows(holdout: Holdout, table: Table, sample: HoldoutSample) -> np.ndarray:
     """Positions of the rows that it can place, which are all but those without a time."""
     if holdout.kind != "later":
         return np.arange(len(sample.keys))
     return np.flatnonzero(~np.isnan(sample.column(table, holdout.columns[0])))
 
 
-def cut_of(holdout: Holdout, table: Table, sample: Sample, plan: FoldPlan) -> Cut:
+def cut_of(holdout: Holdout, table: Table, sample: HoldoutSample, plan: FoldPlan) -> Cut:
     if holdout.kind == "without" or is_by_group(holdout, table):
         return mixed_cut(sample, plan)
     in_file_order = holdout.kind == "order" and holdout.columns in ([], [table.counter])
@@ -74,7 +74,7 @@ def cut_of(holdout: Holdout, table: Table, sample: Sample, plan: FoldPlan) -> Cu
     return Cut(FoldPlan.in_order(keys, forward=False), keys, sample.keys, places)
 
 
-def mixed_cut(sample: Sample, plan: FoldPlan) -> Cut:
+def mixed_cut(sample: HoldoutSample, plan: FoldPlan) -> Cut:
     return Cut(plan, sample.keys, sample.keys, sample.keys)
 
 
@@ -98,7 +98,7 @@ def thinned_in_runs(cut: Cut, labels: np.ndarray, most: int, seed: int) -> np.nd
     return np.flatnonzero(ranks.rank(run, seed, THINNING) < class_rates(np.bincount(labels), most)[labels])
 
 
-def splits_of(cut: Cut, sample: Sample, training_share: float = 1) -> list[Split]:
+def splits_of(cut: Cut, sample: HoldoutSample, training_share: float = 1) -> list[HoldoutSplit]:
     """No test row has a copy or a row of its group in training. Splits that cannot be learned or tested are left out.
 
     `training_share` is the largest share of the sample that a split trains on.
@@ -112,7 +112,7 @@ def splits_of(cut: Cut, sample: Sample, training_share: float = 1) -> list[Split
         if train.mean() > training_share:
             train &= ranks.rank(sample.copies, number, THINNING) < training_share / train.mean()
         if len(np.unique(labels[train])) > 1 and test.any():
-            splits.append(Split(np.flatnonzero(train), np.flatnonzero(test)))
+            splits.append(HoldoutSplit(np.flatnonzero(train), np.flatnonzero(test)))
     return splits
 
 
@@ -123,5 +123,5 @@ def _some_groups(keys: np.ndarray, test: np.ndarray, turn: int, seed: int) -> np
     return np.isin(folds, np.roll(filled, turn)[: max(len(filled) // 2, 1)])
 
 
-def _unrelated(sample: Sample, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+def _unrelated(sample: HoldoutSample, train: np.ndarray, test: np.ndarray) -> np.ndarray:
     return train & ~np.isin(sample.keys, sample.keys[test]) & ~np.isin(sample.copies, sample.copies[test])

@@ -17,7 +17,7 @@ _FEW_ROWS = 5
 _NEW_CLASS_RISK = 0.035
 
 
-class Classes(NamedTuple):
+class AlignedClasses(NamedTuple):
     """The classes of both tables in one numbering: the earlier table's, and then the new ones."""
 
     labels: list[Any]
@@ -32,25 +32,25 @@ class Classes(NamedTuple):
         return [marked(codes == code, codes != NO_LABEL) for codes in (self.sampled_before, self.sampled_after)]
 
 
-def aligned_classes(pair: Pair) -> Classes:
+def aligned_classes(pair: Pair) -> AlignedClasses:
     old, new = pair.before.target, pair.after.target
     spelled = as_stored(new.classes, old.classes, pair.after.table.keep_spellings)
     position = {label: code for code, label in enumerate(dict.fromkeys([*old.classes, *spelled]))}
     recoded = np.array([*(position[label] for label in spelled), NO_LABEL])
     before = np.pad(old.class_rows, (0, len(position) - len(old.classes)))
     after = np.bincount(recoded[:-1], new.class_rows, len(position)).astype(np.int64)
-    return Classes(
+    return AlignedClasses(
         list(position), before, after, pair.before.tally.sample.label, recoded[pair.after.tally.sample.label]
     )
 
 
-def class_changes(pair: Pair, classes: Classes) -> list[Change]:
+def class_changes(pair: Pair, classes: AlignedClasses) -> list[Change]:
     shares = Shares(classes.before, classes.before.sum(), classes.after, classes.after.sum())
     changes = _new_classes(classes, shares) + _changed_shares(pair, classes, shares)
     return sorted(changes, key=lambda change: -change.size)
 
 
-def _new_classes(classes: Classes, shares: Shares) -> list[Change]:
+def _new_classes(classes: AlignedClasses, shares: Shares) -> list[Change]:
     """A class that is rare enough can be absent from one sample and present in the next."""
     new, rare = (classes.before == 0) & (classes.after > 0), (classes.before > 0) & (classes.before < _FEW_ROWS)
     alone = shares.log_likelihood_ratio.max(where=new, initial=0) > np.log((1 + 4 * rare.sum()) / _NEW_CLASS_RISK)
@@ -67,7 +67,7 @@ def _new_classes(classes: Classes, shares: Shares) -> list[Change]:
     return changes
 
 
-def _changed_shares(pair: Pair, classes: Classes, shares: Shares) -> list[Change]:
+def _changed_shares(pair: Pair, classes: AlignedClasses, shares: Shares) -> list[Change]:
     known = classes.before > 0
     # A new class thins out all the others, which is no news about those.
     among_known = shares._replace(after=classes.after * known, after_rows=classes.after[known].sum())

@@ -11,7 +11,7 @@ from ...engine.libraries import load_scikit_learn
 from ...learning.folds import class_rates
 from ...storage.target import NO_LABEL
 from .changes import Change, percent
-from .classes import Classes
+from .classes import AlignedClasses
 from .evidence import Pair, Shares, marked
 from .levels import aligned_levels
 from .numbers import without_rounding
@@ -22,7 +22,7 @@ _MOST_KEPT = 0.9  # A fall to more than this part of the earlier agreement does 
 _CLEAR = 2.0  # The log likelihood ratio of two standard errors.
 
 
-def label_changes(pair: Pair, classes: Classes, columns: list[dict[str, Any]], seed: int) -> list[Change] | None:
+def label_changes(pair: Pair, classes: AlignedClasses, columns: list[dict[str, Any]], seed: int) -> list[Change] | None:
     """None where there are too few rows or columns to tell."""
     sizes = np.bincount(classes.sampled_before[classes.sampled_before != NO_LABEL], minlength=len(classes.labels))
     largest = np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]

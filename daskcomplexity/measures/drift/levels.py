@@ -18,7 +18,7 @@ _NEW_IN_FIXED_SET, _NEW_IN_OPEN_SET = 0.001, 0.01
 _TURNOVER = 4
 
 
-class Levels(NamedTuple):
+class AlignedLevels(NamedTuple):
     """A column of both tables in one numbering: the earlier table's codes, and then the new levels."""
 
     names: np.ndarray
@@ -35,7 +35,7 @@ class Levels(NamedTuple):
         return [marked(chosen[codes], codes != MISSING_LEVEL) for codes in (self.sampled_before, self.sampled_after)]
 
 
-def aligned_levels(pair: Pair, name: str) -> Levels:
+def aligned_levels(pair: Pair, name: str) -> AlignedLevels:
     (old, old_rows), (new, new_rows) = (
         (census.levels[census.position[name]], census.tally.level_rows[census.position[name]])
         for census in (pair.before, pair.after)
@@ -48,7 +48,7 @@ def aligned_levels(pair: Pair, name: str) -> Levels:
     before[1 : len(old_rows)] = old_rows[1:]
     np.add.at(after, recoded[1:], new_rows[1:])
     sampled = pair.before.codes(name), recoded[pair.after.codes(name)]
-    return Levels(np.append(np.array([""], object), names), before, after, *sampled)
+    return AlignedLevels(np.append(np.array([""], object), names), before, after, *sampled)
 
 
 def level_changes(pair: Pair, name: str) -> list[Change]:
@@ -59,7 +59,7 @@ def level_changes(pair: Pair, name: str) -> list[Change]:
     return changes or list(filter(None, [_mix(pair, name, levels)]))
 
 
-def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
+def _new_levels(pair: Pair, name: str, levels: AlignedLevels) -> Change | None:
     """Any sample of postcodes, say, has about as many rows of new levels as had a level seen once (Good-Turing)."""
     new, lone = (levels.before == 0) & (levels.after > 0), pair.before.lone_levels(name)
     rare = np.pad(lone, (0, len(new) - len(lone))) & (levels.before > 0)
@@ -89,7 +89,7 @@ def _new_levels(pair: Pair, name: str, levels: Levels) -> Change | None:
     return Change(name, "new_levels", f"{text}.", {"rows": int(together.after), "levels": listed}, together.effect)
 
 
-def _shares(pair: Pair, name: str, levels: Levels) -> Change | None:
+def _shares(pair: Pair, name: str, levels: AlignedLevels) -> Change | None:
     known = levels.before > 0
     shares = Shares(levels.before, levels.before.sum(), levels.after, levels.after.sum())
     # New levels thin out all the others, which is no news about those.
@@ -111,7 +111,7 @@ def _shares(pair: Pair, name: str, levels: Levels) -> Change | None:
     return Change(name, "level_shares", text, {"levels": listed}, shares.effect[order[0]])
 
 
-def _mix(pair: Pair, name: str, levels: Levels) -> Change | None:
+def _mix(pair: Pair, name: str, levels: AlignedLevels) -> Change | None:
     """Many small levels can move together. Those that gained in one half of the samples are tested in the other."""
     halves, size = pair.halves(), len(levels.names)
     was, now = (

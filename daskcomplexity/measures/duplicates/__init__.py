@@ -8,7 +8,7 @@ from ...storage.table import Table, load_table
 from ...storage.target import Target, load_target
 from ..base import Findings, Measure
 from .findings import DuplicateFindings, LabelRows, LargeGroup
-from .grouping import COPIES, GROUP, Group, Tally, find_groups, find_groups_and_leaks
+from .grouping import COPIES, GROUP, CopyCounts, Group, find_groups, find_groups_and_leaks
 
 MATERIAL_SHARE = 0.01
 
@@ -27,7 +27,7 @@ def _score(executor: Executor, run: Run) -> Findings[DuplicateFindings]:
     return Findings(found, _notices(load_table(run.store), found))
 
 
-def _findings(run: Run, tally: Tally, largest: list[Group]) -> DuplicateFindings:
+def _findings(run: Run, tally: CopyCounts, largest: list[Group]) -> DuplicateFindings:
     target = load_target(run.store)
     return DuplicateFindings(
         groups=tally.groups,

@@ -40,7 +40,7 @@ _SCORED = {"reference_row": np.int32(NONE), "reference_conflict": np.False_}
 _ANSWER = np.dtype([(name, "i4") for name in ("to", "row", *_WITHIN, *_SCORED)])
 
 
-class Tally(NamedTuple):
+class CopyCounts(NamedTuple):
     """The counts of summary["duplicates"]. Under `score`, groups are still made of the new rows alone."""
 
     groups: int
@@ -85,11 +85,11 @@ class _Listed(NamedTuple):
 
 class _Matched(NamedTuple):
     sent: Sent
-    tally: Tally
+    tally: CopyCounts
     largest: list[Group]
 
 
-def find_groups(executor: Executor, run: Run) -> tuple[Tally, list[Group]]:
+def find_groups(executor: Executor, run: Run) -> tuple[CopyCounts, list[Group]]:
     """Fill the store's group of arrays. Returns the counts, and the largest groups."""
 
     def find_copies() -> int:
@@ -102,7 +102,7 @@ def find_groups(executor: Executor, run: Run) -> tuple[Tally, list[Group]]:
     return tally._replace(empty_rows=empty), largest
 
 
-def find_groups_and_leaks(executor: Executor, run: Run) -> tuple[Tally, list[Group]]:
+def find_groups_and_leaks(executor: Executor, run: Run) -> tuple[CopyCounts, list[Group]]:
     """The same for scored rows, which are also sought among those of `run.reference`."""
     both, shared = [run.store, run.reference], Precision.between(run.store, run.reference)
     keyed = partial(_by_features, shared)
@@ -132,7 +132,7 @@ def _by_group(store: Store, chunk: int) -> _Keyed:
     return _Keyed(digest, read_labels(store, span), (first != NONE) & ~dropped_rows(store, span))
 
 
-def _search(executor: Executor, run: Run, how: _Pass, sources: list[Store]) -> tuple[Tally, list[Group]]:
+def _search(executor: Executor, run: Run, how: _Pass, sources: list[Store]) -> tuple[CopyCounts, list[Group]]:
     """Match the rows of `sources`. The tally's `empty_rows` are the run's rows that took no part."""
     step = how.step
     store, table, layout = run.store, load_table(run.store), run.layout
@@ -153,7 +153,7 @@ def _search(executor: Executor, run: Run, how: _Pass, sources: list[Store]) -> t
         executor.discard(store, parcels[0].step, answers[0].step)
 
     groups = [group for bucket in matched for group in bucket.largest]
-    tally = Tally(*map(sum, zip(*(bucket.tally for bucket in matched))))
+    tally = CopyCounts(*map(sum, zip(*(bucket.tally for bucket in matched))))
     tally = tally._replace(empty_rows=sum(chunk.empty_rows for chunk in listed[: len(table.chunks)]))
     return tally, sorted(groups, key=lambda group: (-group.rows, group.row))[:_LARGEST]
 
@@ -210,7 +210,7 @@ def _match(task: Task, out: Route, back: Route, parcel: Parcel) -> _Matched:
 
     several, conflicting = size > 1, errors > 0
     counted = several, size[several], conflicting, size[conflicting], errors, size[first_stored != NONE]
-    tally = Tally(*(int(values.sum()) for values in (*counted, new_rows[contradicted])))
+    tally = CopyCounts(*(int(values.sum()) for values in (*counted, new_rows[contradicted])))
     largest = [described(number) for number in np.lexsort((first_new, -size))[:_LARGEST] if several[number]]
     return _Matched(send(task, back, answers[~stored]), tally, largest)
 

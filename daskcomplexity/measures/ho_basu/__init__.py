@@ -19,7 +19,7 @@ from ...storage.target import load_target
 from ..base import Findings, Measure
 from . import all_rows, in_memory, overlap
 from .columns import COLUMNS_STEP, EncodedWidth, define_columns
-from .estimates import MEANINGS, Estimate, exact, undefined
+from .estimates import MEANINGS, StandardEstimate, exact, undefined
 from .findings import HoBasuFindings, StandardMeasure
 from .sampling import MOST_COVARIANCE_COLUMNS, sample_size, task_bytes
 
@@ -36,7 +36,7 @@ def _compute(executor: Executor, run: Run) -> Findings[HoBasuFindings]:
         return _findings(_estimates(executor, run, encoded), encoded.pooled)
 
 
-def _estimates(executor: Executor, run: Run, encoded: EncodedWidth) -> dict[str, Estimate]:
+def _estimates(executor: Executor, run: Run, encoded: EncodedWidth) -> dict[str, StandardEstimate]:
     target = load_target(run.store)
     rows, sizes = target.labelled, np.array([size for size in target.class_rows if size])
     reason = "all rows are of one class" if len(sizes) < 2 else "no column varies"
@@ -56,7 +56,7 @@ def _estimates(executor: Executor, run: Run, encoded: EncodedWidth) -> dict[str,
     return found
 
 
-def _findings(estimates: dict[str, Estimate], pooled: list[str]) -> Findings[HoBasuFindings]:
+def _findings(estimates: dict[str, StandardEstimate], pooled: list[str]) -> Findings[HoBasuFindings]:
     summary = {name: cast(StandardMeasure, estimates[name]._asdict()) for name in MEANINGS}
     for entry in summary.values():
         if entry["value"] is not None:

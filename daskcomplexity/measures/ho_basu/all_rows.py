@@ -19,7 +19,7 @@ from ...storage.table import load_table, read_rows
 from ...storage.target import load_target
 from . import overlap
 from .columns import VaryingColumns, load_columns
-from .estimates import Estimate, dimensions, exact, over_pairs
+from .estimates import StandardEstimate, dimensions, exact, over_pairs
 from .overlap import Scatter
 from .sampling import class_pairs, generator
 
@@ -42,7 +42,7 @@ class _Totals(NamedTuple):
     components: int | None
 
 
-def measure(executor: Executor, run: Run, width: int, covariances: bool) -> dict[str, Estimate]:
+def measure(executor: Executor, run: Run, width: int, covariances: bool) -> dict[str, StandardEstimate]:
     """Without `covariances`, F1v, T3 and T4 are left out."""
     store, target = run.store, load_target(run.store)
     class_rows, chunks = np.array(target.class_rows), len(load_table(store).chunks)

@@ -32,7 +32,7 @@ MEANINGS = {
 }
 
 
-class Estimate(NamedTuple):
+class StandardEstimate(NamedTuple):
     """A measure's value. Where it is undefined, `value` and `error` are None and `reason` says why."""
 
     value: float | None
@@ -41,31 +41,33 @@ class Estimate(NamedTuple):
     reason: str | None = None
 
 
-def exact(value: float, rows: int) -> Estimate:
-    return Estimate(float(value), 0.0, int(rows))
+def exact(value: float, rows: int) -> StandardEstimate:
+    return StandardEstimate(float(value), 0.0, int(rows))
 
 
-def undefined(reason: str, rows: int) -> Estimate:
-    return Estimate(None, None, int(rows), reason)
+def undefined(reason: str, rows: int) -> StandardEstimate:
+    return StandardEstimate(None, None, int(rows), reason)
 
 
-def share_of_points(share: float, points: int) -> Estimate:
+def share_of_points(share: float, points: int) -> StandardEstimate:
     """A share of randomly drawn points, with its standard error."""
-    return Estimate(float(share), float(np.sqrt(share * (1 - share) / points)), points)
+    return StandardEstimate(float(share), float(np.sqrt(share * (1 - share) / points)), points)
 
 
-def dimensions(components: int, columns: int, rows: int) -> dict[str, Estimate]:
+def dimensions(components: int, columns: int, rows: int) -> dict[str, StandardEstimate]:
     return {"T3": exact(components / rows, rows), "T4": exact(components / columns, rows)}
 
 
-def over_pairs(values: Sequence[float], classes: int, rows: int, noise: Sequence[float] = ()) -> Estimate:
+def over_pairs(values: Sequence[float], classes: int, rows: int, noise: Sequence[float] = ()) -> StandardEstimate:
     """The mean over pairs of classes. Its error comes from the pairs left out, and from each value's own `noise`."""
     count, left_out = len(values), 1 - len(values) / (classes * (classes - 1) / 2)
     variance = np.var(values, ddof=1) * left_out / count if left_out else 0
-    return Estimate(float(np.mean(values)), float(np.sqrt(variance + np.square(noise).sum() / count**2)), int(rows))
+    return StandardEstimate(
+        float(np.mean(values)), float(np.sqrt(variance + np.square(noise).sum() / count**2)), int(rows)
+    )
 
 
-def over_samples(estimates: Sequence[Estimate]) -> Estimate:
+def over_samples(estimates: Sequence[StandardEstimate]) -> StandardEstimate:
     """The mean over samples of one size, with their standard deviation as the error."""
     values = [estimate.value for estimate in estimates if estimate.value is not None]
     if len(estimates) == 1 or not values:
@@ -73,4 +75,4 @@ def over_samples(estimates: Sequence[Estimate]) -> Estimate:
     rows = round(np.mean([estimate.rows_used for estimate in estimates]))
     if len(values) == 1:
         return undefined(next(estimate.reason for estimate in estimates if estimate.reason), rows)
-    return Estimate(float(np.mean(values)), float(np.std(values, ddof=1)), rows)
+    return StandardEstimate(float(np.mean(values)), float(np.std(values, ddof=1)), rows)

@@ -15,19 +15,21 @@ from ...storage.table import Rows, join_rows, load_table, read_rows
 from ...storage.target import NO_LABEL, load_target, read_labels
 from . import overlap, sampling
 from .columns import load_columns
-from .estimates import Estimate, dimensions, over_pairs, over_samples, share_of_points
+from .estimates import StandardEstimate, dimensions, over_pairs, over_samples, share_of_points
 from .linear import linearity
 from .neighbourhood import neighbourhood
 
 _CHOICE, _ROWS = "ho_basu.choice", "ho_basu.rows"
 
 
-def measure(executor: Executor, run: Run, size: int, wide: bool) -> dict[str, Estimate]:
+def measure(executor: Executor, run: Run, size: int, wide: bool) -> dict[str, StandardEstimate]:
     """F4, the L and N measures, T1, LSC and the graph's measures, on `size` rows. If `wide`, also F1v, T3 and T4."""
     store, table, seed = run.store, load_table(run.store), run.settings.random_state
     target = load_target(store)
     samples = range(1 if size == target.labelled else sampling.SAMPLES)
-    functions: dict[str, Callable[..., dict[str, Estimate]]] = {"ho_basu.components": _components} if wide else {}
+    functions: dict[str, Callable[..., dict[str, StandardEstimate]]] = (
+        {"ho_basu.components": _components} if wide else {}
+    )
     if np.count_nonzero(target.class_rows) > 1:
         functions |= {"ho_basu.pairs": partial(_between_classes, wide=wide), "ho_basu.near": _among_neighbours}
     quotas = [sampling.quotas(np.array(target.class_rows), size, seed, sample) for sample in samples]
@@ -72,12 +74,12 @@ def _load_sample(store: Store, sample: int) -> Rows:
     return join_rows([Rows(**store.work.read_arrays(f"{_ROWS}/{part}-{sample}")) for part in parts])
 
 
-def _among_neighbours(task: Task, seed: int, sample: int) -> dict[str, Estimate]:
+def _among_neighbours(task: Task, seed: int, sample: int) -> dict[str, StandardEstimate]:
     columns, rows = load_columns(task.store), _load_sample(task.store, sample)
     return neighbourhood(columns.coordinates(rows), len(columns.numeric), rows.label, sampling.generator(seed, sample))
 
 
-def _between_classes(task: Task, seed: int, sample: int, wide: bool) -> dict[str, Estimate]:
+def _between_classes(task: Task, seed: int, sample: int, wide: bool) -> dict[str, StandardEstimate]:
     columns, rows = load_columns(task.store), _load_sample(task.store, sample)
     random, classes = sampling.generator(seed, sample), np.unique(rows.label)
     pairs = sampling.class_pairs(classes, columns.width, random)
@@ -99,7 +101,7 @@ def _between_classes(task: Task, seed: int, sample: int, wide: bool) -> dict[str
     }
 
 
-def _components(task: Task, seed: int, sample: int) -> dict[str, Estimate]:
+def _components(task: Task, seed: int, sample: int) -> dict[str, StandardEstimate]:
     columns = load_columns(task.store)
     values = columns.scaled(columns.encoded(_load_sample(task.store, sample)))
     values -= values.mean(axis=0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import bitsets
-from .estimates import Estimate, exact, share_of_points, undefined
+from .estimates import StandardEstimate, exact, share_of_points, undefined
 from .gower import UNIT, Nearest, distance_blocks, nearest_rows
 from .sampling import points_between
 
@@ -26,7 +26,7 @@ class _Class(NamedTuple):
 
 def neighbourhood(
     coordinates: np.ndarray, numeric: int, label: np.ndarray, random: np.random.Generator
-) -> dict[str, Estimate]:
+) -> dict[str, StandardEstimate]:
     """`coordinates` is (columns, rows), with the `numeric` columns first. `label` holds two classes or more."""
     rows, nearest = len(label), nearest_rows(coordinates, label)
     radius, order = _radii(nearest), np.argsort(label, kind="stable")
@@ -50,7 +50,7 @@ def neighbourhood(
     }
 
 
-def _n2(nearest: Nearest) -> Estimate:
+def _n2(nearest: Nearest) -> StandardEstimate:
     paired = np.isfinite(nearest.to_classmate)
     rows, classmates, rivals = paired.sum(), nearest.to_classmate[paired].sum(), nearest.to_rival[paired].sum()
     if not rows:
@@ -60,7 +60,7 @@ def _n2(nearest: Nearest) -> Estimate:
     return exact(classmates / (classmates + rivals), rows)
 
 
-def _n4(coordinates: np.ndarray, numeric: int, label: np.ndarray, random: np.random.Generator) -> Estimate:
+def _n4(coordinates: np.ndarray, numeric: int, label: np.ndarray, random: np.random.Generator) -> StandardEstimate:
     other, along = points_between(label, random)
     points = coordinates.take(other, axis=1)
     points -= coordinates
@@ -97,7 +97,7 @@ def _within_class(coordinates: np.ndarray, to_rival: np.ndarray, radius: np.ndar
     return _Class(bitsets.spheres_needed(covers), in_local_sets, degree.sum(), clustering.sum(), bitsets.hubs(graph))
 
 
-def _hubs(classes: list[bitsets.Hubs], rows: int) -> Estimate:
+def _hubs(classes: list[bitsets.Hubs], rows: int) -> StandardEstimate:
     """The whole graph's leading eigenvector is zero outside the classes that have the largest eigenvalue."""
     largest = max(part.eigenvalue for part in classes)
     if not largest:

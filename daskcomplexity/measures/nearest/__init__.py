@@ -16,7 +16,7 @@ from ..base import Findings, Measure, RowArray, Summary, Total
 from ..duplicates import MATERIAL_SHARE
 from .families import FAMILIES, write_families
 from .findings import NearestFindings
-from .flags import GROUP, Found, Tally, fit_thresholds, write_flags, write_nearest
+from .flags import GROUP, FlagCounts, Found, fit_thresholds, write_flags, write_nearest
 from .formulas import Thresholds, best_accuracy
 from .searching import Searched, search, search_once
 
@@ -72,7 +72,7 @@ def _derive(
     }
 
 
-def _error_without_copies(tally: Tally, labelled: int) -> float | None:
+def _error_without_copies(tally: FlagCounts, labelled: int) -> float | None:
     """None unless most rows have a neighbour that is no copy of theirs."""
     judged = tally.with_distinct_neighbor
     return tally.distinct_neighbor_errors / judged if 2 * judged > labelled else None

@@ -40,7 +40,7 @@ class Found(Protocol):
     def best(self, store: Store) -> Best: ...
 
 
-class Tally(NamedTuple):
+class FlagCounts(NamedTuple):
     """Numbers of rows."""
 
     nearest_errors: int
@@ -69,13 +69,15 @@ def fit_thresholds(executor: Executor, run: Run, distance: Distance) -> Threshol
     return fitted._replace(near_gap=2 * given if distance.cosine else given * given, near_share=1.0)
 
 
-def write_flags(executor: Executor, run: Run, distance: Distance, thresholds: Thresholds) -> Tally:
+def write_flags(executor: Executor, run: Run, distance: Distance, thresholds: Thresholds) -> FlagCounts:
     table = load_table(run.store)
     run.store.write_attributes(GROUP, thresholds._asdict())
     run.store.create_all({f"{GROUP}/{name}": table.array_of("?") for name in ("duplicate", "conflicting")})
     executor.step(run.store, _COPIES, _mark_copies, [(run, distance, thresholds, chunk) for chunk in table.chunks])
     reduction = Reduction(partial(_flag, run, distance, thresholds), added)
-    return Tally(*reduce_now(executor, run.store, "nearest.flags", len(table.chunks), reduction)["counts"].tolist())
+    return FlagCounts(
+        *reduce_now(executor, run.store, "nearest.flags", len(table.chunks), reduction)["counts"].tolist()
+    )
 
 
 def read_evidence(store: Store, chunk: int) -> Arrays:

@@ -7,7 +7,7 @@ from ...engine.executor import Executor
 from ...engine.product import Product, Resources, Workload
 from ...engine.run import Run
 from ...engine.step import Task
-from ...search.cells.searching import Delivery, Effort, search_cells, searching_bytes
+from ...search.cells.searching import Effort, NearestDelivery, search_cells, searching_bytes
 from ...search.costs import search_seconds
 from ...search.distance import Distance
 from ...search.exact import Best, Parts, Seeker, search_exactly
@@ -39,7 +39,7 @@ class Kept(NamedTuple):
         return Best(gap, row, load_reviewed(store).as_answered(row, given))
 
 
-def search(executor: Executor, run: Run, same_table: bool) -> tuple[Sequence[Parts | Delivery], Searched]:
+def search(executor: Executor, run: Run, same_table: bool) -> tuple[Sequence[Parts | NearestDelivery], Searched]:
     """Seek the run's rows among those of its reference."""
     rows, stored_rows = load_table(run.store).rows, reference_rows(run.reference)
     seeker = Seeker(Distance.load(run.reference), _sought(run), same_table)
@@ -70,7 +70,7 @@ def _sought(run: Run) -> int:
     return max(run.settings.n_nearest, SCALE_ROWS)
 
 
-def _keep(task: Task, chunk: int, found: Parts | Delivery) -> None:
+def _keep(task: Task, chunk: int, found: Parts | NearestDelivery) -> None:
     """The labels are kept as they were given. Any reviews are few, so a later run applies its own as it reads them."""
     best = found.best(task.store)
     best = best._replace(label=load_reviewed(task.store).as_given(best.row, best.label))

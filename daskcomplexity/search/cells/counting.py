@@ -27,7 +27,7 @@ from ..kernels.products import count_by_products, products_pay_for
 from ..kernels.tally import empty_counts
 from ..shells import Counts
 from .centres import distinct_rows
-from .pages import ROW_PAGES, Block, Cargo, Page, Paged, Queries
+from .pages import ROW_PAGES, Block, Cargo, CellQueries, Page, Paged
 from .probing import Prober
 
 SAMPLED_PER_NEIGHBOR = 16
@@ -52,7 +52,7 @@ class PointCargo(Cargo):
         points = load_geometry(run.store, self.name).points(run, source, rows)
         return {"row": rows.row, "label": rows.label, "point": points}
 
-    def pages(self, run: Run, block: Queries) -> Iterator[Page]:
+    def pages(self, run: Run, block: CellQueries) -> Iterator[Page]:
         """A page is the int64 weights of whole leaves, and then the leaves."""
         records, cell = block.records, block.homes
         first, places = distinct_rows(cell, records["label"], records["point"])
@@ -167,7 +167,7 @@ class CellSlice(NamedTuple):
             counts, unseen = estimator.estimate(records[slab], near[places[slab]], sampled[places[slab]])
             yield with_misses(counts, unseen, np.array(self.odds))
 
-    def _count_near(self, run: Run, queries: Queries, pairs: list[int]) -> np.ndarray:
+    def _count_near(self, run: Run, queries: CellQueries, pairs: list[int]) -> np.ndarray:
         geometry, prober = load_geometry(run.store, self.references.cargo.name), Prober(run.store, self.references)
         counter = PageCounter(geometry, queries.records, len(queries.records))
         for visits in prober.visits(queries, self.budget):

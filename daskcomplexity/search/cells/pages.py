@@ -45,7 +45,7 @@ class Cargo(ABC):
         """The fields of those of a chunk's rows that take part. One is `row`."""
 
     @abstractmethod
-    def pages(self, run: Run, block: "Queries") -> Iterator[Page]:
+    def pages(self, run: Run, block: "CellQueries") -> Iterator[Page]:
         """For each of a block's cells that has references, in order."""
 
     @abstractmethod
@@ -57,7 +57,7 @@ class Cargo(ABC):
         return np.zeros(len(rows), bool)
 
 
-class Queries(NamedTuple):
+class CellQueries(NamedTuple):
     """Rows whose neighbours are sought. `homes` has their cells, or NO_HOME if they are not of the reference."""
 
     records: np.ndarray
@@ -69,8 +69,8 @@ class Queries(NamedTuple):
     def sketches(self) -> Sketches:
         return Sketches(self.numeric, self.codes)
 
-    def take(self, which: np.ndarray | slice) -> "Queries":
-        return Queries(*(values[which] for values in self))
+    def take(self, which: np.ndarray | slice) -> "CellQueries":
+        return CellQueries(*(values[which] for values in self))
 
 
 class Block(NamedTuple):
@@ -81,7 +81,7 @@ class Block(NamedTuple):
     route: Route
     parcel: Parcel
 
-    def queries(self, store: Store, part: int = 0, parts: int = 1) -> Queries:
+    def queries(self, store: Store, part: int = 0, parts: int = 1) -> CellQueries:
         """One of so many even parts of its rows, which are in order of cell."""
         records = receive(store, self.route, self.parcel)
         rows, cell, sketches = self.partition.members(store, self.number)
@@ -90,7 +90,7 @@ class Block(NamedTuple):
         chosen = np.array_split(np.argsort(places), parts)[part]
         places = places[chosen]
         homes = self.first_cell + cell[places] if self.partition.is_reference else np.full(len(places), NO_HOME)
-        return Queries(np.take(records, chosen), homes.astype(np.int32), *sketches.take(places))
+        return CellQueries(np.take(records, chosen), homes.astype(np.int32), *sketches.take(places))
 
 
 class Paged(NamedTuple):
@@ -110,8 +110,8 @@ class Paged(NamedTuple):
     def sample(self, store: Store) -> np.ndarray:
         return store.work.read_arrays(f"{self.step('catalogue')}/0-sample")["sample"]
 
-    def pilot(self, store: Store) -> Queries:
-        return Queries(**store.work.read_arrays(f"{self.step('catalogue')}/0-pilot"))
+    def pilot(self, store: Store) -> CellQueries:
+        return CellQueries(**store.work.read_arrays(f"{self.step('catalogue')}/0-pilot"))
 
     def read(self, store: Store, pages: np.ndarray) -> Iterator[np.ndarray]:
         """The bytes of some pages of the catalogue. Neighbouring ones are fetched by one request."""
@@ -198,7 +198,7 @@ def _write_pages(task: Task, run: Run, paged: Paged, block: Block) -> None:
 def _write_catalogue(task: Task, paged: Paged, blocks: int) -> None:
     work = task.store.work
     listings = [work.read_arrays(f"{paged.step('pages')}/{block}-listing") for block in range(blocks)]
-    for suffix, names in (("", ["pages"]), ("-sample", ["sample"]), ("-pilot", Queries._fields)):
+    for suffix, names in (("", ["pages"]), ("-sample", ["sample"]), ("-pilot", CellQueries._fields)):
         work.write_arrays(
             task.name + suffix, {name: np.concatenate([part[name] for part in listings]) for name in names}
         )

@@ -31,7 +31,7 @@ _BLOCKS_WANTED, _SMALLEST_BLOCK = 32, 16_384
 _SAMPLE, _PARTS = 40, 42  # The purposes of seeded draws.
 
 
-class Sizes(NamedTuple):
+class CellSizes(NamedTuple):
     """In rows, but for the number of `groups`. Only `block` depends on the layout."""
 
     cell: int
@@ -78,7 +78,7 @@ class Partition:
         cells, distinct = zip(*fitted)
         return Partitioned(np.cumsum([0, *cells]).tolist(), sum(distinct))
 
-    def sizes(self, run: Run) -> Sizes:
+    def sizes(self, run: Run) -> CellSizes:
         table, width = load_table(self.source), self.view.width
         # Only rows with a label are searched, so cells grow where those are few.
         cell = min(CELL_ROWS, math.isqrt(table.rows)) * table.rows // (load_target(self.source).labelled or table.rows)
@@ -91,7 +91,7 @@ class Partition:
         part, sample = min(_LARGEST_PART, fitting), 2 * CHUNK_BYTES // (4 * (width + len(table.nominal)))
         count = min(-(-table.rows // min(_CELLS_IN_A_GROUP * cell, -(-part // 2))), _MOST_GROUPS, max(sample // 16, 1))
         block = min(run.layout.most_rows, fitting, max(_SMALLEST_BLOCK, table.rows // _BLOCKS_WANTED))
-        return Sizes(cell, count, min(sample, max(_SAMPLED_PER_GROUP * count, _FEWEST_SAMPLED)), part, block)
+        return CellSizes(cell, count, min(sample, max(_SAMPLED_PER_GROUP * count, _FEWEST_SAMPLED)), part, block)
 
     def sketcher(self, store: Store) -> Sketcher:
         reference = Partition(self.view, self.source, True)

@@ -10,7 +10,7 @@ from ...storage.layout import slabs
 from ...storage.store import Store
 from ..kernels.cells import list_visits
 from ..kernels.lanes import LANES
-from .pages import ROW_PAGES, Paged, Queries
+from .pages import ROW_PAGES, CellQueries, Paged
 
 _VISITS_AT_ONCE = 2**21
 
@@ -43,7 +43,7 @@ class Prober:
         """Where each cell's rows start, with all pages laid end to end."""
         self.mismatch = float(self._sketcher.mismatch)
 
-    def visits(self, queries: Queries, budget: int) -> Iterator[Visits]:
+    def visits(self, queries: CellQueries, budget: int) -> Iterator[Visits]:
         """For as many queries at a time as fit in memory."""
         cells = len(self.sizes)
         scratch = np.empty(len(self._group_starts), np.int64), np.empty(cells, np.int64), np.empty(LANES, np.float32)

@@ -14,7 +14,7 @@ from ...storage.target import load_target
 from ..costs import search_seconds
 from ..distance import Points
 from ..exact import NO_ROW, Best, Comparison, Seeker
-from .pages import SKETCH_PAGES, CellIndex, Queries
+from .pages import SKETCH_PAGES, CellIndex, CellQueries
 from .probing import Prober
 from .shortlist import shortlists
 
@@ -40,7 +40,7 @@ class Budget(NamedTuple):
 
 
 class _Pilot(NamedTuple):
-    queries: Queries
+    queries: CellQueries
     positions: np.ndarray
     """(rows, n_nearest): where the true nearest lie in the pages."""
     real: np.ndarray

@@ -18,7 +18,17 @@ from ..costs import NEAREST_PILOT_ROWS, nearest_step_seconds, search_seconds
 from ..distance import Points
 from ..exact import Best, Comparison, Seeker
 from .centres import WIDEST_SKETCH
-from .pages import ROW_PAGES, SKETCH_PAGES, Block, Cargo, CellIndex, Page, Queries, index_against_cells, index_in_cells
+from .pages import (
+    ROW_PAGES,
+    SKETCH_PAGES,
+    Block,
+    Cargo,
+    CellIndex,
+    CellQueries,
+    Page,
+    index_against_cells,
+    index_in_cells,
+)
 from .probing import Prober, Visits
 from .recall import Budget, as_points, mean_and_error, pilot_recalls, tune_recall
 from .sharing import view_for_nearest
@@ -39,7 +49,7 @@ class Effort(NamedTuple):
     rows_compared: float
 
 
-class Delivery(NamedTuple):
+class NearestDelivery(NamedTuple):
     """A chunk's nearest rows, on their way back from the blocks."""
 
     route: Route
@@ -75,7 +85,7 @@ class RowCargo(Cargo):
     def values(self, run: Run, source: Store, rows: Rows) -> dict[str, np.ndarray]:
         return self.seeker.distance.points(rows)._asdict()
 
-    def pages(self, run: Run, block: Queries) -> Iterator[Page]:
+    def pages(self, run: Run, block: CellQueries) -> Iterator[Page]:
         searched = np.flatnonzero(block.records["label"] != NO_LABEL)
         cells, starts = np.unique(block.homes[searched], return_index=True)
         for cell, members in zip(cells, np.split(searched, starts[1:])):
@@ -101,7 +111,7 @@ class _Searched(NamedTuple):
     recalls: list[float]
 
 
-def search_cells(executor: Executor, run: Run, seeker: Seeker) -> tuple[list[Delivery], Effort]:
+def search_cells(executor: Executor, run: Run, seeker: Seeker) -> tuple[list[NearestDelivery], Effort]:
     store, table, cargo = run.store, load_table(run.store), RowCargo(seeker)
     view = view_for_nearest(executor, run, seeker) if seeker.same_table else DistanceView.of(seeker)
     executor.tracker.expect(nearest_step_seconds(view.name, load_table(run.reference).rows, table.width))
@@ -125,7 +135,7 @@ def search_cells(executor: Executor, run: Run, seeker: Seeker) -> tuple[list[Del
     recalls = np.sort([recall for task in searched for recall in task.recalls])
     compared = sum(task.pairs for task in searched) / table.rows
     effort = Effort(*mean_and_error(recalls), len(recalls), budget.cells, compared)
-    return [Delivery(route, parcel, table.span(chunk).start) for chunk, parcel in enumerate(parcels)], effort
+    return [NearestDelivery(route, parcel, table.span(chunk).start) for chunk, parcel in enumerate(parcels)], effort
 
 
 def searching_bytes(rows: int, columns: int, k: int) -> int:

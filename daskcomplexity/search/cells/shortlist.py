@@ -6,7 +6,7 @@ from ..kernels.boxes import to_leaves
 from ..kernels.lanes import LANES
 from ..kernels.shortlist import EMPTY, shortlist_page
 from .centres import Sketches
-from .pages import SKETCH_PAGES, Queries
+from .pages import SKETCH_PAGES, CellQueries
 from .probing import Prober, Visits
 
 NO_POSITION = EMPTY & 2**32 - 1
@@ -19,7 +19,7 @@ def sketch_page(sketches: Sketches) -> bytes:
     return to_leaves(columns, ones)[:, :-1].tobytes()
 
 
-def shortlists(prober: Prober, queries: Queries, visits: Visits, length: int) -> np.ndarray:
+def shortlists(prober: Prober, queries: CellQueries, visits: Visits, length: int) -> np.ndarray:
     """(visiting queries, length): the positions of the references with the nearest sketches, nearest first."""
     numeric, codes = queries.sketches.take(slice(visits.first, visits.first + len(visits.starts) - 1))
     lengths = _squared_lengths(numeric)[:, None]

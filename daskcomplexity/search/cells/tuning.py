@@ -18,7 +18,7 @@ from ..check import Tuning, least_effort
 from ..geometry import Search, load_geometry
 from ..shells import Counts
 from .counting import RANK_BINS, Estimator, PageCounter, rank_bins, with_misses
-from .pages import CellIndex, Queries
+from .pages import CellIndex, CellQueries
 from .probing import Prober
 
 _LEAST_PER_NEIGHBOR = 8
@@ -57,7 +57,7 @@ def _budgets(run: Run, references: int) -> list[int]:
     return budgets
 
 
-def _pilot_part(run: Run, index: CellIndex, part: int) -> Queries:
+def _pilot_part(run: Run, index: CellIndex, part: int) -> CellQueries:
     return index.queries.pilot(run.store).take(np.arange(part, len(index.queries.pilot(run.store).homes), _PILOT_PARTS))
 
 
