@@ -84,7 +84,7 @@ def test_plan_reads_a_sorted_file_and_writes_nothing(call, tmp_path):
     for words in (
         "Rows: 60,000",
         "Method: sampled",
-        "8 blocks, 3 rungs",
+        "8 blocks, 4 rungs",
         "Memory per worker",
         "Disk space",
         "Core-hours",

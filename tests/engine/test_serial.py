@@ -14,7 +14,7 @@ dc.analyze(X, X[:, 0] > 0, measures=("ho_basu", "duplicates"))
 print("sklearn" in sys.modules)
 
 def note_threads(frame, event, _):
-    if event == "call" and frame.f_code.co_name == "_kmeans_single_lloyd":
+    if event == "call" and frame.f_code.co_name == "_kmeans_single_lloyd" and "sklearn" in frame.f_code.co_filename:
         found.update((pool["user_api"], pool["num_threads"]) for pool in threadpool_info())
 
 found = set()

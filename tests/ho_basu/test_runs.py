@@ -112,6 +112,7 @@ def test_the_command_and_a_comparison_show_them(tmp_path, monkeypatch, capsys):
     values = [own.ho_basu.loc["N3", "value"] for own in (first, second)]
 
     command = "analyze table.parquet --label=y --space=pca --measures mrca ho_basu --output=first.zarr"
+    command += " --class-weight=none --scaling=plain"
     assert main(command.split()) == 0
     (line,) = (line for line in capsys.readouterr().out.splitlines() if MEANINGS["N3"] in line)
     assert line.split()[:2] == ["N3", f"{values[0]:.4g}"]

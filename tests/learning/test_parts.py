@@ -59,8 +59,8 @@ def test_the_blends_gradient_is_that_of_its_loss():
 
 def test_rows_that_share_a_key_count_once_only_if_they_share_their_labels():
     keys, rng = np.repeat(np.arange(200), 20), np.random.default_rng(0)
-    assert evidence.worth_of_rows(keys, rng.integers(0, 2, 200)[keys]).sum() == pytest.approx(200)
-    assert evidence.worth_of_rows(keys, rng.integers(0, 2, 4000)).sum() > 3400
+    assert evidence.independence_weights(keys, rng.integers(0, 2, 200)[keys]).sum() == pytest.approx(200)
+    assert evidence.independence_weights(keys, rng.integers(0, 2, 4000)).sum() > 3400
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -71,8 +71,14 @@ def test_it_drops_the_flipped_rows_and_returns_the_container_that_it_was_given(t
     ids=["vectors", "lazy polars", "zarr", "xarray", "records"],
 )
 def test_it_takes_the_other_tables_that_analyze_takes(make, to_numpy):
-    kept, _ = ComplexityFilter(random_state=np.random.RandomState(0)).fit_resample(make(), NOISY)
+    kept, _ = ComplexityFilter().fit_resample(make(), NOISY)
     np.testing.assert_array_equal(to_numpy(kept), X[RIGHT])
+
+
+def test_a_random_state_gives_a_seed():
+    first, second = (ComplexityFilter(random_state=np.random.RandomState(0)).fit(X, NOISY) for _ in range(2))
+    assert first.filtered_indices_.tolist() == second.filtered_indices_.tolist()
+    assert len(first.filtered_indices_) and not RIGHT[first.filtered_indices_].any()
 
 
 def test_in_imbalanced_learns_bagging():

@@ -17,7 +17,7 @@ from .columns import Column, DatePart, NominalColumn, candidate_columns
 
 _MOST_SLICES, _MOST_CONDITIONS, _MOST_NAMED_LEVELS, _MOST_COLUMNS = 8, 3, 6, 64
 _FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
-_LEAST_DIFFERENCE, _STANDARD_ERRORS = 0.05, 3
+_LEAST_DIFFERENCE, _STANDARD_ERRORS, _STANDARD_ERRORS_OF_SECOND_EDGE = 0.05, 3, 2
 _LEAST_GAIN = 0.015  # As a share of the greatest gain. Smaller gains mostly fit the learner's noise.
 # Readers care most about the most and the least ambiguous slice, so their splits' gains count this many times.
 _EXTREME_SLICE_WEIGHT = 4
@@ -126,8 +126,10 @@ class _Grower:
     def _confirmed(self, split: _Split, fit: np.ndarray, held_out: np.ndarray) -> bool:
         """Whether held-out rows set each part apart from the next, in the same direction, clearly and significantly."""
         (fitted, _), (means, variances) = (self._means(split, rows) for rows in (fit, held_out))
-        chance_gap = _STANDARD_ERRORS * np.sqrt(variances[1:] + variances[:-1])
-        return bool((np.diff(means) * np.sign(np.diff(fitted)) >= np.maximum(chance_gap, _LEAST_DIFFERENCE)).all())
+        gaps, errors = np.diff(means) * np.sign(np.diff(fitted)), np.sqrt(variances[1:] + variances[:-1])
+        # One edge shows that the column matters, so a band's other edge needs less evidence.
+        clear = gaps >= np.maximum(_STANDARD_ERRORS_OF_SECOND_EDGE * errors, _LEAST_DIFFERENCE)
+        return bool(clear.all() and (gaps >= _STANDARD_ERRORS * errors).any())
 
     def _means(self, split: _Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each part's mean ambiguity and that mean's variance, which is infinite for a part of few rows."""
