@@ -85,7 +85,9 @@ def _judge(
     # A wrong label is never its own suggestion, and outvoted copies take their majority's label.
     overruled = wrong & (suggested != rival)
     usual = _usual_mistake_share(shares[labels], classes)
-    mistake_share = (if_wrong * (1 - 1 / classes) + _DOUBTFUL_RATE * usual) / (noise.share + _DOUBTFUL_RATE)
+    ranked = _for_ranking(noise)
+    into_label = _rate_into_label(probabilities, labels, is_rival, ranked)
+    mistake_share = (into_label * (1 - 1 / classes) + _DOUBTFUL_RATE * usual) / (ranked.share + _DOUBTFUL_RATE)
     return {
         "suggested": np.where(overruled, rival, suggested),
         "confidence": np.where(overruled, chance, probabilities.p[:, 0]),
@@ -93,6 +95,14 @@ def _judge(
         "chance_wrong": np.where(wrong, chance, np.nan) if noise.set_aside.all() else chance,
         "suspect": wrong | unlikely,
     }
+
+
+def _for_ranking(noise: LabelNoise) -> LabelNoise:
+    """A class that is set aside may have mistakes too. With a rate of 0, a review would never come to them."""
+    if noise.set_aside.all() or not noise.set_aside.any():
+        return noise
+    bound = noise.top_rates[np.arange(len(noise.rate)) % len(noise.top_rates)]
+    return noise._replace(rate=np.where(noise.set_aside, np.minimum(bound, noise.rate.max()), noise.rate))
 
 
 def _rate_into_label(
