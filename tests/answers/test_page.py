@@ -70,14 +70,16 @@ def test_the_whole_report_answers_in_order_and_keeps_markup_as_text(flawed, brow
     assert sections == ["next", "verdict", "where", "labels", "confused", "data", "model", "papers", "method"]
     assert page.locator("img").count() == 8 and page.locator("b").count() == 0
     advice = page.locator("#next li").all_inner_texts()
-    assert len(advice) <= 5 and "Do not rely on your model" in advice[0] and "suspect labels" in advice[1]
+    # One column gives the label, which raises the question of a leak.
+    assert len(advice) <= 5 and advice[0].startswith(f"Check that “{MARKUP}” is known before")
+    assert "Do not rely on your model" in advice[1] and "suspect labels" in advice[2]
     assert f"{result.summary['model']['accuracy']:.1%}" in page.inner_text("#verdict")
     assert "no better than always guessing" in page.inner_text("#model")
     assert re.search(r"a\s+50 \(5.6%\)", page.inner_text("#data"))
     assert "multi-resolution index (MRI)" in page.inner_text("#papers")
 
     suspects, header = result.suspects(10), page.locator("#labels th button").all_inner_texts()
-    assert header[:7] == ["Row", "key", "Label", "Suggested", "Confidence", "Lookalikes", MARKUP]
+    assert header[:7] == ["Row", "key", "Label", "Suggested", "Chance wrong", "Lookalikes", MARKUP]
     first = page.locator("#labels tbody tr").first.locator("td").all_inner_texts()
     assert first[1:4] == suspects[["key", "label", "suggested"]].iloc[0].tolist()
     assert ", ".join(map(str, result.lookalikes(suspects["row"].iloc[0])["row"])) in first[5]

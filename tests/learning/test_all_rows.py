@@ -81,10 +81,10 @@ def test_chunks_workers_and_a_stop_change_nothing(stormy, client, monkeypatch, t
 @pytest.mark.slow
 def test_a_zone_that_overfills_a_task_is_learned_in_batches(monkeypatch):
     monkeypatch.setattr("daskcomplexity.learning.pilot.MOST_ZONES", 2)
-    frame = storms(12_000, classes=3)[0]
-    model = audit(frame).summary["model"]
+    frame = storms(24_000, classes=3)[0]
+    model = audit(frame, 2000).summary["model"]
     monkeypatch.setattr(fitting, "pilot", lambda *_: None)
-    assert model["zoned_by"] and model["auc"] > audit(frame).summary["model"]["auc"] + 0.05
+    assert model["zoned_by"] and model["auc"] > audit(frame, 2000).summary["model"]["auc"] + 0.05
 
 
 @pytest.mark.slow
