@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ...engine.executor import Executor
 from ...errors import Notice
+from ...measures.duplicates.findings import DuplicateFindings
+from ...measures.model.findings import ModelFindings
+from ...measures.nearest.findings import NearestFindings
 from ...storage.view import StoredRun
 from ..holdouts import Doubts
 
@@ -54,9 +57,23 @@ class Facts:
         return self.summary["labelled_rows"]
 
     @property
-    def model(self) -> dict[str, Any]:
+    def model(self) -> ModelFindings:
         """Empty where the run has none."""
-        return self.summary.get("model") or {}
+        return cast(ModelFindings, self.summary.get("model") or {})
+
+    def figure(self, name: Literal["accuracy", "accuracy_error", "balanced_accuracy", "baseline_accuracy"]) -> float:
+        """One of the model's figures that every run with a labelled row has."""
+        value = self.model[name]
+        assert value is not None
+        return value
+
+    @property
+    def nearest(self) -> NearestFindings | None:
+        return self.summary.get("nearest")
+
+    @property
+    def duplicates(self) -> DuplicateFindings | None:
+        return self.summary.get("duplicates")
 
     @property
     def word(self) -> str | None:

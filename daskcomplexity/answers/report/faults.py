@@ -36,7 +36,7 @@ _NEARLY_ALL_IMPORTANCE, _NEARLY_NO_LOSS = 0.8, 0.05
 
 
 def section(facts: Facts) -> Section:
-    notices, reading, copies = facts.notices_for("data"), facts.summary["reading"], facts.summary.get("duplicates")
+    notices, reading, copies = facts.notices_for("data"), facts.summary["reading"], facts.duplicates
     first = {notice.code: notice for notice in reversed(notices)}
     found = [name for code, (name, _, _) in _FAULTS.items() if code in first]
     if first.keys() - _FAULTS.keys():
@@ -111,14 +111,15 @@ def _dominant_column(facts: Facts) -> Advice | None:
     if importance < _NEARLY_ALL_IMPORTANCE or name not in plain or len(facts.stored.table.features) < 3:
         return None
     reason = (
-        f"The quick model is right on {share(model['accuracy'])} of rows, and rests almost wholly on {named(name)}. "
+        f"The quick model is right on {share(facts.figure('accuracy'))} of rows, and rests almost wholly on "
+        f"{named(name)}. "
         "That is too good to last if the column is filled in after the label is known."
     )
     return Advice(Urgency.LEAK, f"Check that {named(name)} is known before the label is.", reason)
 
 
 def _duplicates(facts: Facts) -> Iterator[Block]:
-    if not (copies := facts.summary.get("duplicates")):
+    if not (copies := facts.duplicates):
         return
     text = "No row has the same features as another."
     if copies["rows"]:

@@ -27,7 +27,7 @@ def agreement(facts: Facts) -> str:
 
 
 def best_accuracy(facts: Facts) -> Iterator[Block]:
-    if not (nearest := facts.summary.get("nearest")) or facts.labelled < _FEWEST_ROWS:
+    if not (nearest := facts.nearest) or facts.labelled < _FEWEST_ROWS:
         return
     text = f"No estimate follows from that. {nearest['best_accuracy_reason']}"
     if nearest["best_accuracy"]:
@@ -54,7 +54,7 @@ def disagreeing_rows(facts: Facts) -> Section | None:
 
 
 def outliers(facts: Facts) -> Iterator[Block]:
-    if not (nearest := facts.summary.get("nearest")):
+    if not (nearest := facts.nearest):
         return
     if nearest["near_duplicates"] and not facts.warned("near_duplicates"):
         copies, conflicts = counted(nearest["near_duplicates"], "row"), nearest["near_conflicts"]

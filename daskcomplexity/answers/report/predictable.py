@@ -54,8 +54,7 @@ def _guess(facts: Facts) -> str:
 
 
 def _gains_accuracy(facts: Facts) -> bool:
-    model = facts.model
-    return model["accuracy"] - model["baseline_accuracy"] > 2 * model["accuracy_error"]
+    return facts.figure("accuracy") - facts.figure("baseline_accuracy") > 2 * facts.figure("accuracy_error")
 
 
 def _quick_model(facts: Facts) -> Iterator[Block]:
@@ -87,12 +86,12 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
             subject if facts.stored.scored else f"A quick model, which keeps the rows of each {named(group)} together,"
         )
     text = (
-        f"{subject} is right on {share(model['accuracy'])} of rows. "
-        f"Always guessing {_guess(facts)} gets {share(model['baseline_accuracy'])}."
+        f"{subject} is right on {share(facts.figure('accuracy'))} of rows. "
+        f"Always guessing {_guess(facts)} gets {share(facts.figure('baseline_accuracy'))}."
     )
     if facts.has_signal and not _gains_accuracy(facts) and (model["auc"] or 0) > 0.55:
         text += " The model seldom names a smaller class, but it does tell likelier rows from less likely ones."
-    elif facts.has_signal and classes == 2 and model["baseline_accuracy"] >= _LOPSIDED:
+    elif facts.has_signal and classes == 2 and facts.figure("baseline_accuracy") >= _LOPSIDED:
         text += _found(facts)
     yield Text(text)
     if given:
@@ -101,14 +100,19 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
             "use only if its folds kept later rows and related rows apart as that use will."
         )
     measures = [
-        ("accuracy", "Accuracy", "The share of rows that are right.", model["baseline_accuracy"]),
+        ("accuracy", "Accuracy", "The share of rows that are right.", facts.figure("baseline_accuracy")),
         ("balanced_accuracy", "Balanced accuracy", "The same, with every class counting equally.", 1 / classes),
         ("auc", "ROC AUC", "How often a row of a class is rated likelier to be in it than a row outside it.", 0.5),
     ]
+    estimates = [
+        (model["accuracy"], model["accuracy_error"]),
+        (model["balanced_accuracy"], model["balanced_accuracy_error"]),
+        (model["auc"], model["auc_error"]),
+    ]
     rows = []
-    for key, name, meaning, guessed in measures[: 3 if classes > 1 else 1]:
-        if model[key] is not None:
-            reached = with_margin(_cell(key, model[key], _OURS), model[f"{key}_error"], as_share=key != "auc")
+    for (key, name, meaning, guessed), (value, error) in zip(measures[: 3 if classes > 1 else 1], estimates):
+        if value is not None:
+            reached = with_margin(_cell(key, value, _OURS), error or 0.0, as_share=key != "auc")
             rows.append([Cell(name, aside=meaning), reached, _cell(key, guessed, _GUESS)])
     yield Listing(
         ["Measure", "Quick model, on mixed rows" if facts.doubts.flattered else "Quick model", "Always guessing"], rows
@@ -195,21 +199,21 @@ def advice(facts: Facts) -> Iterator[Advice]:
     if not model["enough_rows"]:
         reason = "There are too few outside the largest class to be sure of anything."
         yield Advice(Urgency.SIGNAL, "Collect more labelled rows, of the smaller classes above all.", reason)
-    elif model["more_rows_help"] and model["balanced_accuracy"] < 0.98 and not facts.doubts.flattered:
+    elif model["more_rows_help"] and facts.figure("balanced_accuracy") < 0.98 and not facts.doubts.flattered:
         reason = "With a quarter of its rows, the quick model does measurably worse."
         yield Advice(Urgency.MORE_ROWS, "Add labelled rows if they come cheaply.", reason)
     if (
         facts.has_signal
-        and model["baseline_accuracy"] >= _LOPSIDED
-        and model["balanced_accuracy"] < model["accuracy"] - 0.1
+        and facts.figure("baseline_accuracy") >= _LOPSIDED
+        and facts.figure("balanced_accuracy") < facts.figure("accuracy") - 0.1
     ):
         reason = (
-            f"Always guessing {_guess(facts)} is already right on {share(model['baseline_accuracy'])} of rows. "
+            f"Always guessing {_guess(facts)} is already right on {share(facts.figure('baseline_accuracy'))} of rows. "
             "Go by balanced accuracy or ROC AUC."
         )
         yield Advice(Urgency.METRIC, "Do not judge a model by its accuracy alone.", reason)
     elif facts.has_signal and facts.word == "easy" and not facts.notices_for("data") and not facts.doubts.failed:
         if model.get("given_probabilities"):
             return
-        reason = f"A quick one is already right on {share(model['accuracy'])} of rows."
+        reason = f"A quick one is already right on {share(facts.figure('accuracy'))} of rows."
         yield Advice(Urgency.TRAIN, "Go ahead and build a model.", reason)
