@@ -14,6 +14,8 @@ SUSPECT_CHANCE = 0.5
 _UNLIKELY_PART, _MANY_CLASSES = 0.5, 10
 # The ranking allows for this rate of further mistakes on doubtful rows, which is where people's mistakes fall.
 _DOUBTFUL_RATE = 0.02
+# The ranking is sensitive to luck in the rates, so it moves each towards that of even mistakes by up to this factor.
+_RATE_LUCK = 1.5
 # A probability is moved towards what its bin's rows show, and itself counts as this many rows that have the label.
 _PRIOR_HITS = 20
 # Copies that disagree show that mistakes happen, so their rate is at least this part of the label's share.
@@ -87,6 +89,7 @@ def _judge(
     usual = _usual_mistake_share(shares[labels], classes)
     ranked = _for_ranking(noise)
     into_label = _rate_into_label(probabilities, labels, is_rival, ranked)
+    into_label = np.clip(ranked.share / (classes - 1), into_label / _RATE_LUCK, into_label * _RATE_LUCK)
     mistake_share = (into_label * (1 - 1 / classes) + _DOUBTFUL_RATE * usual) / (ranked.share + _DOUBTFUL_RATE)
     return {
         "suggested": np.where(overruled, rival, suggested),
