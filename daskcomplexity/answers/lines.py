@@ -11,6 +11,7 @@ from ..measures.ho_basu.findings import HoBasuFindings, StandardMeasure
 from ..measures.model.findings import ModelFindings
 from ..measures.nearest.findings import NearestFindings
 from .holdouts import Doubts, only_relatives_tell
+from .ordinal import how_far_off
 from .plain_text import table
 from .wrong_labels import answer
 
@@ -63,6 +64,7 @@ def of_model(summary: Summary) -> list[str]:
         f"{subject} is {model['accuracy']:.1%} right on rows{condition}, against a baseline of "
         f"{model['baseline_accuracy']:.1%} for always guessing the largest class. "
         f"Its balanced accuracy is {model['balanced_accuracy']:.1%}{auc}.",
+        *([how_far_off(model["ordinal"], _share)] if "ordinal" in model else []),
         *(holdout["sentence"] for holdout in summary.get("holdouts", []) if holdout["holds"] and not scored),
     ]
     if not model["beats_chance"]:

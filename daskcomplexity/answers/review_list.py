@@ -16,6 +16,7 @@ from ..storage.reviews import reviewed_rows
 from ..storage.view import StoredRun
 from .export import without_formulas
 from .names import free_name, input_names
+from .ordinal import STEPS_OFF, is_far_suspect, is_ordinal
 from .rows import frame_of, highest
 from .targets import Path, check_target, writing
 
@@ -53,6 +54,8 @@ def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.D
         return scores[free_name(name, "model", shown_as.values())].array
 
     middle = {GIVEN: scores["label"].array, "suggested": ours("suggested")}
+    if is_ordinal(stored):
+        middle[STEPS_OFF] = ours(STEPS_OFF)
     if "chance_wrong" in stored.header["members"]:
         middle["chance_wrong"] = np.round(ours("chance_wrong"), 2)
     middle |= {LABEL: None, DROP: None}
@@ -67,7 +70,7 @@ def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.D
 
 def _priority(stored: StoredRun, span: slice) -> np.ndarray:
     """Suspects come first, and a row that has been reviewed never comes again."""
-    priority = stored.read("suspicion", span) + stored.read("suspect", span)
+    priority = stored.read("suspicion", span) + stored.read("suspect", span) + is_far_suspect(stored, span)
     return np.where(reviewed_rows(stored.store, span), np.nan, priority)
 
 

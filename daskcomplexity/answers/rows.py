@@ -17,6 +17,7 @@ from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
 from .carried import carried_series, restored
 from .names import free_name, input_names
+from .ordinal import STEPS_OFF, is_ordinal, steps_off
 
 _MOST_CANDIDATES = 2_000_000
 
@@ -61,6 +62,8 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
         scores |= {array.name: labels_of(stored, scores[array.name]) for array in measure.arrays if array.labels}
         taken = {*columns, *inputs}
         columns |= {free_name(key, name, taken): values for key, values in scores.items()}
+    if is_ordinal(stored):
+        derived[free_name(STEPS_OFF, "model", {*columns, *inputs})] = steps_off(stored, span)[which]
     frame, index = pd.DataFrame(columns | derived | inputs), list(carried("index").values())
     frame.index = pd.MultiIndex.from_arrays(index) if index[1:] else index[0] if index else pd.Index(rows)
     return frame

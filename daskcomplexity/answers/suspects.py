@@ -8,6 +8,7 @@ import pandas as pd
 from ..engine.executor import Executor
 from ..measures.model.label_noise import load_label_noise
 from ..storage.view import StoredRun
+from .ordinal import is_far_suspect
 from .rows import highest, labels_of
 
 # With more classes, `mistakes` lists only the pairs that were seen.
@@ -63,4 +64,7 @@ def _suspicion(stored: StoredRun, only_suspects: bool, span: slice) -> np.ndarra
     # The model only guesses at a scored row outside the stored data, so such rows come after all other suspects.
     outside = stored.read("outside", span) if "drift" in stored.summary else 0
     suspicion = stored.read("suspicion", span) - outside
-    return np.where(stored.read("suspect", span), suspicion, np.nan) if only_suspects else suspicion
+    if not only_suspects:
+        return suspicion
+    is_far = is_far_suspect(stored, span) & (outside == 0)
+    return np.where(stored.read("suspect", span), suspicion + is_far, np.nan)

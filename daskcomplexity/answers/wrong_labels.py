@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..errors import counted
 from ..measures.model.findings import ModelFindings
+from .ordinal import far_suspects
 
 # Wrong labels are worth a search when they are this share of rows, or this share of the model's errors.
 _MATERIAL_SHARE, _SHARE_OF_ERRORS, _FEWEST_WRONG = 0.01, 0.5, 3
@@ -71,7 +72,7 @@ def _suspects(model: ModelFindings) -> str:
     if unlikely:
         subject = _labels_are(unlikely, "other label" if likely_wrong else "label")
         sentences.append(f"{subject} unlikely, and may be wrong or only unusual.")
-    return " ".join(sentences) or "No single label stands out."
+    return " ".join(sentences) + far_suspects(model) or "No single label stands out."
 
 
 def _labels_are(count: int, noun: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+from ..answers.ordinal import STEPS_OFF
 from ..answers.plain_text import table
 from ..answers.report.blocks import Advice
 from ..answers.report.presentation import presentations_of
@@ -59,6 +60,8 @@ def result_lines(
     if suspects is not None and len(suspects):
         known = "chance_wrong" in suspects and (suspects["chance_wrong"] > SUSPECT_CHANCE).all()
         names = ["suggested", "chance_wrong" if known else "confidence", "suspicion"]
+        if "ordinal" in summary["model"]:
+            names.insert(1, STEPS_OFF)
         lines += ["", "Labels to check first (rows count from 0):", *_listed(suspects, identifier, names)]
     if hardest is not None and len(hardest):
         names = ["hardness", "mri", "variation", "region_name", "disagreement"]

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...measures.model.ordinal import OrdinalFindings
 from ...measures.model.tallies import MOST_PAIRS
+from ..ordinal import how_far_off
 from .blocks import Advice, Block, Cell, Listing, Pictures, Section, Text, Urgency, count_cell, share_cell
 from .facts import Facts
 from .model_figures import MATRIX_CLASSES
 from .words import CLASS_COLOURS, listed, named, share, short
 
 _PAIRS_LISTED, _CLASSES_NAMED = 8, 3
+_STEPS = ("Right", "One step off", "Two steps off", "Three steps off", "Further off")
 _FEWEST_ROWS, _MATERIAL_SHARE, _MOSTLY_ALIKE = 10, 0.05, 0.3
 
 
@@ -27,7 +30,32 @@ def section(facts: Facts) -> Section | None:
         f"The model's commonest error is to take {named(target.classes[label])} for {named(target.classes[other])}. "
         f"That happens to {rows:,} of its {target.class_rows[label]:,} rows ({share(rows / target.class_rows[label])})."
     )
+    if ordinal := facts.model.get("ordinal"):
+        blocks = [_by_steps(facts, ordinal), Text(answer), *_shown(facts, pairs)]
+        advice = list(_advice_on_steps(facts, ordinal))
+        return Section("confused", "How far off are the mistakes?", how_far_off(ordinal, share), blocks, advice)
     return Section("confused", question, answer, list(_shown(facts, pairs)), list(_advice(facts, pairs)))
+
+
+def _by_steps(facts: Facts, ordinal: OrdinalFindings) -> Listing:
+    counts, last = ordinal["rows_by_steps"], len(_STEPS) - 1
+    counts = counts[:last] + ([sum(counts[last:])] if counts[last:] else [])
+    rows = [
+        [Cell(name), count_cell(count), share_cell(count / facts.labelled, CLASS_COLOURS[5 if steps else 0])]
+        for steps, (name, count) in enumerate(zip(_STEPS, counts))
+    ]
+    return Listing(["The quick model is", "Rows", "Share of all rows"], rows)
+
+
+def _advice_on_steps(facts: Facts, ordinal: OrdinalFindings) -> Iterator[Advice]:
+    """Neighbours on a scale are always confused, which is no reason to join them or to define them anew."""
+    near, far = ordinal["one_step_off"], ordinal["further_off"]
+    if facts.has_signal and not facts.doubts.flattered and near >= max(_MATERIAL_SHARE, far):
+        reason = (
+            f"Accuracy counts a slip of one step as wholly wrong. The quick model is right on "
+            f"{share(facts.figure('accuracy'))} of rows, but within one step on {share(1 - far)}."
+        )
+        yield Advice(Urgency.METRIC, "Judge a model by how far off it is.", reason)
 
 
 def _shown(facts: Facts, pairs: np.ndarray) -> Iterator[Block]:

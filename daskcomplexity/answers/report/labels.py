@@ -15,6 +15,7 @@ from ...storage.target import NO_LABEL
 from ...storage.view import StoredRun
 from ..holdouts import only_relatives_tell
 from ..lookalikes import lookalikes
+from ..ordinal import STEPS_OFF
 from ..rows import frame_of, highest, id_columns
 from ..suspects import has_mistakes, mistakes_with_rows, suspect_rows
 from ..wrong_labels import answer, roughly
@@ -137,6 +138,9 @@ def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
     columns = _suggestions(frame)
     if (chances := _chances(facts, frame)) is not None:
         columns = {"Suggested": columns["Suggested"], "Chance wrong": chances}
+    if "ordinal" in facts.model:
+        steps = list(map(value_cell, ours(frame, STEPS_OFF, "model")))
+        columns = {"Suggested": columns["Suggested"], "Steps off": steps} | columns
     blocks = row_listing(facts, frame, columns | {"Lookalikes": list(_lookalike_cells(facts, frame, near))})
     note = f"Lookalikes are the {_LOOKALIKES} most similar labelled rows of this table, counted by the label they have."
     return [*blocks, Text(note, small=True)]

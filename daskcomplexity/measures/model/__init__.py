@@ -20,7 +20,7 @@ from ...storage.table import load_table
 from ...storage.target import NO_LABEL, load_target, read_labels
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary, Total
-from . import batches, figures, histograms, label_noise, tallies
+from . import batches, figures, histograms, label_noise, ordinal, tallies
 from .copies import compare_copies, read_copies
 from .findings import ModelFindings
 from .formulas import SUSPECT_CHANCE, plain_scores, row_scores
@@ -49,7 +49,8 @@ def _compute(executor: Executor, run: Run) -> Findings[ModelFindings]:
             audit = _with_noise(executor, run, noise, copies_disagree, OVERLAP)
         else:
             audit = _without_noise(executor, run, report, NO_SIGNAL)
-        return _findings(run, report, audit, given_notices(executor, run, report, audit.totals))
+        is_ordinal = report.beats_chance and ordinal.shows_order(audit.totals, load_target(run.store))
+        return _findings(run, report, audit, is_ordinal, given_notices(executor, run, report, audit.totals))
 
 
 def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
@@ -63,7 +64,7 @@ def _score(executor: Executor, run: Run) -> Findings[ModelFindings]:
             counts = _histograms(executor, run, report)
             noise, changed = label_noise.for_scored_rows(counts, label_noise.load_label_noise(run.reference))
             audit = _with_noise(executor, run, noise, copies_disagree, CHANGED if changed else OVERLAP)
-        return _findings(run, report, audit, [])
+        return _findings(run, report, audit, "ordinal" in stored, [])
 
 
 def _histograms(executor: Executor, run: Run, report: LearnerReport) -> Arrays:
@@ -134,6 +135,7 @@ def _write_chunk(run: Run, scorer: Scorer, chunk: int) -> Iterator[Arrays]:
     run.store.write_chunk(load_table(run.store).span(chunk).start, scores)
     shares, classes, labelled = _shares(run), len(load_target(run.store).classes), labels != NO_LABEL
     totals = tallies.tally(probabilities, labels, shares, classes)
+    totals |= ordinal.tally(probabilities, labels, scores, load_target(run.store))
     if (groups := read_groups(run.store, chunk)) is not None:
         batch = batches.batch_of(groups[labelled])
         totals |= batches.tally(probabilities.take(labelled), labels[labelled], batch, shares, classes)
@@ -145,8 +147,12 @@ def _write_chunk(run: Run, scorer: Scorer, chunk: int) -> Iterator[Arrays]:
     }
 
 
-def _findings(run: Run, report: LearnerReport, audit: _Audit, notices: list[Notice]) -> Findings[ModelFindings]:
+def _findings(
+    run: Run, report: LearnerReport, audit: _Audit, is_ordinal: bool, notices: list[Notice]
+) -> Findings[ModelFindings]:
     reached = figures.reached(audit.totals, load_target(run.store), load_target(run.reference).baseline, report)
+    if is_ordinal:
+        reached |= ordinal.findings(audit.totals, load_target(run.store), load_target(run.reference))
     given = {"given_probabilities": run.settings.probabilities is not None}
     summary = cast(ModelFindings, reached | audit.wrong_labels | figures.learned(report) | given)
     copies = Notice(

@@ -1,6 +1,8 @@
 """summary["model"]."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
+
+from .ordinal import OrdinalFindings
 
 
 class ModelFindings(TypedDict):
@@ -37,3 +39,5 @@ class ModelFindings(TypedDict):
     zoned_by: list[str]
     weights: dict[str, float]
     importance: dict[str, float]
+    ordinal: NotRequired[OrdinalFindings]
+    """Only for whole numbers whose order the rows bear out."""
