@@ -1,5 +1,6 @@
 """The errors and warnings that a user can meet, and the wording they share."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -48,3 +49,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def amount(value: float, digits: int = 3) -> str:
+    """A value of a quantity, with all of its whole part and at least `digits` digits: 12,345, 4.5 or 0.0312."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e15:
+        return f"{value + 0.0:.{digits}g}"
+    decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text

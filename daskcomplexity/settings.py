@@ -169,7 +169,14 @@ class SettingOptions:
 class ReadingOptions:
     """The reading options as they were given. A column is a name, or a position where no column has that name."""
 
-    label: Annotated[Column | None, Option("the column that holds the classes", _COLUMN, "y, or the file's own")] = None
+    label: Annotated[Column | None, Option("the column to predict", _COLUMN, "y, or the file's own")] = None
+    task: Annotated[
+        str,
+        Option(
+            "whether the label holds classes, a quantity or sets of labels; auto tells from its values",
+            one_of("auto", "classification", "regression", "multilabel"),
+        ),
+    ] = "auto"
     id: Annotated[
         Column | None, Option("a column that is carried to the outputs, and is no feature", _COLUMN, "none")
     ] = None

@@ -78,7 +78,7 @@ def take_table(executor: Executor, source: StoredRun, run: Run) -> Gaps:
         target = load_given_target(source.store)
         table.save(store, [levels.tolist() for levels in load_levels(source.store)])
         target.save(store, table.rows, table.chunk_rows)
-        paths = [*table.row_arrays, target.array]
+        paths = [*table.row_arrays, *target.arrays]
         executor.step(store, "ingest.chunks", _cut_again, [(source.store, paths, table.span(k)) for k in table.chunks])
         return gaps
 

@@ -1,6 +1,6 @@
 """What is predicted. It is stored apart from the features, so that a table can take new labels."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -21,13 +21,35 @@ class Target:
 
     `array` holds each row's position in `classes`, or NO_LABEL. Scored rows keep the stored run's classes in their
     order, and classes that only they have follow. A table without a label has the kind "none", and no classes.
+
+    A quantity has the kind "regression". Its classes are quantile bands, so whatever counts rivals needs to know
+    nothing more, and `values` is the array of the numbers themselves.
     """
 
     name: str
     classes: list[Any]
     class_rows: list[int]
-    kind: Literal["classification", "none"] = "classification"
+    kind: Literal["classification", "regression", "none"] = "classification"
     array: str = "target/label"
+    values: str | None = None
+    """For a quantity, the path of each row's value as float64, which is NaN where there is no label."""
+    edges: list[float] = field(default_factory=list)
+    """For a quantity, the largest value of each band but the last."""
+    median: float | None = None
+    """For a quantity, the best prediction that uses no feature. Scored rows keep the stored run's, and its bands."""
+
+    @property
+    def is_quantity(self) -> bool:
+        return self.kind == "regression"
+
+    @property
+    def arrays(self) -> dict[str, str]:
+        """The type of each array that has a value for each row."""
+        return {self.array: "i4"} | ({self.values: "f8"} if self.values else {})
+
+    def bands_of(self, values: np.ndarray) -> np.ndarray:
+        """The position of each value's band, as int32. NaN has NO_LABEL."""
+        return np.where(np.isnan(values), NO_LABEL, np.searchsorted(self.edges, values)).astype(np.int32)
 
     @cached_property
     def labelled(self) -> int:
@@ -55,9 +77,11 @@ class Target:
         return np.append(self.class_rows, 0)[np.minimum(labels, len(self.class_rows))]
 
     def save(self, store: Store, rows: int, chunk_rows: int) -> None:
-        """Write the description, and declare the array in the table's chunks."""
+        """Write the description, and declare the arrays in the table's chunks."""
         store.write_attributes(self.array.partition("/")[0], asdict(self))
-        store.create_all({self.array: (ArrayFormat.of((rows,), "i4", chunk_rows), ("row",))})
+        store.create_all(
+            {path: (ArrayFormat.of((rows,), dtype, chunk_rows), ("row",)) for path, dtype in self.arrays.items()}
+        )
 
 
 def has_reviews(store: Store) -> bool:
@@ -80,3 +104,10 @@ def load_given_target(store: Store) -> Target:
 def read_labels(store: Store, rows: slice = slice(None)) -> np.ndarray:
     """(rows,) int32 positions in the target's classes, NO_LABEL where missing."""
     return store.read(load_target(store).array, rows)
+
+
+def read_values(store: Store, rows: slice = slice(None)) -> np.ndarray:
+    """(rows,) float64 values of a quantity, NaN where missing."""
+    path = load_target(store).values
+    assert path is not None
+    return store.read(path, rows)

@@ -12,7 +12,7 @@ from ..settings import SETTING_NAMES, Settings
 from .files import Files, locate
 from .store import Store, read_header
 from .table import Rows, Table, load_table, read_rows
-from .target import Target, load_target, read_labels
+from .target import Target, load_target, read_labels, read_values
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,10 @@ class StoredRun:
 
     def labels(self, rows: slice = slice(None)) -> np.ndarray:
         return read_labels(self.store, rows)
+
+    def values(self, rows: slice = slice(None)) -> np.ndarray:
+        """Those of a quantity, NaN where missing. Its `labels` are bands."""
+        return read_values(self.store, rows)
 
     def read(self, path: str, rows: slice = slice(None)) -> np.ndarray:
         return self.store.read(path, rows)
