@@ -52,5 +52,5 @@ def far_suspects(model: ModelFindings) -> str:
         return f" {each} is two steps or more from the suggested label, which is too far for a close call."
     return (
         f" Of those, {far:,} {'is' if far == 1 else 'are'} two steps or more from the suggested label, and listed "
-        "first. The rest are one step from it, which may be a close call and no mistake."
+        "first, since a slip of one step may be a close call."
     )

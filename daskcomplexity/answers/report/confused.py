@@ -13,7 +13,7 @@ from .model_figures import MATRIX_CLASSES
 from .words import CLASS_COLOURS, listed, named, share, short
 
 _PAIRS_LISTED, _CLASSES_NAMED = 8, 3
-_STEPS = ("Right", "One step off", "Two steps off", "Three steps off", "Further off")
+_STEPS = ("Right", "One step off", "Two steps off", "Three steps off", "Four or more steps off")
 _FEWEST_ROWS, _MATERIAL_SHARE, _MOSTLY_ALIKE = 10, 0.05, 0.3
 
 
