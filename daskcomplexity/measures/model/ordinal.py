@@ -1,7 +1,7 @@
 """Classes that are a few ordered whole numbers, such as ratings: whether their order matters, and how far off the
 mistakes are. See docs/guides/ratings.md."""
 
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from .tallies import PARTS, confused_pairs
 
 _MOST_CLASSES, _FEWEST_MISTAKES = 64, 20
 # One affinity is clearly above another when it is so by this share, and by this many standard errors.
-_CLEAR_EXCESS, _STANDARD_ERRORS = 0.2, 2
+_CLEAR_EXCESS, _STANDARD_ERRORS = 0.1, 2
 # Where classes are numbered in no order, as much affinity speaks against the order as for it.
 _KEPT_OVER_BROKEN = 3
+_MOST_OUT_OF_PLACE = 0.25
 
 
 class OrdinalFindings(TypedDict):
@@ -57,33 +58,53 @@ def tally(probabilities: Probabilities, labels: np.ndarray, scores: Arrays, targ
 
 
 def shows_order(totals: Arrays, target: Target) -> bool:
-    """Whether, of three classes in order, the outer two are as a rule the least alike.
-
-    Two classes' affinity is the probability that each one's rows get for the other, over what their sizes alone would
-    give. The likeliest class would not do, since a model leans to the largest, wherever that lies in the order.
-    """
+    """Whether classes are as a rule the less alike, the further apart they are in the order."""
     if not may_be_ordinal(target) or target.labelled - totals["right"].sum() < _FEWEST_MISTAKES:
         return False
     present = sorted(np.flatnonzero(target.class_rows), key=target.classes.__getitem__)
-    mass, sizes = totals["soft_confusion"][np.ix_(present, present)] / PARTS, np.array(target.class_rows)[present]
-    # Wrong labels make even the ends of a scale look alike. Without the suspects, that shows in one direction alone.
-    mass, by_size = 2 * np.minimum(mass, mass.T), np.outer(sizes, sizes.astype(float))
-    # A sum of probabilities varies less than a count of that size, so this variance errs on the safe side.
-    affinity, variance = mass / by_size, (mass + 1) / by_size**2
-
-    def excess(first: tuple[np.ndarray, ...], second: tuple[np.ndarray, ...]) -> np.ndarray:
-        """How far the first pairs' affinity is above the second's, or 0 where that is not clear."""
-        gap, error = affinity[first] - affinity[second], np.sqrt(variance[first] + variance[second])
-        return gap * (gap > np.maximum(_CLEAR_EXCESS * affinity[second], _STANDARD_ERRORS * error))
-
+    affinities = _Affinities.of(totals["soft_confusion"][np.ix_(present, present)] / PARTS)
     low, middle, high = np.indices((len(present),) * 3).reshape(3, -1)
     low, middle, high = (classes[(low < middle) & (middle < high)] for classes in (low, middle, high))
     inner_pairs, outer = ((low, middle), (middle, high)), (low, high)
-    kept = np.array([excess(inner, outer) for inner in inner_pairs])
-    broken = np.array([excess(outer, inner) for inner in inner_pairs])
+    kept = np.array([affinities.excess(inner, outer) for inner in inner_pairs])
+    broken = np.array([affinities.excess(outer, inner) for inner in inner_pairs])
     # One pair of neighbours that are much alike makes no scale, so some classes must lie between two others.
     between = np.unique(middle[kept.all(axis=0)])
-    return bool(len(between) >= max(len(present) / 2 - 1, 1) and kept.sum() >= _KEPT_OVER_BROKEN * broken.sum())
+    return bool(
+        len(between) >= max(len(present) / 2 - 1, 1)
+        and kept.sum() >= _KEPT_OVER_BROKEN * broken.sum()
+        and affinities.out_of_place().mean() <= _MOST_OUT_OF_PLACE
+    )
+
+
+class _Affinities(NamedTuple):
+    """(classes, classes): the probability that two classes' rows get for each other, over that for their own class.
+
+    The likeliest class would not do, since a model leans to the largest, wherever that lies in the order.
+    """
+
+    value: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, mass: np.ndarray) -> "_Affinities":
+        # Wrong labels make even the ends of a scale look alike. Without the suspects, that is so in one direction only.
+        mass = np.minimum(mass, mass.T)
+        scale = np.maximum(np.outer(mass.diagonal(), mass.diagonal()), 1e-12)
+        # Both directions are evidence, and a sum of probabilities varies less than a count of that size.
+        return cls(mass / np.sqrt(scale), (mass + 1) / 2 / scale)
+
+    def excess(self, first: tuple[np.ndarray, ...], second: tuple[np.ndarray, ...]) -> np.ndarray:
+        """How far the first pairs' affinity is above the second's, or 0 where that is not clear."""
+        gap, error = self.value[first] - self.value[second], np.sqrt(self.variance[first] + self.variance[second])
+        return gap * (gap > np.maximum(_CLEAR_EXCESS * self.value[second], _STANDARD_ERRORS * error))
+
+    def out_of_place(self) -> np.ndarray:
+        """(classes,) whether a class is clearly more like a distant one than like either of its neighbours."""
+        place = np.arange(len(self.value))
+        steps = np.abs(place[:, None] - place)
+        near, far = (np.where(pairs, self.value, -1).argmax(axis=1) for pairs in (steps == 1, steps > 0))
+        return self.excess((place, far), (place, near)) > 0
 
 
 def findings(totals: Arrays, target: Target, stored: Target) -> dict[str, OrdinalFindings]:
