@@ -17,6 +17,7 @@ from . import dates, exact, groups, values, vectors
 from .conversion import GROUP, LABEL, TIME
 from .features import INFINITIES
 from .pieces import Spans, read_as_given, read_spans, read_with_text
+from .sparse import write_sparse_chunk
 
 _RECIPE = "ingest/0-recipe"
 
@@ -69,7 +70,9 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
     dropped = np.zeros((len(table.exact), size), np.int64)
     nominal = np.empty((len(table.nominal), size), np.int32)
     block = np.empty((size, sum(column["width"] for column in table.vectors)), np.float32)
+    coordinates = {column["name"]: place for column, place in zip(table.vectors, table.vector_spans)}
     others: dict[str, list[np.ndarray]] = {}
+    sparse_cells: dict[str, list[pa.Array]] = {column["name"]: [] for column in table.sparse}
     labels, filled = [], 0
     features, carried = list(zip(recipe.features, table.features)), list(zip(recipe.carried, table.carried))
     as_text = [key for key, column in features if column["kind"] == "nominal"]
@@ -86,15 +89,17 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
         arrays = dict(zip(batch.schema.names, batch.columns))
         rows, filled = slice(filled, filled + count), filled + count
         numbers, digits, categories = iter(numeric), iter(dropped), zip(nominal, levels)
-        coordinates = iter(table.vector_spans)
         for key, column in features:
             if column["kind"] == "nominal":
                 codes, vocabulary = next(categories)
                 codes[rows] = vocabulary.encode(arrays[key])
+            elif "sparse" in column:
+                sparse_cells[column["name"]].append(arrays[key])
             elif column["kind"] == "vector":
                 is_text = not pa.types.is_nested(arrays[key].type)
                 vectors.fill(
-                    block[rows, next(coordinates)], values.printed_vectors(arrays[key]) if is_text else arrays[key]
+                    block[rows, coordinates[column["name"]]],
+                    values.printed_vectors(arrays[key]) if is_text else arrays[key],
                 )
             else:
                 next(numbers)[rows] = parsed = _numbers(arrays[key], column, reading, recipe.old_rounding)
@@ -112,6 +117,9 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
         if spans == label_spans:
             labels.append(_label_codes(batch, classes))
     labels = labels or [_label_codes(batch, classes) for batch in read_spans(task.store, label_spans)]
+    for column in table.sparse:
+        name = column["name"]
+        block[:, coordinates[name]] = write_sparse_chunk(task.store, column, chunk, sparse_cells[name])
 
     stored = Rows(np.r_[span], numeric.T, nominal.T, block, np.concatenate(labels))
     chunks = {"table/numeric": stored.numeric, "table/nominal": stored.nominal, "table/vectors": block}

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ..engine.step import Task
 from ..errors import InputError
 from ..settings import Reading
-from . import exact, groups, profiles, values, vectors
+from . import exact, groups, profiles, sparse_vectors, values, vectors
 from .evidence import Sighting, sighting
 from .given_types import type_traits
 from .labels import not_classes
@@ -79,15 +79,15 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
             totals[key].add(profile)
             if pa.types.is_floating(piece[key].type) and (wanted.untyped or profiles.DROPS_DIGITS in profile.traits):
                 as_given[key] = column
-        _write(task, f"{task.name}-{len(sizes)}", piece, {AS_GIVEN: json.dumps(list(as_given))})
+        write_piece(task, f"{task.name}-{len(sizes)}", piece, {AS_GIVEN: json.dumps(list(as_given))})
         if as_given:
-            _write(task, f"{task.name}-{len(sizes)}{AS_GIVEN}", as_given, {})
+            write_piece(task, f"{task.name}-{len(sizes)}{AS_GIVEN}", as_given, {})
         sizes.append(len(batch))
     pa.default_memory_pool().release_unused()
     return WrittenPart(sizes, totals, rows_by_file)
 
 
-def _write(task: Task, name: str, columns: dict[str, pa.Array], metadata: dict[str, str]) -> None:
+def write_piece(task: Task, name: str, columns: dict[str, pa.Array], metadata: dict[str, str]) -> None:
     # Unlike Arrow's own buffer, this one gives its bytes away without a copy.
     record, sink = pa.record_batch(columns, metadata=metadata), io.BytesIO()
     with pa.ipc.new_stream(sink, record.schema) as writer:
@@ -103,6 +103,8 @@ def _feature(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> p
     elif kind == "vector":
         if name in wanted.nominal:
             raise InputError(f'Column "{name}" holds lists, which cannot be categories. Give one value in each row.')
+        if sparse_vectors.holds_sparse(column.type):
+            return _sparse_feature(column, profile)
         lists = vectors.as_lists(column)
         profile.seen = {"typed vector": Sighting(len(column)), **vectors.evidence(column, lists)}
         return lists
@@ -115,6 +117,14 @@ def _feature(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> p
         converted = _typed_feature(column, kind, wanted, profile)
     _note_variety(converted, profile)
     return converted
+
+
+def _sparse_feature(column: pa.Array, profile: Profile) -> pa.Array:
+    numbers = sparse_vectors.values_of(column).flatten()
+    profile.seen = {"typed vector": Sighting(len(column)), **vectors.sparse_evidence(column)}
+    profile.traits += [profiles.SPARSE, profiles.FLOAT32 if pa.types.is_float32(numbers.type) else profiles.FLOAT64]
+    profile.nonzeros = len(numbers)
+    return column
 
 
 def _typed_feature(column: pa.Array, kind: str, wanted: Wanted, profile: Profile) -> pa.Array:

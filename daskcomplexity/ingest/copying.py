@@ -13,7 +13,7 @@ from ..engine.run import Run
 from ..errors import InputError, Notice, counted
 from ..storage.origins import save_origins
 from ..storage.store import Store
-from ..storage.table import Table, load_levels, load_table
+from ..storage.table import Table, load_levels, load_table, stored_width
 from ..storage.target import Target, load_target
 from . import keys, kinds, profiles
 from .chunks import Gaps, Recipe, write_chunk
@@ -27,6 +27,7 @@ from .pieces import Pieces, inputs, write_pieces
 from .readers.source import require_few_columns, require_few_rows
 from .repeats import id_repeats
 from .selection import Selection, require_same_length
+from .sparse import prepare_sparse_columns
 
 T = TypeVar("T")
 _MOST_WARNINGS, _MOST_NOTES = 5, 12
@@ -76,7 +77,8 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         group = carried[grouping_id]["name"]
         notes.append(f'The id "{group}" repeats, so it is also the group: rows with one id never predict each other.')
     time = _describe_time(selection, pieces)
-    width = sum(feature.column.get("width", 1) for feature in features.values())
+    columns = [feature.column for feature in features.values()]
+    width = sum(column.get("width", 1) for column in columns)
     require_few_columns(width)
     labels = _decide_labels(read)
     levels, column_notes, warnings = _decide_levels_and_words(read, features, labels)
@@ -87,8 +89,8 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         warnings.append(made_dense(pieces.rows, width))
     table = Table(
         rows=pieces.rows,
-        chunk_rows=run.layout.chunk_rows(width, run.settings.scores_per_row),
-        features=[feature.column for feature in features.values()],
+        chunk_rows=run.layout.chunk_rows(stored_width(columns, pieces.rows), run.settings.scores_per_row),
+        features=columns,
         carried=list(carried.values()),
         left_out=selection.left_out,
         notes=[*source.notes, *notes, *labels.notes, *_at_most(column_notes, _MOST_NOTES, str)],
@@ -105,6 +107,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     renamed = [column.renamed for column in levels]
     grouping = (grouping_id, source.untyped) if grouping_id else None
     Recipe(list(features), list(carried), renamed, labels.codes, selection.old_rounding, grouping, time).save(store)
+    prepare_sparse_columns(executor, run, selection, pieces, list(features))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
     gaps = executor.step(store, "ingest.chunks", write_chunk, jobs)

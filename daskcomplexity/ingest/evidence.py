@@ -15,7 +15,7 @@ class Sighting(NamedTuple):
 
 Evidence = dict[str, Sighting]
 """By sort of value, such as "number", "word", "typed date" or "vector 384"."""
-ASIDES = ("infinite", "huge")
+ASIDES = ("infinite", "huge", "not finite")
 """Sorts whose values are also counted under another."""
 
 

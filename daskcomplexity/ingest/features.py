@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import Notice, counted, quoted
 from ..storage.missing import MOST_WORDS
-from . import dates, kinds, profiles, vectors
+from . import dates, kinds, profiles, reduction, sparse_vectors, vectors
 from .profiles import Profile
 from .selection import Selection
 
@@ -36,13 +36,38 @@ def describe_feature(selection: Selection, name: str, profile: Profile, stored: 
     column: dict[str, Any] = {"name": stored.get("name", name), "kind": kind}
     if kind == "date" and order:
         column["order"] = order
-    if kind == "vector":
+    if kind == "vector" and _stays_sparse(selection, name, profile, stored):
+        column |= _describe_sparse(selection, name, profile, stored)
+    elif kind == "vector":
         column["width"] = vectors.width_of(name, seen, stored.get("width"))
     elif kind != "nominal" and profiles.DROPS_DIGITS in profile.traits:
         column["precision"] = "exact"
     elif kind == "number" and profiles.FLOAT32 in profile.traits:
         column["precision"] = "float32"
     return Feature(column, profile, stored, warning)
+
+
+def _stays_sparse(selection: Selection, name: str, profile: Profile, stored: dict[str, Any]) -> bool:
+    if stored:
+        return "sparse" in stored
+    if (block := selection.source.block) and name == block.name:
+        return True
+    width = max((int(sort.split()[1]) for sort in vectors.sightings(profile.seen)), default=0)
+    return profiles.SPARSE in profile.traits and sparse_vectors.stays_sparse(profile.rows, width, profile.nonzeros)
+
+
+def _describe_sparse(selection: Selection, name: str, profile: Profile, stored: dict[str, Any]) -> dict[str, Any]:
+    block, seen = selection.source.block, {sort: found for sort, found in profile.seen.items() if sort != "huge"}
+    described = {"array": f"table/sparse_{selection.features.index(name)}", **stored.get("sparse", {})}
+    is_block = block is not None and name == block.name
+    # The reader has already fitted a block to the stored one.
+    described["columns"] = vectors.width_of(name, seen, None if is_block else described.get("columns"))
+    described["nonzeros"] = profile.nonzeros
+    described.pop("named", None)
+    if block is not None and is_block:
+        described |= {"named": True} if block.names else {"first": block.first, "without": list(block.without)}
+    precision = {} if profiles.FLOAT64 in profile.traits else {"precision": "float32"}
+    return {"width": stored.get("width", reduction.WIDTH), "sparse": described, **precision}
 
 
 def add_words(feature: Feature, rows: Counter[str]) -> None:
@@ -62,6 +87,8 @@ def add_words(feature: Feature, rows: Counter[str]) -> None:
 
 def feature_notes(feature: Feature, words: Counter[str], untyped: bool) -> list[str]:
     name, kind, profile = feature.column["name"], feature.column["kind"], feature.profile
+    if "sparse" in feature.column:
+        return [_how_it_stays_sparse(feature.column, profile.count("not finite"))]
     notes = []
     if not untyped and profiles.MIXED not in profile.traits and kind in ("number", "date") and profile.count(kind):
         notes.append(f'Column "{name}" holds {kind}s as text, which are read as {kind}s.')
@@ -73,3 +100,15 @@ def feature_notes(feature: Feature, words: Counter[str], untyped: bool) -> list[
         where = counted(infinite, "vector" if kind == "vector" else "cell")
         notes.append(f'In "{name}", infinite numbers are read as missing, in {where}.')
     return notes
+
+
+def _how_it_stays_sparse(column: dict[str, Any], rows_with_gaps: int) -> str:
+    described = column["sparse"]
+    gaps = (
+        f" Missing and infinite values count as zeros, in {counted(rows_with_gaps, 'row')}." if rows_with_gaps else ""
+    )
+    return (
+        f'"{column["name"]}" stays sparse: {counted(described["columns"], "column")}, with '
+        f"{counted(described['nonzeros'], 'non-zero')}. Distances use the cosine on a reduction to {column['width']} "
+        f"coordinates. Copies are found, and a linear model is fitted, on the non-zeros themselves.{gaps}"
+    )

@@ -13,7 +13,7 @@ from ..engine.executor import Executor
 from ..storage.faults import patiently
 from ..storage.files import filesystem
 from ..storage.keys import digest
-from . import values, vectors
+from . import sparse_vectors, values, vectors
 from .conversion import Wanted
 from .pieces import inputs
 from .readers.source import Part, Source
@@ -97,12 +97,21 @@ def _hashable(column: pa.ChunkedArray) -> Any:
     if not vectors.holds_vectors(column.type):
         nested = pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)
         return values.printable(column.combine_chunks()) if nested else column
+    if sparse_vectors.holds_sparse(column.type):
+        return _hashes_of_sparse(column.combine_chunks())
     lists = vectors.as_lists(column.combine_chunks())
     owner, offsets = pc.list_parent_indices(lists).to_numpy(), lists.offsets.to_numpy()
     bits = lists.flatten().to_numpy(zero_copy_only=False).view(np.uint32).astype(np.uint64)
     place = (np.arange(len(bits)) - offsets[owner]).astype(np.uint64)
     sums = np.append(np.uint64(0), np.cumsum(pd.util.hash_array(bits | place << np.uint64(32))))
     return np.diff(sums[offsets])
+
+
+def _hashes_of_sparse(cells: pa.Array) -> np.ndarray:
+    sizes = sparse_vectors.sizes_of(cells)
+    matrix = sparse_vectors.to_matrix(cells, sizes.max(initial=0))
+    entries = pd.util.hash_array(pd.util.hash_array(matrix.data.astype(np.float64)) + matrix.indices.astype(np.uint64))
+    return np.diff(np.append(np.uint64(0), np.cumsum(entries))[matrix.indptr]) + sizes.astype(np.uint64)
 
 
 def _type_name(kind: pa.DataType) -> str:

@@ -11,6 +11,8 @@ from .evidence import Evidence, add_evidence
 FLOAT32 = "float32"
 DROPS_DIGITS = "drops digits"
 """float64 cannot hold it."""
+SPARSE, FLOAT64 = "sparse", "float64"
+"""It came as a sparse vector, and that had numbers of 64 bits."""
 MIXED = "mixed"
 """It was a number, and became text only because other cells are text."""
 FRACTION, LEADING_ZERO, OVER_FIFTY, LENGTH = "fraction", "leading zero", "over fifty", "length "
@@ -54,6 +56,8 @@ class Profile:
     """An upper bound on the number of distinct values."""
     constant: str | None = None
     """The value as text, if all rows have the same."""
+    nonzeros: int = 0
+    """Among the values that came as sparse vectors."""
 
     def add(self, later: "Profile") -> None:
         if not self.rows:
@@ -64,6 +68,7 @@ class Profile:
         add_evidence(self.seen, later.seen, self.rows)
         self.traits = sorted({*self.traits, *later.traits})
         self.most_distinct += later.most_distinct
+        self.nonzeros += later.nonzeros
         self.rows += later.rows
 
     def count(self, *sorts: str) -> int:

@@ -32,9 +32,15 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
     }
     where_present = {
         "vectors": {column["name"]: column["width"] for column in table.vectors},
+        "sparse": {column["name"]: _sparse_column(column) for column in table.sparse},
         "group": table.group,
         "time": table.time,
         "keys": [column["name"] for column in table.carried if column["role"] == "key"],
         "empty_rows": gaps.empty_rows,
     }
     return reading | {name: value for name, value in where_present.items() if value}
+
+
+def _sparse_column(column: dict[str, Any]) -> dict[str, Any]:
+    sizes = {name: column["sparse"][name] for name in ("columns", "nonzeros")}
+    return sizes | {"distance": "cosine", "reduced_to": column["width"]}

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError, counted
-from .evidence import ASIDES, Evidence, example, sighting
+from . import sparse_vectors
+from .evidence import ASIDES, Evidence, Sighting, example, sighting
 
 # A list as Python, NumPy or JSON prints it. Two numbers in brackets are more often an interval.
 _ITEM = r"(?:[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|inf|nan)|\.\.\.)"
@@ -15,6 +16,8 @@ PRINTED = rf"\[\s*{_ITEM}(?:[,\s]+{_ITEM}){{2,}}\s*\]"
 def holds_vectors(kind: pa.DataType) -> bool:
     if isinstance(kind, pa.FixedShapeTensorType):
         return len(kind.shape) == 1
+    if sparse_vectors.holds_sparse(kind):
+        return True
     if not pa.types.is_nested(kind) or not hasattr(kind, "value_type"):
         return False
     tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null
@@ -22,11 +25,13 @@ def holds_vectors(kind: pa.DataType) -> bool:
 
 
 def as_lists(column: pa.Array, of: pa.DataType | None = None) -> pa.Array:
-    """Lists of float32 or another type, from lists of any numbers, or from text that matches PRINTED."""
+    """Lists of float32 or another type, from lists of any numbers, sparse vectors, or text that matches PRINTED."""
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if sparse_vectors.holds_sparse(column.type):
+        column = sparse_vectors.with_zeros(column)
     if not pa.types.is_nested(column.type):
         text = pc.replace_substring(pc.utf8_trim(column.cast(pa.large_string()), "[] \t\r\n"), ",", " ")
         column = pc.ascii_split_whitespace(text)
@@ -37,7 +42,19 @@ def as_lists(column: pa.Array, of: pa.DataType | None = None) -> pa.Array:
 
 def evidence(given: pa.Array, lists: pa.Array) -> Evidence:
     """The first two lengths among `lists`, which is `as_lists(given)`, and the rows with an infinite or huge number."""
-    lengths, unseen = _lengths(lists), lists.is_valid().to_numpy(zero_copy_only=False)
+    return _evidence(given, lists, _lengths(lists))
+
+
+def sparse_evidence(given: pa.Array) -> Evidence:
+    """The same for sparse vectors, and the rows with a number that is missing or infinite."""
+    values = sparse_vectors.values_of(given)
+    seen = _evidence(values, as_lists(values), sparse_vectors.sizes_of(given))
+    not_finite = ~np.isfinite(values.flatten().to_numpy())
+    return seen | ({"not finite": _rows_with(values, not_finite)} if not_finite.any() else {})
+
+
+def _evidence(given: pa.Array, lists: pa.Array, lengths: np.ndarray) -> Evidence:
+    unseen = lists.is_valid().to_numpy(zero_copy_only=False)
     seen: Evidence = {}
     while unseen.any() and len(seen) < 2:
         width = lengths[unseen.argmax()]
@@ -48,8 +65,12 @@ def evidence(given: pa.Array, lists: pa.Array) -> Evidence:
         infinite = np.isinf(as_lists(given, pa.float64()).flatten().to_numpy(zero_copy_only=False))
         for sort, flags in (("infinite", infinite), ("huge", beyond & ~infinite)):
             if flags.any():
-                seen[sort] = sighting(np.bincount(pc.list_parent_indices(lists), flags) > 0)
+                seen[sort] = _rows_with(lists, flags)
     return seen
+
+
+def _rows_with(lists: pa.Array, flags: np.ndarray) -> Sighting:
+    return sighting(np.bincount(np.repeat(np.arange(len(lists)), _lengths(lists)), flags) > 0)
 
 
 def printed_evidence(text: pa.Array, printed: np.ndarray) -> Evidence:

@@ -13,8 +13,9 @@ from ..measures import DRIFT, measures_named, products_of
 from ..settings import MEASURES, SETTING_NAMES, Settings
 from ..storage.keys import digest
 from ..storage.layout import Layout
+from ..storage.sparse import declare_sparse, read_sparse, unchunked_paths, write_sparse
 from ..storage.store import Store
-from ..storage.table import load_levels
+from ..storage.table import load_levels, load_table, stored_width
 from ..storage.target import REVIEWS, load_given_target
 from ..storage.view import StoredRun
 from ..version import __version__
@@ -67,14 +68,17 @@ def _unclaimed_settings() -> list[str]:
 def take_table(executor: Executor, source: StoredRun, run: Run) -> Gaps:
     """Copy the source's table in place of reading the input. Returns what is missing in it."""
     store = run.store
-    table = replace(source.table, chunk_rows=run.layout.chunk_rows(source.table.width, run.settings.scores_per_row))
+    width = stored_width(source.table.features, source.table.rows)
+    table = replace(source.table, chunk_rows=run.layout.chunk_rows(width, run.settings.scores_per_row))
     gaps = TABLE.outcome(source.store, Gaps)
 
     def make() -> Gaps:
         if table.chunk_rows == source.table.chunk_rows:
             copy_paths(executor, source.store, store, TABLE.paths)
             return gaps
-        copy_paths(executor, source.store, store, [StoredRun.SOURCE, "table/files"])
+        copy_paths(executor, source.store, store, [StoredRun.SOURCE, "table/files", *unchunked_paths(table)])
+        for column in table.sparse:
+            declare_sparse(store, column, None)
         target = load_given_target(source.store)
         table.save(store, [levels.tolist() for levels in load_levels(source.store)])
         target.save(store, table.rows, table.chunk_rows)
@@ -87,6 +91,9 @@ def take_table(executor: Executor, source: StoredRun, run: Run) -> Gaps:
 
 def _cut_again(task: Task, source: Store, paths: list[str], span: slice) -> None:
     task.store.write_chunk(span.start, {path: source.read(path, span) for path in paths})
+    table = load_table(task.store)
+    for column in table.sparse:
+        write_sparse(task.store, column, span.start // table.chunk_rows, read_sparse(source, column, span, True))
 
 
 def reuse_products(executor: Executor, source: StoredRun, run: Run) -> None:

@@ -57,6 +57,9 @@ def join_rows(parts: list[Rows]) -> Rows:
 class Table:
     """`features` lists {name, kind} in input order, with `levels` for the nominal kind and `width` for the vector kind.
 
+    A vector column with `sparse` is the reduction of sparse rows, which `storage.sparse` reads. That entry has their
+    `array`, their `columns` and all their `nonzeros`.
+
     A numeric one may list the `words` that stand for missing numbers in it, and give its `precision` where that is not
     float64's. `carried` lists {array, name, type, role} for the id column, the levels of a pandas index, and the keys
     that were found among the features. `group` names the column whose hashes are in table/group.
@@ -110,6 +113,10 @@ class Table:
         return [column for column in self.features if column["kind"] == "vector"]
 
     @cached_property
+    def sparse(self) -> list[dict[str, Any]]:
+        return [column for column in self.vectors if "sparse" in column]
+
+    @cached_property
     def vector_spans(self) -> list[slice]:
         """Where each vector column lies in `Rows.vectors`."""
         edges = np.cumsum([0, *(column["width"] for column in self.vectors)]).tolist()
@@ -160,6 +167,12 @@ class Table:
     def declare(self, store: Store, path: str, dtype: Any) -> None:
         """Declare an array with a value for each row."""
         store.create_all({path: self.array_of(dtype)})
+
+
+def stored_width(features: list[dict[str, Any]], rows: int) -> int:
+    """The values that a typical row takes in a chunk. A non-zero counts twice, since it comes with its position."""
+    nonzeros = sum(column["sparse"]["nonzeros"] for column in features if "sparse" in column)
+    return sum(column.get("width", 1) for column in features) + 2 * nonzeros // rows
 
 
 @lru_cache(maxsize=4)

@@ -189,7 +189,7 @@ def test_spark_vectors(saved):
     for record, message in (
         ({"indices": [3]}, "do not fit"),
         ({"indices": []}, "do not fit"),
-        ({"size": 2**18}, "limit"),
+        ({"size": 2**30}, "limit"),
     ):
         with pytest.raises(InputError, match=f'"v" .*{message}'):
             raw(saved(pa.table({"v": pa.array([RECORDS[0] | record], SPARK)})))

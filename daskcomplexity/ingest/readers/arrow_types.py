@@ -13,8 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ... import limits
 from ...errors import InputError
+from ...storage.sparse import csr_of
+from .. import reduction, sparse_vectors
 from ..values import printable
 from ..vectors import holds_vectors
 from .access import File, open_binary
@@ -121,16 +122,23 @@ def is_spark_vector(kind: pa.DataType) -> bool:
 
 
 def vector_widths(table: pa.Table) -> dict[str, int]:
-    """The length of the longest vector in each column of vectors."""
+    """The length of the longest vector in each column of vectors, or the room that a sparse one takes."""
     widths = {}
     for name, column in zip(table.column_names, table.columns):
         if isinstance(column.type, pa.FixedShapeTensorType):
             widths[name] = column.type.storage_type.list_size
         elif is_spark_vector(column.type):
-            widths[name] = int(_spark_lengths(_storage(column)).max(initial=1))
+            vectors = _storage(column)
+            stored = _list_lengths(pc.struct_field(vectors, "values")).sum() / max(len(vectors), 1)
+            widths[name] = values_per_row(int(_spark_lengths(vectors).max(initial=1)), stored)
         elif holds_vectors(column.type) and not is_unsupported(column.type):
             widths[name] = pc.max(pc.list_value_length(column)).as_py() or 1
     return widths
+
+
+def values_per_row(length: int, nonzeros: float) -> int:
+    """The room that a row of sparse vectors takes as it is read and stored. A non-zero comes with its position."""
+    return min(length, reduction.WIDTH + round(2 * nonzeros)) if sparse_vectors.may_stay_sparse(length) else length
 
 
 def pandas_index(schema: pa.Schema) -> dict[str, str | None]:
@@ -236,13 +244,12 @@ def _spark_lengths(vectors: pa.Array) -> np.ndarray:
 
 
 def _spark_vectors(vectors: pa.Array, name: str) -> pa.Array:
-    """Lists of numbers. A record of type 0 is sparse, with its `size` and `indices`, and one of type 1 is dense."""
+    """Short vectors as lists, and long ones as sparse vectors.
+
+    A record of type 0 is sparse, with its `size` and `indices`, and one of type 1 is dense.
+    """
     lengths, is_sparse = _spark_lengths(vectors), _is_sparse(vectors)
-    if lengths.max(initial=0) > limits.COLUMNS:
-        raise InputError(
-            f'Column "{name}" holds vectors of {lengths.max():,} numbers, and the limit is {limits.COLUMNS:,}. '
-            f"Reduce them first, or leave the column out with --drop {name}."
-        )
+    sparse_vectors.require_few_positions(f'Column "{name}"', lengths.max(initial=0))
     values = _spark_field(vectors, "values", pa.large_list(pa.float64()))
     indices = pc.if_else(is_sparse, _spark_field(vectors, "indices", pa.large_list(pa.int64())), None)
     damaged = InputError(f'Column "{name}" has a sparse vector whose indices do not fit it. Write the file again.')
@@ -254,7 +261,7 @@ def _spark_vectors(vectors: pa.Array, name: str) -> pa.Array:
     positions[is_sparse[row_of_value]] = indices.flatten().fill_null(-1).to_numpy()
     if ((positions < 0) | (positions >= lengths[row_of_value])).any():
         raise damaged
-    offsets = np.r_[0, np.cumsum(lengths)]
-    numbers = np.zeros(offsets[-1])
-    numbers[offsets[row_of_value] + positions] = values.flatten().to_numpy(zero_copy_only=False)
-    return pa.LargeListArray.from_arrays(offsets, numbers, mask=vectors.is_null())
+    numbers, longest = values.flatten().to_numpy(zero_copy_only=False), int(lengths.max(initial=1))
+    matrix = csr_of(numbers, positions, np.r_[0, np.cumsum(counts)], longest)
+    cells = sparse_vectors.from_matrix(matrix, lengths, vectors.is_null())
+    return cells if sparse_vectors.may_stay_sparse(longest) else sparse_vectors.with_zeros(cells)

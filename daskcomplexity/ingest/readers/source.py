@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -14,6 +14,17 @@ _BATCH_ROWS = 131_072
 _MOST_NAMES = 1_100_000
 
 Part = Callable[[Sequence[str]], Iterator[pa.Table]]
+
+
+class Block(NamedTuple):
+    """The columns of a sparse table that stay sparse. They are read as one column of sparse vectors."""
+
+    name: str
+    names: list[str] | None
+    """Those of its columns. Without them, position k is the input's column x{k + first}."""
+    first: int = 0
+    without: tuple[int, ...] = ()
+    """The positions that are emptied, because an option gave those columns another part."""
 
 
 @dataclass
@@ -39,6 +50,7 @@ class Source:
     """The lengths of the vector columns, as far as the first rows or the file's description show them."""
     sparse: bool = False
     """The input leaves its zeros out. The store holds them all."""
+    block: Block | None = None
     widened: "Callable[[list[str]], Source] | None" = None
     """Gives the source with these columns too, where the format leaves a column of zeros out."""
     files: list[str] = field(default_factory=list)

@@ -1,13 +1,16 @@
 """A digest of each row's features, which stands for the row wherever copies are sought."""
 
 from hashlib import blake2b
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...storage import old_formats
 from ...storage.layout import slabs
 from ...storage.missing import tagged_nans, word_codes
+from ...storage.sparse import read_sparse
 from ...storage.store import Store
 from ...storage.table import DROPPED_DIGITS, Rows, load_table
 
@@ -21,6 +24,8 @@ class Precision(NamedTuple):
     """Rounded to float32 first."""
     rounded_by_type: bool = False
     """One side is a store of an old format."""
+    float32_sparse: tuple[int, ...] = ()
+    """The positions among the sparse columns of those that are rounded to float32 first."""
 
     @classmethod
     def within(cls, store: Store) -> "Precision":
@@ -38,7 +43,9 @@ class Precision(NamedTuple):
                 exact.append(position)
             if precisions.count("float32") == 1:
                 float32.append(position)
-        return cls(exact, float32, is_old)
+        pairs = enumerate(zip(load_table(store).sparse, load_table(reference).sparse))
+        float32_sparse = tuple(k for k, (new, old) in pairs if new.get("precision") != old.get("precision"))
+        return cls(exact, float32, is_old, float32_sparse)
 
 
 def digests(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
@@ -47,7 +54,8 @@ def digests(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
     Among two billion rows, two that differ share a 64-bit hash in one table of ten. With BLAKE2's 128 bits, it is one
     in 10**20.
     """
-    blocks = [_numbers(store, rows, precision), rows.nominal, rows.vectors, _dropped_digits(store, rows, precision)]
+    blocks = [_numbers(store, rows, precision), rows.nominal, *_vectors(store, rows, precision)]
+    blocks.append(_dropped_digits(store, rows, precision))
     blocks = [values for values in blocks if values.shape[1]]
     parts = []
     for slab in slabs(len(rows.row), sum(values.shape[1] for values in blocks)):
@@ -68,6 +76,29 @@ def _numbers(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
     worded = rows.numeric[:, table.worded]
     numbers[:, table.worded] = np.where(np.isnan(worded), tagged_nans(word_codes(worded)), numbers[:, table.worded])
     return numbers.view(np.int64)
+
+
+def _vectors(store: Store, rows: Rows, precision: Precision) -> list[np.ndarray]:
+    """A block for each vector column. A sparse one is known by its non-zeros, since rows can share a reduction."""
+    table, blocks = load_table(store), []
+    for column, span in zip(table.vectors, table.vector_spans):
+        if "sparse" in column:
+            matrix = read_sparse(store, column, slice(rows.row[0], rows.row[-1] + 1), as_given=True)
+            rounded = table.sparse.index(column) in precision.float32_sparse
+            blocks += [_sparse_digests(matrix, rounded), np.isnan(rows.vectors[:, span.start, None])]
+        else:
+            blocks.append(rows.vectors[:, span])
+    return blocks
+
+
+def _sparse_digests(matrix: sparse.csr_array, rounded: bool) -> np.ndarray:
+    entries = np.empty(matrix.nnz, [("position", "i4"), ("value", "f8")])
+    with np.errstate(over="ignore"):
+        entries["value"] = _canonical(matrix.data.astype(np.float32) if rounded else matrix.data)
+    entries["position"] = matrix.indices
+    content, edges = memoryview(entries.tobytes()), (matrix.indptr.astype(np.int64) * entries.itemsize).tolist()
+    parts = [blake2b(content[start:stop], digest_size=16).digest() for start, stop in pairwise(edges)]
+    return np.frombuffer(b"".join(parts), np.uint64).reshape(-1, 2)
 
 
 def _dropped_digits(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
