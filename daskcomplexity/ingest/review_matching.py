@@ -1,10 +1,11 @@
-"""Which row and which class each line of a review file means."""
+"""Which row and which class or value each line of a review file means."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import NO_LABEL, load_given_target
 from .labels import as_stored
+from .review_numbers import as_values, is_rounding_of, shown_values, typed_answers
 from .reviews import GIVEN, LABEL, ROW, ReviewFile
 
 _GONE = -1
@@ -25,19 +27,43 @@ _EXACT_BELOW = 10**15
 
 
 def match_reviews(executor: Executor, store: Store, file: ReviewFile) -> np.ndarray:
-    """(answers, 3) int32: each one's row, that row's given label, and the answer."""
-    table = load_table(store)
-    answers, positions = _classes(store, file), _row_numbers(file)
-    if (column := _id_column(table.carried, file)) is None:
-        rows = _rows_by_position(file, positions, table.rows, table.carried)
-    else:
-        rows = _rows_by_id(executor, store, file, positions, *column)
+    """(answers, 3): each one's row, that row's given label, and the answer, as in `storage.reviews.ANSWERS`."""
+    match = _match_values if load_given_target(store).is_quantity else _match_classes
+    return match(executor, store, file)
+
+
+def _match_classes(executor: Executor, store: Store, file: ReviewFile) -> np.ndarray:
+    answers = _classes(store, file)
+    rows, by_position = _rows(executor, store, file)
     found = rows != _GONE
     rows, answers = rows[found], answers[found]
-    given = _given_labels(executor, store, rows)
-    if column is None:
-        _require_same_order(store, file, rows, given, answers)
+    given = _given_labels(executor, store, load_given_target(store).array, rows)
+    if by_position:
+        codes = _class_codes(store, file.column(GIVEN))
+        shown = np.array([NO_LABEL if codes[cell] is None else codes[cell] for cell in file.column(GIVEN)], np.int32)
+        _require_same_order(file, rows[(shown != NO_LABEL) & (shown != given) & (answers != given)])
     return np.column_stack([rows, given, answers]).astype(np.int32)
+
+
+def _match_values(executor: Executor, store: Store, file: ReviewFile) -> np.ndarray:
+    typed = typed_answers(file)
+    rows, by_position = _rows(executor, store, file)
+    found = rows != _GONE
+    rows, given = rows[found], _given_labels(executor, store, str(load_given_target(store).values), rows[found])
+    answers = as_values(list(compress(typed, found)), given)
+    if by_position:
+        shown = zip(shown_values(file), given.tolist())
+        differs = np.array([cell is not None and not is_rounding_of(cell, value) for cell, value in shown], bool)
+        _require_same_order(file, rows[differs & (answers != given)])
+    return np.column_stack([rows, given, answers]).astype(np.float64)
+
+
+def _rows(executor: Executor, store: Store, file: ReviewFile) -> tuple[np.ndarray, bool]:
+    """Each line's row, or _GONE, and whether they were found by their positions alone."""
+    table, positions = load_table(store), _row_numbers(file)
+    if (column := _id_column(table.carried, file)) is None:
+        return _rows_by_position(file, positions, table.rows, table.carried), True
+    return _rows_by_id(executor, store, file, positions, *column), False
 
 
 def _unquoted(cell: str) -> str:
@@ -199,27 +225,24 @@ def _require_matched(file: ReviewFile, name: str, unknown: list[str], ambiguous:
         )
 
 
-def _labels_in(store: Store, chunk: int, rows: np.ndarray) -> np.ndarray:
+def _labels_in(store: Store, array: str, chunk: int, rows: np.ndarray) -> np.ndarray:
     span = load_table(store).span(chunk)
-    return store.read(load_given_target(store).array, span)[rows - span.start]
+    return store.read(array, span)[rows - span.start]
 
 
-def _given_labels(executor: Executor, store: Store, rows: np.ndarray) -> np.ndarray:
-    chunks, labels = rows // load_table(store).chunk_rows, np.empty(len(rows), np.int32)
-    jobs = [(_labels_in, store, int(chunk), rows[chunks == chunk]) for chunk in np.unique(chunks)]
+def _given_labels(executor: Executor, store: Store, array: str, rows: np.ndarray) -> np.ndarray:
+    chunks = rows // load_table(store).chunk_rows
+    labels = np.empty(len(rows), load_given_target(store).arrays[array])
+    jobs = [(_labels_in, store, array, int(chunk), rows[chunks == chunk]) for chunk in np.unique(chunks)]
     if jobs:
         labels[np.argsort(chunks, kind="stable")] = np.concatenate(executor.run("reviews.labels", jobs))
     return labels
 
 
-def _require_same_order(
-    store: Store, file: ReviewFile, rows: np.ndarray, given: np.ndarray, answers: np.ndarray
-) -> None:
+def _require_same_order(file: ReviewFile, moved: np.ndarray) -> None:
     """Without an id, only the labels that the list showed can tell that a position now means another row."""
-    codes = _class_codes(store, file.column(GIVEN))
-    shown = np.array([NO_LABEL if codes[cell] is None else codes[cell] for cell in file.column(GIVEN)], np.int32)
-    if (moved := (shown != NO_LABEL) & (shown != given) & (answers != given)).any():
+    if len(moved):
         raise InputError(
-            f'In {file.name}, "given" is not the table\'s label for the rows {quoted(rows[moved])}, so the table has '
+            f'In {file.name}, "given" is not the table\'s label for the rows {quoted(moved)}, so the table has '
             "changed since the list was made. Use the table that it was made from, or match by an id (--id)."
         )

@@ -8,11 +8,11 @@ import numpy as np
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Task
-from ..errors import InputError, Notice, counted, quoted
+from ..errors import InputError, Notice, amount, counted, quoted
 from ..ingest.review_matching import match_reviews
 from ..ingest.reviews import ReviewFile, read_reviews
 from ..measures.base import Summary
-from ..storage.reviews import ANSWERS, DROP, Reviewed, load_reviewed, read_answers
+from ..storage.reviews import ANSWERS, Reviewed, in_classes, is_no_label, load_last_answers, load_reviewed, read_answers
 from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import NO_LABEL, REVIEWS, Target, load_given_target, load_target
@@ -80,7 +80,7 @@ def apply_reviews(executor: Executor, run: Run, reviews: Reviews) -> None:
         for file in reviews.files.values()
     ]
     answers = np.vstack([np.insert(lines, 0, position, axis=1) for position, lines in enumerate(matched)])
-    _reviewed_target(given, Reviewed.of(answers)).save(store, table.rows, table.chunk_rows)
+    _reviewed_target(given, in_classes(store, Reviewed.of(answers))).save(store, table.rows, table.chunk_rows)
     store.put(ANSWERS, answers, "answer", "answer_field")
     executor.step(store, "ingest.reviews", _write_labels, [(chunk,) for chunk in table.chunks])
     # With these, no export ever replaces someone's answers.
@@ -103,23 +103,29 @@ def _reviewed_target(given: Target, reviewed: Reviewed) -> Target:
 
     rows = given.class_rows + class_rows(reviewed.answer) - class_rows(reviewed.given)
     if np.count_nonzero(rows) < 2:
-        raise InputError("The reviews leave rows of fewer than two classes. Check their labels and their drops.")
-    return replace(given, class_rows=rows.tolist(), array=f"{REVIEWS}/label")
+        left = "too few different values" if given.is_quantity else "rows of fewer than two classes"
+        raise InputError(f"The reviews leave {left}. Check their labels and their drops.")
+    values = f"{REVIEWS}/value" if given.is_quantity else None
+    return replace(given, class_rows=rows.tolist(), array=f"{REVIEWS}/label", values=values)
 
 
 def _write_labels(task: Task, chunk: int) -> None:
     store, span = task.store, load_table(task.store).span(chunk)
-    labels = load_reviewed(store).as_answered(np.r_[span], store.read(load_given_target(store).array, span))
-    store.write_chunk(span.start, {load_target(store).array: labels})
+    given, target = load_given_target(store), load_target(store)
+    arrays = {target.array: load_reviewed(store).as_answered(np.r_[span], store.read(given.array, span))}
+    if given.values and target.values:
+        arrays[target.values] = load_last_answers(store).as_answered(np.r_[span], store.read(given.values, span))
+    store.write_chunk(span.start, arrays)
 
 
 def review_findings(store: Store, summary: Summary) -> ReviewFindings:
-    answers, (_, given, answer) = read_answers(store), load_reviewed(store)
-    whole = _round(given, answer)
+    answers, reviewed = read_answers(store), load_last_answers(store)
+    judged, corrected = reviewed.is_judged, reviewed.is_judged & reviewed.is_relabelled
+    whole = _round(judged, corrected)
     # A file may repeat the rows of earlier ones, so a row counts in the round that first had it.
     first_file = answers[np.unique(answers[:, 1], return_index=True)[1], 0]
-    rounds = [_round(given[first_file == file], answer[first_file == file]) for file in np.unique(first_file)]
-    dropped, newly_labelled = int((answer == DROP).sum()), int(((given == NO_LABEL) & (answer != DROP)).sum())
+    rounds = [_round(judged[first_file == file], corrected[first_file == file]) for file in np.unique(first_file)]
+    dropped, newly_labelled = int(reviewed.is_dropped.sum()), int((reviewed.is_relabelled & ~judged).sum())
     is_worth_it, outlook = _outlook([found for found in rounds if found["rows"]], summary)
     sentences = []
     if whole["rows"]:
@@ -127,12 +133,15 @@ def review_findings(store: Store, summary: Summary) -> ReviewFindings:
             f"Of {counted(whole['rows'], 'reviewed label')}, {whole['wrong']:,} "
             f"{'was' if whole['wrong'] == 1 else 'were'} wrong ({whole['wrong'] / whole['rows']:.0%})."
         )
+    if whole["wrong"] and load_target(store).is_quantity:
+        moved = float(np.median(np.abs(reviewed.answer - reviewed.given)[corrected]))
+        sentences.append(f"{'It was' if whole['wrong'] == 1 else 'They were typically'} off by {amount(moved)}.")
     if dropped:
         sentences.append(f"Reviews leave out {counted(dropped, 'row')}.")
     if newly_labelled:
         sentences.append(f"Reviews give a first label to {counted(newly_labelled, 'row')}.")
     return ReviewFindings(
-        rows=len(answer),
+        rows=len(reviewed.row),
         confirmed=whole["rows"] - whole["wrong"],
         corrected=whole["wrong"],
         dropped=dropped,
@@ -144,9 +153,8 @@ def review_findings(store: Store, summary: Summary) -> ReviewFindings:
     )
 
 
-def _round(given: np.ndarray, answer: np.ndarray) -> ReviewRound:
-    judged = (given != NO_LABEL) & (answer != DROP)
-    return ReviewRound(rows=int(judged.sum()), wrong=int((judged & (given != answer)).sum()))
+def _round(judged: np.ndarray, corrected: np.ndarray) -> ReviewRound:
+    return ReviewRound(rows=int(judged.sum()), wrong=int(corrected.sum()))
 
 
 def _outlook(rounds: list[ReviewRound], summary: Summary) -> tuple[bool | None, list[str]]:
@@ -168,13 +176,20 @@ def _outlook(rounds: list[ReviewRound], summary: Summary) -> tuple[bool | None, 
 
 
 def review_notices(store: Store) -> list[Notice]:
-    answers, classes = read_answers(store), load_target(store).classes
-    rows, counts = np.unique(np.unique(answers[:, [1, 3]], axis=0)[:, 0], return_counts=True)
+    answers, target = read_answers(store), load_target(store)
+    # NaN, which drops a row of a quantity, would differ from itself.
+    distinct = np.unique(np.nan_to_num(answers[:, [1, 3]], nan=np.inf), axis=0)
+    rows, counts = np.unique(distinct[:, 0].astype(np.int64), return_counts=True)
     if not len(clashing := rows[counts > 1]):
         return _emptied_classes(store)
 
+    def in_words(answer: Any) -> str:
+        if is_no_label(answer):
+            return "dropped"
+        return f"{answer:.15g}" if target.is_quantity else f'"{target.classes[answer]}"'
+
     def described(row: int) -> str:
-        said = ["dropped" if code == DROP else f'"{classes[code]}"' for code in answers[answers[:, 1] == row, 3]]
+        said = map(in_words, answers[answers[:, 1] == row, 3])
         return f"row {row:,}{_id_in_words(store, row)} is {', then '.join(said)}"
 
     text = (
@@ -191,5 +206,5 @@ def _id_in_words(store: Store, row: int) -> str:
 
 def _emptied_classes(store: Store) -> list[Notice]:
     target = load_target(store)
-    emptied = [label for label, rows in zip(target.classes, target.class_rows) if not rows]
+    emptied = [label for label, rows in zip(target.classes, target.class_rows) if not (rows or target.is_quantity)]
     return [Notice("emptied_classes", f"After the reviews, no row is labelled {quoted(emptied)}.")] if emptied else []

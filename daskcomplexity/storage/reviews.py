@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from .store import Store
-from .target import NO_LABEL, REVIEWS, has_reviews
+from .target import NO_LABEL, REVIEWS, has_reviews, load_given_target
 
 ANSWERS = f"{REVIEWS}/answers"
-"""(answers, 4) int32, in the order given: the file's position, the row, its given label, and the answer."""
+"""(answers, 4) int32, in the order given: the file's position, the row, its given label, and the answer.
+
+For a quantity it is float64, and holds values in the place of labels, with NaN for none."""
 DROP = NO_LABEL
 """The answer for a row that is left out. It loses its label."""
 
 
 class Reviewed(NamedTuple):
-    """The last word on each reviewed row, in row order. Labels are positions in the target's classes."""
+    """The last word on each reviewed row, in row order. Labels are positions in the target's classes, or values."""
 
     row: np.ndarray
     given: np.ndarray
@@ -24,7 +26,22 @@ class Reviewed(NamedTuple):
     @classmethod
     def of(cls, answers: np.ndarray) -> "Reviewed":
         latest_first = answers[::-1]
-        return cls(*latest_first[np.unique(latest_first[:, 1], return_index=True)[1], 1:].T)
+        row, given, answer = latest_first[np.unique(latest_first[:, 1], return_index=True)[1], 1:].T
+        return cls(row.astype(np.int32), given, answer)
+
+    @property
+    def is_dropped(self) -> np.ndarray:
+        return is_no_label(self.answer)
+
+    @property
+    def is_judged(self) -> np.ndarray:
+        """Whether the row had a label, which the review confirms or corrects."""
+        return ~is_no_label(self.given) & ~self.is_dropped
+
+    @property
+    def is_relabelled(self) -> np.ndarray:
+        """Whether the row now has another label, or its first."""
+        return (self.answer != self.given) & ~self.is_dropped
 
     def within(self, span: slice) -> "Reviewed":
         """Those of a run of rows, counted from its start."""
@@ -46,13 +63,30 @@ class Reviewed(NamedTuple):
         return np.where(self.row[places] == rows, others[places], labels)
 
 
+def is_no_label(labels: np.ndarray) -> np.ndarray:
+    return np.isnan(labels) if labels.dtype.kind == "f" else labels == NO_LABEL
+
+
 def read_answers(store: Store) -> np.ndarray:
     return store.read(ANSWERS) if has_reviews(store) else np.empty((0, 4), np.int32)
 
 
 @lru_cache(maxsize=4)
-def load_reviewed(store: Store) -> Reviewed:
+def load_last_answers(store: Store) -> Reviewed:
+    """In the label's own terms, so a quantity's are values."""
     return Reviewed.of(read_answers(store))
+
+
+@lru_cache(maxsize=4)
+def load_reviewed(store: Store) -> Reviewed:
+    """As positions in the target's classes, so a quantity's are bands."""
+    return in_classes(store, load_last_answers(store))
+
+
+def in_classes(store: Store, reviewed: Reviewed) -> Reviewed:
+    if reviewed.answer.dtype.kind != "f":
+        return reviewed
+    return Reviewed(reviewed.row, *map(load_given_target(store).bands_of, reviewed[1:]))
 
 
 def reviewed_rows(store: Store, span: slice) -> np.ndarray:
