@@ -6,12 +6,14 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any
 
 from . import limits
-from .errors import InputError
+from .errors import InputError, quoted
 from .options import Option, Values, as_tuple, check_all, declared, one_of, real, refuse, require_known, whole
 
 # The names of the measures, in the order of their outputs. measures/NAME.py defines each.
 MEASURES = ["mrca", "variation", "model", "duplicates", "nearest", "ho_basu"]
 DEFAULT_MEASURES = ("mrca", "variation", "model", "duplicates")
+# These count each row's rivals, so they need one class a row.
+ONE_CLASS_MEASURES = ("mrca", "variation", "ho_basu")
 FORMATS = ("text", "jsonl", "parquet", "delta", "arrow", "zarr", "npy", "arff", "keel", "libsvm", "xlsx")
 
 Column = str | int
@@ -37,6 +39,16 @@ def _column(name: str, value: Any) -> Column:
     if isinstance(value, Iterable) and not isinstance(value, str | tuple):
         raise InputError(f"A column is given by its name or position, not as {type(value).__name__}. Labels go in y.")
     return int(value) if isinstance(value, Integral) else str(value)
+
+
+def _label(name: str, value: Any) -> Column | list[Column]:
+    # A tuple is the name of one column in a pandas MultiIndex.
+    if not isinstance(value, list | range) and type(value).__name__ not in ("Index", "RangeIndex"):
+        return _column(name, value)
+    columns = [_column(name, item) for item in value]
+    if not columns or len(set(columns)) < len(columns):
+        raise InputError(f"{name} takes one column, or a list of different columns. Labels go in y.")
+    return columns if columns[1:] else columns[0]
 
 
 def _time(name: str, value: Any) -> Column | bool:
@@ -169,7 +181,14 @@ class SettingOptions:
 class ReadingOptions:
     """The reading options as they were given. A column is a name, or a position where no column has that name."""
 
-    label: Annotated[Column | None, Option("the column to predict", _COLUMN, "y, or the file's own")] = None
+    label: Annotated[
+        Column | list[Column] | None,
+        Option(
+            "the column to predict, or a two-valued column for each label of a set, as a,b,c or as positions -6:",
+            Values(_label, "COLUMN"),
+            "y, or the file's own",
+        ),
+    ] = None
     task: Annotated[
         str,
         Option(
@@ -241,13 +260,33 @@ class Settings(_Checked, SettingOptions):
         """The most 8-byte values that a measure holds for one row, which bounds the rows in a chunk."""
         return max(self.n_radii, 3 * self.n_nearest * ("nearest" in self.measures))
 
+    def for_target(self, kind: str) -> "Settings":
+        """Without the measures that this kind of target cannot have. Only the default ones may go without a fault."""
+        unfit = [measure for measure in self.measures if measure in ONE_CLASS_MEASURES and kind == "multilabel"]
+        if unfit and self.measures != DEFAULT_MEASURES:
+            raise InputError(needs_one_class(unfit))
+        return replace(self, measures=[name for name in self.measures if name not in unfit]) if unfit else self
+
     def __hash__(self) -> int:
         return hash(astuple(replace(self, projection=None, probabilities=None, reviews=None)))
+
+
+def needs_one_class(measures: list[str]) -> str:
+    return (
+        f"The measure{'s' if measures[1:] else ''} {quoted(measures)} must have one class a row, to tell which "
+        "neighbours are rivals, and these rows have sets of labels. Choose among model, duplicates and nearest, or "
+        "analyse one label at a time, as a column of two classes."
+    )
 
 
 @dataclass(kw_only=True)
 class Reading(_Checked, ReadingOptions):
     """How to read a table, checked."""
+
+    @property
+    def first_label(self) -> Column | None:
+        """The label's column, or the first of several."""
+        return self.label[0] if isinstance(self.label, list) else self.label
 
 
 SETTING_NAMES = tuple(declared(Settings))

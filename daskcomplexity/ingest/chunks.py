@@ -16,6 +16,7 @@ from ..storage.target import NO_LABEL, load_given_target
 from . import dates, exact, groups, values, vectors
 from .conversion import GROUP, LABEL, TIME
 from .features import INFINITIES
+from .label_sets.deciding import SetEncoder
 from .pieces import Spans, read_as_given, read_spans, read_with_text
 from .sparse import write_sparse_chunk
 
@@ -36,6 +37,8 @@ class Recipe(NamedTuple):
     """Where the id is the group: its name in a piece, and whether it was read from untyped text."""
     time: dict[str, Any] | None = None
     """The given time column, described as a feature is."""
+    set_encoder: Any = None
+    """For sets of labels, their SetEncoder."""
 
     def save(self, store: Store) -> None:
         store.work.write_json(_RECIPE, self._asdict())
@@ -124,6 +127,9 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
     stored = Rows(np.r_[span], numeric.T, nominal.T, block, np.concatenate(labels))
     chunks = {"table/numeric": stored.numeric, "table/nominal": stored.nominal, "table/vectors": block}
     chunks |= {DROPPED_DIGITS: dropped.T, load_given_target(task.store).array: stored.label}
+    if recipe.set_encoder is not None:
+        batches = read_spans(task.store, label_spans)
+        chunks |= SetEncoder.from_json(recipe.set_encoder).arrays(batches, load_given_target(task.store))
     task.store.write_chunk(span.start, chunks | {path: np.concatenate(parts) for path, parts in others.items()})
     return Gaps(_missing_values(table, stored), int(empty_rows(stored).sum()))
 

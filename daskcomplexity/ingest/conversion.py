@@ -3,6 +3,7 @@
 import io
 import json
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..settings import Reading
 from . import exact, groups, profiles, sparse_vectors, values, vectors
 from .evidence import Sighting, sighting
 from .given_types import type_traits
+from .label_sets import cells as set_cells
 from .labels import not_classes
 from .profiles import Integers, Profile
 from .readers.mixed import mixed_columns
@@ -43,10 +45,14 @@ class Wanted(NamedTuple):
     old_rounding: bool = False
     """The rows are scored against a store of an old format, and must be rounded as its rows were."""
     time: str | None = None
+    label_columns: Sequence[str] = ()
+    """Columns that together are the label, which then names no column itself."""
 
     @property
     def columns(self) -> list[str]:
-        names = dict.fromkeys([*self.features, *self.carried, self.label, self.group, self.time])
+        names = dict.fromkeys(
+            [*self.features, *self.carried, *(self.label_columns or [self.label]), self.group, self.time]
+        )
         return [name for name in names if name is not None]
 
 
@@ -71,10 +77,15 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
         arrays, piece, as_given = dict(zip(batch.column_names, batch.columns)), {}, {}
         mixed = mixed_columns(batch.schema)
         for key, convert, name in jobs:
-            column = arrays[name].chunk(0) if arrays[name].num_chunks == 1 else arrays[name].combine_chunks()
+            if key == LABEL and wanted.label_columns:
+                column = set_cells.columns_as_lists(batch, wanted.label_columns, wanted.reading, wanted.untyped)
+            else:
+                column = arrays[name].chunk(0) if arrays[name].num_chunks == 1 else arrays[name].combine_chunks()
+            if key == LABEL and (blank := set_cells.blank_cells(column)) is not None:
+                piece[set_cells.BLANK] = blank
             profile = Profile(len(batch), traits=[profiles.MIXED] if name in mixed else [], most_distinct=len(batch))
             piece[key] = convert(column, name, wanted, profile)
-            if key not in (GROUP, TIME):
+            if key not in (GROUP, TIME) and not (key == LABEL and wanted.label_columns):
                 profile.traits += type_traits(column, piece[key], wanted.untyped)
             totals[key].add(profile)
             if pa.types.is_floating(piece[key].type) and (wanted.untyped or profiles.DROPS_DIGITS in profile.traits):
@@ -213,10 +224,9 @@ def _note_variety(converted: pa.Array, profile: Profile) -> None:
 
 def _label(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.Array:
     if pa.types.is_nested(column.type):
-        raise InputError(
-            "The label holds a list or a record in each row. Give one class for each row. If a row can have several, "
-            "analyse each class against the rest."
-        )
+        return set_cells.joined_lists(column, wanted.reading, profile)
+    if set_cells.may_list(column):
+        profile.traits.append(set_cells.MAY_LIST)
     kind = values.kind_of(column.dictionary if pa.types.is_dictionary(column.type) else column, name)
     if pa.types.is_floating(column.type):
         numbers = values.without_markers(values.typed_numbers(column), wanted.reading)

@@ -21,6 +21,7 @@ from .conversion import LABEL, TIME
 from .counts import count_spellings
 from .features import Feature, add_words, describe_feature, feature_notes
 from .given_types import TEXT, described_type
+from .label_sets.deciding import decide_sets
 from .labels import Labels, decide_labels, label_values
 from .levels import Levels, join_spellings
 from .pieces import Pieces, inputs, write_pieces
@@ -89,7 +90,9 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         warnings.append(made_dense(pieces.rows, width))
     table = Table(
         rows=pieces.rows,
-        chunk_rows=run.layout.chunk_rows(stored_width(columns, pieces.rows), run.settings.scores_per_row),
+        chunk_rows=run.layout.chunk_rows(
+            stored_width(columns, pieces.rows) + len(labels.target.labels), run.settings.scores_per_row
+        ),
         features=columns,
         carried=list(carried.values()),
         left_out=selection.left_out,
@@ -106,7 +109,8 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     labels.target.save(store, table.rows, table.chunk_rows)
     renamed = [column.renamed for column in levels]
     grouping = (grouping_id, source.untyped) if grouping_id else None
-    Recipe(list(features), list(carried), renamed, labels.codes, selection.old_rounding, grouping, time).save(store)
+    recipe = Recipe(list(features), list(carried), renamed, labels.codes, selection.old_rounding, grouping, time)
+    recipe._replace(set_encoder=labels.set_encoder).save(store)
     prepare_sparse_columns(executor, run, selection, pieces, list(features))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
@@ -218,7 +222,9 @@ def _input_columns(
         if kind not in ("nominal", "vector") and (described["type"] == TEXT or is_long_number):
             described["text"] = f"table/text_{key[1:]}"
         columns[name] = described
-    if selection.label is not None and selection.label_name not in columns:
+    if selection.label_columns:
+        columns |= {name: {} for name in selection.label_columns if name not in columns}
+    elif selection.label is not None and selection.label_name not in columns:
         is_typed = not (selection.labels or selection.source).untyped
         columns[selection.label_name] = described_type(read.label_pieces.profiles[LABEL]) if is_typed else {}
     return [
@@ -229,8 +235,17 @@ def _input_columns(
 
 
 def _decide_labels(read: _Input) -> Labels:
-    selection, reading = read.selection, read.selection.reading
+    executor, store, step, selection, _, pieces = read
     stored = load_target(selection.reference) if selection.reference else None
+    sets = decide_sets(executor, store, f"{step}.sets", pieces, selection, stored, read.keep_spellings)
+    if sets.target is not None:
+        return Labels(sets.target, {}, sets.notes, sets.encoder)
+    labels = _decide_single_labels(read, stored)
+    return labels._replace(notes=[*labels.notes, *sets.notes])
+
+
+def _decide_single_labels(read: _Input, stored: Target | None) -> Labels:
+    selection, reading = read.selection, read.selection.reading
     if selection.label is None:
         if stored is None or stored.kind == "none":
             return Labels(Target("", [], [], "none"), {}, [])

@@ -21,6 +21,8 @@ class Labels(NamedTuple):
     codes: dict[str, int]
     """Each spelling's position in the classes."""
     notes: list[str]
+    set_encoder: Any = None
+    """For sets of labels, which have no codes."""
 
 
 def decide_labels(

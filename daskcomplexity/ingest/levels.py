@@ -140,7 +140,7 @@ def _count_classes(
             chosen = pc.is_in(text, pa.array(similar, pa.large_string()))
             pairs = pd.DataFrame({"level": text.filter(chosen).to_pandas(), "label": labels.filter(chosen).to_pandas()})
             for (spelling, label), rows in pairs.value_counts().items():
-                totals[key, spelling, codes[label]] += int(rows)
+                totals[key, spelling, codes.get(label, 0)] += int(rows)
     return [(*cell, rows) for cell, rows in sorted(totals.items())]
 
 

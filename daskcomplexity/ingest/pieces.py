@@ -55,10 +55,12 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
         selection.group,
         selection.old_rounding,
         selection.time,
+        () if labels else selection.label_columns,
     )
     if labels is None:
         return [(source, wanted)]
-    return [(source, wanted), (labels, Wanted([], set(), [], selection.label, labels.untyped, reading))]
+    of_labels = Wanted([], set(), [], selection.label, labels.untyped, reading, label_columns=selection.label_columns)
+    return [(source, wanted), (labels, of_labels)]
 
 
 def write_pieces(executor: Executor, store: Store, step: str, source: Source, wanted: Wanted) -> Pieces:

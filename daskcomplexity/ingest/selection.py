@@ -1,19 +1,23 @@
 """Which column is the label, the id, the group, the time and each feature."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask
 
+from .. import limits
 from ..errors import InputError, quoted, suggestion
 from ..settings import Column, Reading
 from ..storage import old_formats
 from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import load_target
+from .label_sets.cells import as_column_of_lists
 from .readers import open_source
 from .readers.source import Source, require_few_columns
+
+_SEVERAL_LABELS = "labels"
 
 
 @dataclass
@@ -38,6 +42,8 @@ class Selection:
     """The column that was given to order the rows. It may be a feature as well."""
     probabilities: Source | None = None
     """The user's own, with a row for each of the source's."""
+    label_columns: list[str] = field(default_factory=list)
+    """A column for each label of a set. `label` is then only a name for them all."""
 
     @property
     def old_rounding(self) -> bool:
@@ -91,6 +97,9 @@ def select_like(data: Any, y: Any, reading: Reading, reference: Store) -> Select
         source = source.widened(wanted)
     if label is None or (label in source.names and label not in wanted):
         source.label = label
+    label_columns = [name for name in target.written.get("columns", ()) if name not in wanted]
+    if y is None and reading.label is None and set(label_columns) & set(source.names):
+        reading = replace(reading, label=label_columns)
     stored_id = next((column["name"] for column in table.carried if column["role"] == "id"), None)
     if reading.id is None and stored_id in source.names:
         reading = replace(reading, id=stored_id)
@@ -136,21 +145,20 @@ def _open_features(data: Any, y: Any, reading: Reading) -> Source:
 def _select(source: Source, y: Any, reading: Reading) -> Selection:
     names = _choices(source)
     labels = None if y is None else _open_labels(y, source, reading)
-    label, identifier, group = (
+    identifier, group = (
         None if column is None else resolve(column, names, option)
-        for option, column in (("label", reading.label), ("id", reading.id), ("group", reading.group))
+        for option, column in (("id", reading.id), ("group", reading.group))
     )
-    if label is None and labels is None:
-        label = source.label
+    named = _label_columns(source.label if reading.label is None and labels is None else reading.label, names)
     dropped, wanted = _resolve_all(reading.drop, names, "drop"), _resolve_all(reading.features, names, "features")
-    if (label is not None and label in {identifier, group, *wanted}) or wanted & {identifier, group}:
+    if set(named) & {identifier, group, *wanted} or wanted & {identifier, group}:
         raise InputError(
             "The label, the id or group, and the features must be different columns. Name each column once."
         )
-    carry = _resolve_all(reading.carry, names, "carry") - {label, identifier}
+    carry = _resolve_all(reading.carry, names, "carry") - {*named, identifier}
     if both := sorted(carry & wanted):
         raise InputError(f"Both carry and features name {quoted(both)}. A carried column is no feature, so choose one.")
-    reserved = {label, identifier, group, *carry, *(set(source.index) - wanted)}
+    reserved = {*named, identifier, group, *carry, *(set(source.index) - wanted)}
     features = [
         name for name in names if name not in reserved and name not in dropped and (name in wanted or not wanted)
     ]
@@ -169,8 +177,32 @@ def _select(source: Source, y: Any, reading: Reading) -> Selection:
     used = reserved.union(features)
     left_out = [name for name in names if name not in used]
     require_few_columns(len(features))
-    label = labels.names[0] if labels else label
-    return Selection(source, labels, reading, label, features, nominal, carried, left_out, group)
+    named = [name for name in labels.names if name not in labels.index] if labels else named
+    if len(named) > limits.LABELS:
+        raise too_many_labels(_SEVERAL_LABELS, f"{len(named):,}")
+    if named[1:] and reading.task not in ("auto", "multilabel"):
+        raise InputError(f'The label has {len(named):,} columns, but task is "{reading.task}", which takes one.')
+    label, several = (_SEVERAL_LABELS, named) if named[1:] else (next(iter(named), None), [])
+    return Selection(source, labels, reading, label, features, nominal, carried, left_out, group, label_columns=several)
+
+
+def _label_columns(label: Column | list[Column] | None, names: list[str]) -> list[str]:
+    """Text that is no column's name may list several with commas, or be a slice of positions such as -6:."""
+    if isinstance(label, str) and label not in names:
+        if ends := re.fullmatch(r"(-?[0-9]+)?:(-?[0-9]+)?", label):
+            if not (sliced := names[slice(*(end and int(end) for end in ends.groups()))]):
+                raise InputError(f"label is {label}, which spans none of the {len(names):,} columns. Count from 0.")
+            return sliced
+        label = [name.strip() for name in label.split(",")]
+    columns = [] if label is None else label if isinstance(label, list) else [label]
+    return list(dict.fromkeys(resolve(column, names, "label") for column in columns))
+
+
+def too_many_labels(name: str, count: str) -> InputError:
+    return InputError(
+        f'The sets in "{name}" hold {count} labels, and the limit is {limits.LABELS:,}. Keep the commonest labels, or '
+        "join related ones."
+    )
 
 
 def _choices(source: Source) -> list[str]:
@@ -208,9 +240,9 @@ def _open_labels(y: Any, source: Source, reading: Reading) -> Source:
         raise InputError("Both y and label were given. Pass the labels as y, or name their column as label.")
     if isinstance(y, str) and y in source.names:
         raise InputError(f'y is the name of a column. Give it as label="{y}".')
-    labels = open_source(y, Reading(encoding=reading.encoding))
-    if (columns := len(labels.names) - len(labels.index)) != 1:
-        raise InputError(f"y has {columns} columns. Give one label for each row, not a one-hot matrix.")
+    labels = open_source(as_column_of_lists(y), Reading(encoding=reading.encoding))
+    if len(labels.names) == len(labels.index):
+        raise InputError("y has 0 columns. Give one label for each row.")
     if source.rows is not None and labels.rows is not None:
         require_same_length(source.rows, labels.rows)
     return labels

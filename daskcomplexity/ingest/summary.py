@@ -33,6 +33,8 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
     where_present = {
         "vectors": {column["name"]: column["width"] for column in table.vectors},
         "sparse": {column["name"]: _sparse_column(column) for column in table.sparse},
+        "task": "multilabel" if load_target(store).is_sets else None,
+        "labels": load_target(store).labels,
         "group": table.group,
         "time": table.time,
         "keys": [column["name"] for column in table.carried if column["role"] == "key"],

@@ -70,6 +70,11 @@ class Request:
         """How the run in a store differs from this one, in its input, its reading and these settings."""
         asked = self.header()
         differences = [] if found["input"] == asked["input"] else ["the input has changed"]
+        if "summary" in found and "measures" in settings:
+            # The default measures and those that are left of them for this target make the same run.
+            stored, kind = StoredRun(store).settings, found["summary"]["reading"].get("task", "")
+            if not differences and self.settings.for_target(kind).measures == stored.measures:
+                settings = [name for name in settings if name != "measures"]
         for part, names in (("reading", asked["reading"]), ("settings", settings)):
             for name in names:
                 if (before := found[part].get(name)) != (now := asked[part][name]):

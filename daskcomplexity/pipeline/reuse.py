@@ -68,7 +68,7 @@ def _unclaimed_settings() -> list[str]:
 def take_table(executor: Executor, source: StoredRun, run: Run) -> Gaps:
     """Copy the source's table in place of reading the input. Returns what is missing in it."""
     store = run.store
-    width = stored_width(source.table.features, source.table.rows)
+    width = stored_width(source.table.features, source.table.rows) + len(source.target.labels)
     table = replace(source.table, chunk_rows=run.layout.chunk_rows(width, run.settings.scores_per_row))
     gaps = TABLE.outcome(source.store, Gaps)
 

@@ -1,6 +1,7 @@
 """The stages of a run, in order. Each skips the tasks that an earlier attempt finished."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from ..search.weighing import fit_distance, inherit_distance
 from ..spaces.scaling import odd_columns, scaling_in_words, scaling_notices
 from ..spaces.survey import survey
 from ..storage.table import Table, load_table
+from ..storage.target import load_given_target
 from ..storage.view import StoredRun
 from .columns import check_columns
 from .reuse import TABLE, reuse_products, take_table
@@ -47,6 +49,7 @@ def run_stages(executor: Executor, run: Run, selection: Selection, chunking: str
 def measure_table(executor: Executor, run: Run, gaps: Gaps, extras: Extras) -> Summary:
     """All that follows once the table is in the store."""
     table, (reviews, probabilities, earlier) = load_table(run.store), extras
+    run = replace(run, settings=run.settings.for_target(load_given_target(run.store).kind))
     if reviews and reviews.files:
         with executor.stage("ingest", "reviews"):
             apply_reviews(executor, run, reviews)

@@ -24,12 +24,15 @@ class Target:
 
     A quantity has the kind "regression". Its classes are quantile bands, so whatever counts rivals needs to know
     nothing more, and `values` is the array of the numbers themselves.
+
+    Sets of labels have the kind "multilabel". Their classes are only strata for drawing samples: the empty set, and
+    then for each label the sets in which it is the rarest. `storage.label_sets` reads the sets themselves.
     """
 
     name: str
     classes: list[Any]
     class_rows: list[int]
-    kind: Literal["classification", "regression", "none"] = "classification"
+    kind: Literal["classification", "regression", "multilabel", "none"] = "classification"
     array: str = "target/label"
     values: str | None = None
     """For a quantity, the path of each row's value as float64, which is NaN where there is no label."""
@@ -37,6 +40,21 @@ class Target:
     """For a quantity, the largest value of each band but the last."""
     median: float | None = None
     """For a quantity, the best prediction that uses no feature. Scored rows keep the stored run's, and its bands."""
+    labels: list[Any] = field(default_factory=list)
+    """For sets, the labels that they may hold. Those that only scored rows have come last."""
+    label_rows: list[int] = field(default_factory=list)
+    rarest_first: list[int] = field(default_factory=list)
+    """For sets, the positions of the labels in the order that decides a set's stratum."""
+    sets: str | None = None
+    """For sets, the path of each row's set, with a bit for each label."""
+    blanks: str | None = None
+    """For sets from several columns, the path of the bits that say which of a row's cells are missing."""
+    written: dict[str, Any] = field(default_factory=dict)
+    """For sets, how the input wrote them, so that a cleaned table can do the same."""
+
+    @property
+    def is_sets(self) -> bool:
+        return self.kind == "multilabel"
 
     @property
     def is_quantity(self) -> bool:
@@ -45,7 +63,8 @@ class Target:
     @property
     def arrays(self) -> dict[str, str]:
         """The type of each array that has a value for each row."""
-        return {self.array: "i4"} | ({self.values: "f8"} if self.values else {})
+        types = {self.array: "i4", self.values: "f8", self.sets: "u1", self.blanks: "u1"}
+        return {path: dtype for path, dtype in types.items() if path}
 
     def bands_of(self, values: np.ndarray) -> np.ndarray:
         """The position of each value's band, as int32. NaN has NO_LABEL."""
@@ -79,9 +98,11 @@ class Target:
     def save(self, store: Store, rows: int, chunk_rows: int) -> None:
         """Write the description, and declare the arrays in the table's chunks."""
         store.write_attributes(self.array.partition("/")[0], asdict(self))
-        store.create_all(
-            {path: (ArrayFormat.of((rows,), dtype, chunk_rows), ("row",)) for path, dtype in self.arrays.items()}
-        )
+        formats = {}
+        for path, dtype in self.arrays.items():
+            axes = {"row": rows} | ({"label_byte": -(-len(self.labels) // 8)} if dtype == "u1" else {})
+            formats[path] = ArrayFormat.of(tuple(axes.values()), dtype, chunk_rows), tuple(axes)
+        store.create_all(formats)
 
 
 def has_reviews(store: Store) -> bool:

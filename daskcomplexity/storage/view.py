@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..errors import InputError, NotComputedError, Notice
-from ..settings import SETTING_NAMES, Settings
+from ..settings import ONE_CLASS_MEASURES, SETTING_NAMES, Settings, needs_one_class
 from .files import Files, locate
 from .store import Store, read_header
 from .table import Rows, Table, load_table, read_rows
@@ -59,7 +59,8 @@ class StoredRun:
     @cached_property
     def settings(self) -> Settings:
         """A store holds no transformer, so `projection` is None."""
-        return Settings(**{name: self.stored_settings[name] for name in SETTING_NAMES if name != "projection"})
+        asked = Settings(**{name: self.stored_settings[name] for name in SETTING_NAMES if name != "projection"})
+        return asked.for_target(self.summary["reading"].get("task", ""))
 
     @property
     def space(self) -> str | None:
@@ -125,6 +126,8 @@ class StoredRun:
                 raise NotComputedError(
                     f"This run has no {what}, because its table has no label. Analyse it again with --label (label=)."
                 )
+            if self.target.is_sets and measure in ONE_CLASS_MEASURES:
+                raise NotComputedError(f"This run has no {what}. {needs_one_class([measure])}")
             wanted = (*self.settings.measures, measure)
             raise NotComputedError(
                 f'This run has no {what}, because "{measure}" was not among its measures. Run it again with '

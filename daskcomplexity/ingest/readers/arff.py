@@ -36,7 +36,7 @@ class Attribute(NamedTuple):
 
 
 def read(files: list[File], reading: Reading) -> Source:
-    file, attributes, outputs = files[0], [], []
+    file, attributes, outputs, label = files[0], [], [], None
     with open_text(file, reading.encoding) as text:
         for number, line in enumerate(map(str.strip, text), 1):
             keyword = line.lower().split()[0] if line else "%"
@@ -48,6 +48,9 @@ def read(files: list[File], reading: Reading) -> Source:
                 attributes.append(Attribute(declared[1].strip("'\""), kind, detail))
             elif keyword in ("@output", "@outputs"):
                 outputs = [name.strip() for name in line[len(keyword) :].split(",")]
+            elif keyword == "@relation" and (count := re.search(r":.*-C (-?[1-9][0-9]*)", line)):
+                # MEKA's files say that the first or the last so many attributes are labels.
+                label = f"{count[1]}:" if count[1].startswith("-") else f":{count[1]}"
             elif keyword not in ("@relation", "@input", "@inputs") and keyword[0] not in "%#":
                 raise BadLine(number, f"is not an ARFF or KEEL declaration: {line[:60]!r}. Mend it.").explained(
                     file.url
@@ -66,7 +69,7 @@ def read(files: list[File], reading: Reading) -> Source:
         numeric=frozenset(
             attribute.name for attribute in attributes if attribute.kind in ("numeric", "real", "integer")
         ),
-        label=outputs[0] if len(outputs) == 1 and outputs[0] in names else None,
+        label=outputs[0] if len(outputs) == 1 and outputs[0] in names else label,
         files=[file.url],
     )
     if any(re.search(rf"{_WEIGHT}(%|$)", line) for line in top if not line.startswith("%")):

@@ -63,6 +63,9 @@ def to_arrow(values: Any, name: str) -> pa.Array:
             values = values.astype(
                 np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("="), copy=False
             )
+    if values.dtype == object and any(map(_is_set, np.asarray(values)[:100])):
+        # The order of a set differs from process to process.
+        values = pd.Series([sorted(value, key=str) if _is_set(value) else value for value in values], dtype=object)
     try:
         column = pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
@@ -75,6 +78,10 @@ def to_arrow(values: Any, name: str) -> pa.Array:
         # Numbers mixed with text. As text they meet the same checks as a column in a file.
         return pa.array([None if pd.isna(value) is True else str(value) for value in values], pa.string())
     return plain_column(column, pa.field(name, column.type))
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, set | frozenset)
 
 
 def _long_numbers(values: Any) -> pa.Array | None:

@@ -66,7 +66,7 @@ def find_dialect(lines: list[str], reading: Reading) -> Dialect:
         headed = len(fitting) == len(rows) and all(
             others.isdisjoint(cell) and not _cell_type(cell) for cell in fitting[0]
         )
-        return any(reading.label in row for row in fitting[:_MOST_TITLE_ROWS]), headed, plain / len(rows)
+        return any(reading.first_label in row for row in fitting[:_MOST_TITLE_ROWS]), headed, plain / len(rows)
 
     sample = "".join(lines[:_VOTING_ROWS])
     quotes = "'\"" if '"' not in sample and re.search(r"(?m)(^|[\s,;|])'[^'\n]*'([\s,;|]|$)", sample) else '"'
@@ -88,7 +88,7 @@ def find_table_start(where: str, rows: list[list[str]], reading: Reading) -> Tab
     first_row = 0
     while first_row < min(len(filled) - 1, _MOST_TITLE_ROWS):
         cells, following = filled[first_row][1], [cells for _, cells in filled[first_row + 1 :][:_MOST_TITLE_ROWS]]
-        is_header = reading.label in cells and not any(reading.label in row for row in following)
+        is_header = reading.first_label in cells and not any(reading.first_label in row for row in following)
         if is_header or not _looks_like_title(cells, following[0], data):
             break
         first_row += 1
@@ -155,7 +155,7 @@ def _is_sparse_row(where: str, cells: list[str], body: list[list[str]], reading:
 
 def _has_header(where: str, first: list[str], body: list[list[str]], reading: Reading) -> bool:
     """Each column votes on whether its first cell is like the rest. A wrong answer would drop or invent a row."""
-    if reading.label in first and _cell_type(str(reading.label)) != "number":
+    if reading.first_label in first and _cell_type(str(reading.first_label)) != "number":
         return True
     missing, typed, levels = {"", *MARKERS, *(reading.na_values or ())}, [], []
     columns = list(zip(first, *(row for row in body[:_VOTING_ROWS] if len(row) >= len(first) and row != first)))
