@@ -67,7 +67,7 @@ def run_table(
 ) -> FinishedRun:
     """Take a table to a finished store."""
     # Where the options already show what the target is, a measure that does not suit it is refused before any work.
-    settings.for_target("multilabel" if selection.label_columns else selection.reading.task)
+    settings.for_target("multilabel" if selection.label_columns and not selection.labels else selection.reading.task)
     selection = with_probabilities(selection, settings)
     reviews = Reviews.read(settings.reviews, selection.label_name)
     settings = replace(settings, reviews=reviews.name)

@@ -89,9 +89,9 @@ def test_vectors_that_were_cut_short_in_print_are_refused():
         stored(FRAME.assign(v=[str(np.arange(2000) + k) for k in range(40)]), label="y")
 
 
-def test_a_label_of_lists_is_called_the_label():
-    with pytest.raises(InputError, match="The label holds a list"):
-        stored(BLOCK[:3], [[0], [0, 1], [1]])
+def test_a_label_of_records_is_called_the_label():
+    with pytest.raises(InputError, match="The label holds a record"):
+        stored(BLOCK[:3], [{"a": 0}, {"a": 1}, {"a": 1}])
 
 
 def test_new_vectors_must_have_the_stored_width():

@@ -259,4 +259,4 @@ def test_any_arrow_type_is_read_or_refused_by_name(tmp_path, kind):
             try:
                 assert len(stored(data, **{"label": "y", **options})) == 12
             except InputError as error:
-                assert '"odd"' in str(error) or "The label holds a list or a record" in str(error)
+                assert '"odd"' in str(error) or "The label holds a record" in str(error)
