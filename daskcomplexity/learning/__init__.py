@@ -4,6 +4,7 @@ folds, planning   which rows may predict which, and the choice of that plan for 
 sample            the bounded sample that most learners see
 columns, views    stored rows to numbers (with `levels` and `far_groups`), and the form of them that suits each learner
 boosting, forest, linear, neighbours     the learners, which `kinds` lists
+nonzeros, sparse_linear, sparse_weights   sparse columns as a learner sees them, their learner, and what it found
 votes, blend      their probabilities for a row's likeliest classes, and the weights that join them
 level_totals      the labels of each level, counted over all rows of a long table
 pilot, zones      whether local models would pay on a long table, and how to cut it for them

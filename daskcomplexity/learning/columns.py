@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..storage.layout import slabs
 from ..storage.missing import word_codes
 from ..storage.table import Rows, Table
 from .far_groups import FarGroups, find_far_groups
 from .levels import CountedLevels, LevelEncoding, fit_levels
+from .nonzeros import take_rows
 
 DATE_PARTS = ("hour", "weekday", "month")
 LARGEST = 1e30
@@ -20,9 +22,11 @@ class Plain(NamedTuple):
     """(rows, plain columns) float32, about 0 ± 1, and NaN where missing. `sources` lists the columns."""
     indicators: np.ndarray
     """(rows, nominal columns): the one-hot column that each level sets, or −1."""
+    nonzeros: sparse.csr_array | None = None
+    """The table's sparse columns as `read_nonzeros` gives them, for the learners that use those."""
 
     def take(self, rows: np.ndarray) -> "Plain":
-        return Plain(self.values[rows], self.indicators[rows])
+        return Plain(self.values[rows], self.indicators[rows], take_rows(self.nonzeros, rows))
 
 
 class Columns(NamedTuple):

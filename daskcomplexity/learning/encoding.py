@@ -12,13 +12,13 @@ from . import evidence
 from .blend import Judged, gather
 from .columns import Plain, fit_columns
 from .folds import FOLDS, part_of
-from .kinds import KINDS
+from .kinds import ALL_KINDS
 from .learner import Classes, Preprocessor, batches
 from .level_totals import load_totals
 from .levels import CountedLevels
 from .packing import flatten, unflatten
 from .planning import load_fold_plan
-from .sample import load_fold, load_rates
+from .sample import load_fold, load_rates, sampled_nonzeros
 from .views import Views, fit_views
 from .votes import Training, Votes
 
@@ -76,7 +76,9 @@ def prepare(
     folds = load_fold_plan(store).fold_of(keys)
     columns, plain = fit_columns(load_table(store), rows, part_of(keys), levels, folds)
     views = fit_views(plain, rows.label, columns.indicator_columns)
-    return Preprocessor(columns, views), Prepared(views, plain, rows.label, keys, columns.plain(judged))
+    plain = plain._replace(nonzeros=sampled_nonzeros(store, rows.row))
+    judged_plain = columns.plain(judged)._replace(nonzeros=sampled_nonzeros(store, judged.row))
+    return Preprocessor(columns, views), Prepared(views, plain, rows.label, keys, judged_plain)
 
 
 def load_classes(store: Store, fold: int) -> Classes:
@@ -99,7 +101,7 @@ def fit_kind(task: Task, seed: int, kind: str, fold: int) -> None:
 
 def fit_and_vote(task: Task, seed: int, name: str, fold: int, prepared: Prepared) -> None:
     """Fit one learner, and let it vote on its fold's judged rows."""
-    kind, views, judged = KINDS[name], prepared.views, prepared.judged
+    kind, views, judged = ALL_KINDS[name], prepared.views, prepared.judged
     values = kind.view(views, prepared.training)
     model = kind.fit(Training(values, prepared.labels, part_of(prepared.keys), seed * FOLDS + fold))
     rows = np.arange(len(judged.values))

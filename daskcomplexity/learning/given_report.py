@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..engine.executor import Executor
 from ..engine.reduction import Arrays, Reduction, joined, reduced, start_reduction
@@ -21,8 +22,9 @@ from .blend import Judged, fit_blend, gather
 from .columns import fit_columns
 from .curve import gain_over
 from .folds import SAMPLE, FoldPlan, class_rates, fold_keys, part_of, read_groups
-from .kinds import KINDS, kinds_for
+from .kinds import ALL_KINDS, kinds_for
 from .learner import Classes, FoldLearner, Preprocessor
+from .nonzeros import read_nonzeros_of, take_rows
 from .predictions import read_probabilities
 from .report import LearnerReport
 from .views import fit_views
@@ -112,17 +114,19 @@ def _compare(task: Task, run: Run) -> ComparedLosses | None:
     # The user's folds may part copies, which is no fault of the kind sought here, so ours do the same.
     if table.group is None:
         keys = sample["keys"] = fold_keys(rows, None, run.settings.random_state, split_copies=True)
+    nonzeros = read_nonzeros_of(task.store, rows.row)
     quick, tested = [], np.empty(0, np.int64)
     for training, test in FoldPlan(run.settings.random_state).splits(keys):
         if len(np.unique(rows.label[training])) < 2 or len(tested) >= _ENOUGH_TEST_ROWS:
             continue
-        learner = _fit(table, target, rows.take(training), keys[training], run.settings.random_state)
+        learner = _fit(
+            table, target, rows.take(training), take_rows(nonzeros, training), keys[training], run.settings.random_state
+        )
         known, labels = learner.classes.known, learner.classes.number(rows.label)
         if len(test := np.flatnonzero(test & (labels >= 0))):
             worth, rates = evidence.independence_weights(keys[test], labels[test]), _rates(table, target)[known]
-            quick.append(
-                Judged(learner.candidates(rows.take(test)), labels[test], learner.classes.shares, rates, worth)
-            )
+            candidates = learner.candidates(rows.take(test), take_rows(nonzeros, test))
+            quick.append(Judged(candidates, labels[test], learner.classes.shares, rates, worth))
             tested = np.append(tested, test)
     if not quick:
         return None
@@ -138,14 +142,17 @@ def _row_losses(folds: list[Judged]) -> np.ndarray:
     return np.concatenate([fold.losses(blend.p(fold.candidates), fold.rates) for fold in folds])
 
 
-def _fit(table: Table, target: Target, rows: Rows, keys: np.ndarray, seed: int) -> FoldLearner:
+def _fit(
+    table: Table, target: Target, rows: Rows, nonzeros: sparse.csr_array | None, keys: np.ndarray, seed: int
+) -> FoldLearner:
     """Every kind of learner that suits the table, on these rows."""
     present = np.unique(rows.label)
     known = present[np.argsort(-target.shares[present], kind="stable")]
     classes = Classes(known, target.shares[known] / target.shares[known].sum())
     labels, parts = classes.number(rows.label), part_of(keys)
     columns, plain = fit_columns(table, rows._replace(label=labels), parts)
+    plain = plain._replace(nonzeros=nonzeros)
     views = fit_views(plain, labels, columns.indicator_columns)
-    kinds = {name: KINDS[name] for name in kinds_for(table, target)}
+    kinds = {name: ALL_KINDS[name] for name in kinds_for(table, target)}
     models = {name: kind.fit(Training(kind.view(views, plain), labels, parts, seed)) for name, kind in kinds.items()}
     return FoldLearner(classes, Preprocessor(columns, views), models)

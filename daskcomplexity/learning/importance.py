@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from ..storage.table import Table
 from .columns import DATE_PARTS, sources
-from .kinds import KINDS
+from .kinds import KINDS, SPARSE_KINDS
 from .learner import FoldLearner
 from .local_models import LOCAL
+from .nonzeros import position_edges
 
 
 def importance(
@@ -18,9 +21,14 @@ def importance(
     for fold in folds:
         for kind, model in fold.models.items():
             assert fold.preprocessor is not None
-            credit = model.gains.copy() if kind == LOCAL else KINDS[kind].credit(fold.preprocessor.views, model.gains)
+            credit, named = model.gains.astype(float), sources(table, fold.preprocessor.columns)
+            if kind in SPARSE_KINDS:
+                named = [(column["name"], "") for column in table.sparse]
+                credit = np.bincount(np.searchsorted(position_edges(table)[1:], model.positions, "right"), credit)
+            elif kind != LOCAL:
+                credit = KINDS[kind].credit(fold.preprocessor.views, credit)
             credit *= weights[kind] / (credit.sum() or 1)
-            for (name, part), share in zip(sources(table, fold.preprocessor.columns), credit.tolist()):
+            for (name, part), share in zip(named, credit.tolist()):
                 columns[name] += share
                 if part:
                     dates[name][part] += share

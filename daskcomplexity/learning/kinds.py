@@ -1,30 +1,31 @@
 """The kinds of learner, and which of them suit a table."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..storage.table import Table
 from ..storage.target import Target
-from . import boosting, linear, neighbours
+from . import boosting, linear, neighbours, sparse_linear
 from .columns import Plain
 from .forest import Forest, fit_forest
 from .local_models import LOCAL, Local
 from .views import Views
 from .votes import Training
 
-Model = boosting.Boosted | Forest | linear.Linear | neighbours.Neighbours
+Model = boosting.Boosted | Forest | linear.Linear | neighbours.Neighbours | sparse_linear.SparseLinear
 """Each has `vote(values)`, the classes' `shares` in its training rows, and its `gains` from each column of its view."""
 
-_WIDE, _SHORT = 32, 8_000
+_WIDE, _SHORT, _FEW_CLASSES = 32, 8_000, 4
 
 
 class Kind(NamedTuple):
     model: type
     fit: Callable[[Training], Model]
-    view: Callable[[Views, Plain], np.ndarray]
-    credit: Callable[[Views, np.ndarray], np.ndarray]
+    view: Callable[[Views, Plain], Any]
+    credit: Callable[[Views, np.ndarray], np.ndarray] | None
+    """None where the gains are for the `positions` of sparse columns."""
 
 
 KINDS = {
@@ -33,7 +34,12 @@ KINDS = {
     "linear": Kind(linear.Linear, linear.fit_linear, Views.for_linear, Views.credit_linear),
     "neighbours": Kind(neighbours.Neighbours, neighbours.fit_neighbours, Views.for_distances, Views.credit_distances),
 }
-MODELS = {name: kind.model for name, kind in KINDS.items()} | {LOCAL: Local}
+SPARSE_KINDS = {
+    "sparse_linear": Kind(sparse_linear.SparseLinear, sparse_linear.fit_sparse_linear, Views.for_sparse, None)
+}
+"""These need `Plain.nonzeros`."""
+ALL_KINDS = KINDS | SPARSE_KINDS
+MODELS = {name: kind.model for name, kind in ALL_KINDS.items()} | {LOCAL: Local}
 """Local models are the one kind that is not fitted on the sample."""
 
 
@@ -46,4 +52,9 @@ def kinds_for(table: Table, target: Target) -> list[str]:
         "linear": largest[: linear.MOST_OUTPUTS].sum() > 0.7,
         "neighbours": table.width >= _WIDE or target.labelled <= _SHORT,
     }
-    return [name for name in KINDS if suits[name]]
+    if table.sparse:
+        suits["sparse_linear"] = largest[: sparse_linear.MOST_OUTPUTS].sum() > 0.7
+    if suits.get("sparse_linear") and len(table.sparse) == len(table.features):
+        # On the reduction alone these add next to nothing, and with many classes they are most of the time.
+        suits |= {"linear": False, "forest": False, "boosted": len(largest) <= _FEW_CLASSES}
+    return [name for name in ALL_KINDS if suits.get(name)]

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..storage.old_formats import format_2_folds
 from ..storage.store import Store
@@ -13,8 +14,9 @@ from ..storage.table import Rows
 from .blend import Blend, Candidates, gather, no_blend, total
 from .columns import Columns
 from .folds import FoldPlan
-from .kinds import KINDS, MODELS, Model
+from .kinds import ALL_KINDS, MODELS, Model
 from .local_models import Local
+from .nonzeros import take_rows
 from .packing import flatten, put_packed, read_packed, unflatten
 from .predictions import LIKELIEST, Probabilities
 from .report import GROUP, LearnerReport, load_report
@@ -50,27 +52,27 @@ class FoldLearner:
     preprocessor: Preprocessor | None
     models: Mapping[str, Model | Local]
 
-    def votes(self, rows: Rows) -> list[Votes]:
+    def votes(self, rows: Rows, nonzeros: sparse.csr_array | None = None) -> list[Votes]:
         assert self.preprocessor is not None
         columns, views = self.preprocessor
-        plain = columns.plain(rows)
+        plain = columns.plain(rows)._replace(nonzeros=nonzeros)
         viewed = cache(lambda view: view(views, plain))
         return [
             model.vote(rows, viewed(Views.for_trees))
             if isinstance(model, Local)
-            else model.vote(viewed(KINDS[name].view))
+            else model.vote(viewed(ALL_KINDS[name].view))
             for name, model in self.models.items()
         ]
 
-    def candidates(self, rows: Rows) -> Candidates:
+    def candidates(self, rows: Rows, nonzeros: sparse.csr_array | None = None) -> Candidates:
         shares = self.classes.shares
         if self.models:
-            return gather(self.votes(rows), [model.shares for model in self.models.values()], shares)
+            return gather(self.votes(rows, nonzeros), [model.shares for model in self.models.values()], shares)
         largest = np.tile(np.arange(listed(len(shares)), dtype=np.int32), (len(rows.row), 1))
         return gather([Votes(largest, shares[largest].astype(np.float32))], [shares], shares)
 
-    def predict(self, rows: Rows, blend: Blend) -> Probabilities:
-        candidates, labels = self.candidates(rows), self.classes.number(rows.label)
+    def predict(self, rows: Rows, blend: Blend, nonzeros: sparse.csr_array | None = None) -> Probabilities:
+        candidates, labels = self.candidates(rows, nonzeros), self.classes.number(rows.label)
         p = (blend if self.models else no_blend(1)).p(candidates)
         at_label = candidates.place_of(labels), np.arange(len(labels))
         # Classes that no learner lists divide the last place's probability in proportion to their shares.
@@ -89,8 +91,13 @@ class Learner:
     plan: FoldPlan
     classes: int
 
-    def predict(self, rows: Rows, groups: np.ndarray | None = None) -> Probabilities:
-        """Each row by the learners that never saw its fold. `groups` is from `read_groups`, for the same rows."""
+    def predict(
+        self, rows: Rows, groups: np.ndarray | None = None, nonzeros: sparse.csr_array | None = None
+    ) -> Probabilities:
+        """Each row by the learners that never saw its fold.
+
+        `groups` and `nonzeros` are from `read_groups` and `read_nonzeros`, for the same rows.
+        """
         shape, width = (len(rows.row), min(self.classes, LIKELIEST)), sum(block.shape[1] for block in rows[1:4])
         found = Probabilities(
             np.full(shape, -1, np.int32),
@@ -106,7 +113,8 @@ class Learner:
                 found.classes[in_fold], found.p[in_fold] = np.arange(shape[1]), 1 / self.classes
                 continue
             for batch in batches(in_fold, width):
-                classes, p, found.label_p[batch], found.purity[batch] = fold.predict(rows.take(batch), self.blend)
+                predicted = fold.predict(rows.take(batch), self.blend, take_rows(nonzeros, batch))
+                classes, p, found.label_p[batch], found.purity[batch] = predicted
                 found.classes[batch, : p.shape[1]], found.p[batch, : p.shape[1]] = classes, p
         return found
 

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..storage.old_formats import updated_learner
+from ..storage.sparse import csr_of
 from ..storage.store import Store
 
 Index = dict[str, tuple[str, int, list[int]]]
@@ -13,10 +15,16 @@ Index = dict[str, tuple[str, int, list[int]]]
 
 # Ends the name of an array that is stored as the differences between its values.
 _DIFFERENCES = ":differences"
+_SPARSE_PARTS = ("data", "indices", "indptr", "columns")
 
 
 def flatten(value: Any, name: str) -> dict[str, np.ndarray]:
     """Nested fields are named by their paths, such as "forest.trees.child"."""
+    if value is None:
+        return {}
+    if isinstance(value, sparse.csr_array):
+        parts = value.data, value.indices, value.indptr, np.array(value.shape[1])
+        return {f"{name}.{part}": array for part, array in zip(_SPARSE_PARTS, parts)}
     if not hasattr(value, "_fields"):
         return {name: np.asarray(value)}
     return {
@@ -27,6 +35,11 @@ def flatten(value: Any, name: str) -> dict[str, np.ndarray]:
 
 
 def unflatten(kind: Any, arrays: Mapping[str, np.ndarray], name: str) -> Any:
+    if kind in (sparse.csr_array, sparse.csr_array | None):
+        if f"{name}.data" not in arrays:
+            return None
+        data, indices, indptr, columns = (arrays[f"{name}.{part}"] for part in _SPARSE_PARTS)
+        return csr_of(data, indices, indptr, int(columns))
     if not hasattr(kind, "_fields"):
         return arrays[name]
     return kind(*(unflatten(member, arrays, f"{name}.{field}") for field, member in kind.__annotations__.items()))

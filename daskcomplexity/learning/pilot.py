@@ -22,6 +22,7 @@ from .evidence import independence_weights
 from .folds import PARTS, ZONES, part_of, read_groups
 from .learner import Classes, Learner
 from .local_models import local_effort
+from .nonzeros import read_nonzeros_of
 from .packing import flatten, unflatten
 from .planning import chunk_ranges, load_fold_plan
 from .predictions import Probabilities
@@ -151,7 +152,7 @@ def _try(task: Task, way: int, load_learner: Callable[[Store], Learner], fold: i
 
     prior = pooled_shares(classes.shares, MOST_OUTPUTS)
     labels = np.minimum(classes.number(rows.label), len(prior) - 1)
-    start = _logits(load_learner(store).predict(rows, groups), classes, len(prior))
+    start = _logits(load_learner(store).predict(rows, groups, read_nonzeros_of(store, rows.row)), classes, len(prior))
     values = training_values(load_preprocessor(store, fold), rows, load_counted_levels(store, fold), plan.fold_of(keys))
     worth = independence_weights(keys[tested], labels[tested])
 

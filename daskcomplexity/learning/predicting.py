@@ -11,6 +11,7 @@ from ..storage.target import load_target
 from .fitting import fit_learner
 from .folds import read_groups
 from .learner import load_learner
+from .nonzeros import read_nonzeros
 from .predictions import declare_predictions, read_report, save_report, write_probabilities
 from .product import LEARNER, PREDICTIONS
 from .report import LearnerReport, load_report
@@ -42,5 +43,6 @@ def _predict_with(executor: Executor, run: Run, fitted_in: Store, report: Learne
 
 
 def _predict(task: Task, fitted_in: Store, chunk: int) -> None:
-    probabilities = load_learner(fitted_in).predict(read_rows(task.store, chunk), read_groups(task.store, chunk))
+    rows, groups = read_rows(task.store, chunk), read_groups(task.store, chunk)
+    probabilities = load_learner(fitted_in).predict(rows, groups, read_nonzeros(task.store, chunk))
     write_probabilities(task.store, chunk, probabilities)

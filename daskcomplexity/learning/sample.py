@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Step, Task
 from ..storage import ranks
 from ..storage.hashes import row_hashes
+from ..storage.sparse import stacked
 from ..storage.store import Store
-from ..storage.table import Rows, Table, join_rows, load_table, read_rows
+from ..storage.table import Rows, Table, join_rows, load_table, read_rows, stored_width
 from ..storage.target import NO_LABEL, load_target
 from .folds import SAMPLE, class_rates, read_groups
+from .nonzeros import position_edges, read_nonzeros
+from .packing import flatten, unflatten
 from .planning import chunk_ranges, fold_bits, load_fold_counts, load_fold_plan, plan_folds
 
 MOST_ROWS = 100_000
@@ -56,7 +60,9 @@ def most_rows(wanted: int, row_bytes: int) -> int:
 
 def sample_size(table: Table, classes: int) -> int:
     """The most rows that a fold's learners get."""
-    return most_rows(max(MOST_ROWS, ROWS_PER_CLASS * classes), 4 * (table.width + len(table.numeric)))
+    return most_rows(
+        max(MOST_ROWS, ROWS_PER_CLASS * classes), 4 * (stored_width(table.features, table.rows) + len(table.numeric))
+    )
 
 
 def load_rates(store: Store) -> SampleRates:
@@ -77,6 +83,17 @@ def load_fold(run: Run, fold: int, training: bool) -> tuple[Rows, np.ndarray]:
         parts.append(rows.take(keep))
         kept_keys.append(keys[keep])
     return join_rows(parts), np.concatenate(kept_keys)
+
+
+def sampled_nonzeros(store: Store, rows: np.ndarray) -> sparse.csr_array | None:
+    """The sparse columns of some sampled rows, given by their ascending numbers. None if the table has none."""
+    if not (table := load_table(store)).sparse:
+        return None
+    parts = []
+    for number in range(len(chunk_ranges(store))):
+        arrays = store.work.read_arrays(f"{_SAMPLE}/{number}-sparse")
+        parts.append(unflatten(sparse.csr_array, arrays, "nonzeros")[np.isin(arrays["row"], rows)])
+    return stacked(parts, position_edges(table)[-1])
 
 
 def _read_sample(store: Store) -> Iterator[tuple[Rows, np.ndarray]]:
@@ -102,12 +119,20 @@ def _set_rates(task: Task, most: int) -> None:
 def _sample(task: Task, run: Run, chunks: range) -> None:
     plan, sample_rates, parts, keys = load_fold_plan(task.store), load_rates(task.store), [], []
     rates = np.maximum(sample_rates.training_rates.max(axis=0), sample_rates.judged_rates)
+    matrices = []
     for chunk in chunks:
         rows, groups = read_rows(task.store, chunk), read_groups(task.store, chunk)
         keep = _drawn(rows, rates, run)
+        if (nonzeros := read_nonzeros(task.store, chunk)) is not None:
+            matrices.append(nonzeros[keep])
         parts.append(rows.take(keep))
         keys.append(plan.keys(parts[-1], None if groups is None else groups[keep]))
     task.store.work.write_arrays(task.name, {"keys": np.concatenate(keys), **join_rows(parts)._asdict()})
+    if matrices:
+        arrays = flatten(stacked(matrices, matrices[0].shape[1]), "nonzeros")
+        task.store.work.write_arrays(
+            f"{task.name}-sparse", {"row": np.concatenate([rows.row for rows in parts]), **arrays}
+        )
 
 
 def _hash_sample(task: Task) -> None:

@@ -60,6 +60,10 @@ class Views(NamedTuple):
         squashed = _squashed(plain.values.take(self.axis_columns, axis=1))
         return multiply(squashed, self.components) if self.components.size else squashed
 
+    def for_sparse(self, plain: Plain) -> sparse.csr_array:
+        assert plain.nonzeros is not None
+        return plain.nonzeros
+
     def credit_trees(self, gains: np.ndarray) -> np.ndarray:
         """Turn a gain for each column of `for_trees` into a gain for each plain column."""
         direct, pairs, axes = np.split(gains, np.cumsum([len(self.tree_columns), len(self.tree_pairs)]))

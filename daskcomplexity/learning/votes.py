@@ -1,7 +1,7 @@
 """What a learner is given, and what it predicts: a row's likeliest few classes, so that many classes cost no more."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,8 +18,8 @@ _RARE, _RARE_AMONG_MANY, _MOST_REPEATS = 0.02, 0.1, 30
 class Training(NamedTuple):
     """A fold's training rows."""
 
-    values: np.ndarray
-    """(rows, columns) float32, in the view that suits the learner."""
+    values: Any
+    """(rows, columns) float32, in the view that suits the learner: an array, or a CSR matrix."""
     labels: np.ndarray
     """(rows,) int32: classes are numbered from the largest down, and all of them occur."""
     parts: np.ndarray

@@ -131,6 +131,9 @@ def vector_widths(table: pa.Table) -> dict[str, int]:
             vectors = _storage(column)
             stored = _list_lengths(pc.struct_field(vectors, "values")).sum() / max(len(vectors), 1)
             widths[name] = values_per_row(int(_spark_lengths(vectors).max(initial=1)), stored)
+        elif sparse_vectors.holds_sparse(column.type):
+            stored = _list_lengths(sparse_vectors.values_of(column)).sum() / max(len(column), 1)
+            widths[name] = values_per_row(int(sparse_vectors.sizes_of(column).max(initial=1)), stored)
         elif holds_vectors(column.type) and not is_unsupported(column.type):
             widths[name] = pc.max(pc.list_value_length(column)).as_py() or 1
     return widths
