@@ -241,7 +241,11 @@ class Result:
 
         Each has its `rows`, `share`, held-out `ambiguity`, `class_mix`, and the `accuracy` of `suggested` beside the
         `baseline_accuracy`. Where no rule holds up, the frame is empty and `attrs["note"]` says why.
+
+        A quantity's rows are parted by `spread`, and each slice has its `median`, `mae` and `baseline_mae`.
         """
+        if self._stored.target.is_quantity:
+            return slices.value_slice_frame(slices.find_value_slices(self._executor, self._stored))
         return slices.slice_frame(slices.find_slices(self._executor, self._stored))
 
     def rules(self) -> pd.DataFrame:
@@ -252,7 +256,7 @@ class Result:
         """How a model does against the baseline and our quick model: overall, by slice and by region.
 
         Predictions must be out of fold: for each row its class, or the probability of each class. Probabilities are
-        compared by ROC AUC and average precision.
+        compared by ROC AUC and average precision. For a quantity they are numbers, and errors are in its units.
         """
         return evaluation.evaluate(self._executor, self._stored, y_pred)
 

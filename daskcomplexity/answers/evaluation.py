@@ -20,6 +20,7 @@ from .predictions import Batch, over_predictions
 from .rows import top
 from .slices import Rule, Slicing, find_slices, slice_of
 from .standing import against_others, standing
+from .value_evaluation import evaluate_values
 
 METRICS = ("accuracy", "f_score", "matthews")
 _EASY_HARDNESS = 0.2
@@ -44,13 +45,17 @@ class _Tally(NamedTuple):
     """Those of the model and of our learner, where the model gave probabilities."""
 
 
-def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicing | None = None) -> dict[str, Any]:
+def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Any = None) -> dict[str, Any]:
     """docs/reference/evaluate.md describes the keys. `slicing` saves finding the slices again."""
-    target, regions, has_learner = stored.target, stored.summary["regions"], "model" in stored.settings.measures
-    if not has_learner:
+    if "model" not in stored.settings.measures:
         stored.require("mrca", "regions")
-    if not target.labelled:
+    if not stored.target.labelled:
         raise InputError("No row has a label, so predictions cannot be judged. Score the rows with their labels.")
+    return (evaluate_values if stored.target.is_quantity else _evaluate_classes)(executor, stored, y_pred, slicing)
+
+
+def _evaluate_classes(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicing | None) -> dict[str, Any]:
+    target, regions, has_learner = stored.target, stored.summary["regions"], "model" in stored.settings.measures
     slices = (slicing or find_slices(executor, stored)).slices if has_learner else []
     tallies = over_predictions(executor, stored, y_pred, partial(_tally, stored, [part.conditions for part in slices]))
     stored.check_unchanged()

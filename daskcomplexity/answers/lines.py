@@ -5,11 +5,12 @@ from typing import Any
 
 from ..errors import counted, quoted
 from ..measures.base import Summary
+from ..measures.duplicates import cost_of_conflicts
 from ..measures.duplicates.findings import DuplicateFindings
 from ..measures.ho_basu import MEANINGS
 from ..measures.ho_basu.findings import HoBasuFindings, StandardMeasure
 from ..measures.model.findings import ModelFindings
-from ..measures.nearest.findings import NearestFindings
+from ..measures.nearest.findings import NearestFindings, another_label
 from .holdouts import Doubts, only_relatives_tell
 from .ordinal import how_far_off
 from .plain_text import table
@@ -114,10 +115,12 @@ def _with_meanings(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list
 def of_duplicates(summary: Summary) -> list[str]:
     found: DuplicateFindings = summary["duplicates"]
     line = f"Duplicates: {counted(found['rows'], 'row')} in {counted(found['groups'], 'group')} of identical rows"
-    if found["conflicting_rows"]:
+    if found["conflicting_rows"] and found["unavoidable_errors"] is None:
+        line += f"; {found['conflicting_rows']:,} are in groups with different values, {cost_of_conflicts(found)}"
+    elif found["conflicting_rows"]:
         line += (
             f"; {found['conflicting_rows']:,} are in groups whose labels conflict, which makes "
-            f"{counted(found['unavoidable_errors'], 'error')} unavoidable"
+            f"{counted(found['unavoidable_errors'] or 0, 'error')} unavoidable"
         )
     lines = [f"{line}." if found["groups"] else "Duplicates: no two rows are identical."]
     if "rows_in_reference" in found:
@@ -128,7 +131,7 @@ def of_duplicates(summary: Summary) -> list[str]:
 def of_nearest(summary: Summary) -> list[str]:
     found: NearestFindings = summary["nearest"]
     how = "exact" if found["method"] == "exact" else f"recall {found['recall']:.1%}"
-    rivals = "" if summary["disagreement"] is None else f"{summary['disagreement']:.1%} have another label; "
+    rivals = "" if summary["disagreement"] is None else f"{summary['disagreement']:.1%} have {another_label(found)}; "
     lines = [
         f"Nearest rows ({found['metric']}, {how}): {rivals}{counted(found['near_duplicates'], 'near duplicate')} "
         f"and {counted(found['outliers'], 'outlier')}."

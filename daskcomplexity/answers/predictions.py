@@ -23,7 +23,6 @@ from ..storage.target import NO_LABEL, Target
 from ..storage.view import StoredRun
 
 T = TypeVar("T")
-_COLUMN_NAMES = ("prediction", "predictions", "predicted", "y_pred", "pred")
 
 
 class Batch(NamedTuple):
@@ -80,7 +79,7 @@ def _holds_probabilities(executor: Executor, source: Source) -> bool:
     if len(names) > 1:
         if source.untyped and not source.named:
             names = probabilities.first_line(source)
-        return not any(name.lower() in _COLUMN_NAMES for name in names)
+        return not any(name.lower() in probabilities.COLUMN_NAMES for name in names)
     if source.widths or not source.parts:
         return bool(source.widths)
     return executor.run("evaluate.peek", [(probabilities.holds_fractions, names[0], source.parts[0])])[0]
@@ -106,7 +105,7 @@ def _probability_batches(
 
 def _column(source: Source) -> _Column:
     names = [name for name in source.names if name not in source.index]
-    chosen = names if len(names) == 1 else [name for name in names if name.lower() in _COLUMN_NAMES]
+    chosen = names if len(names) == 1 else [name for name in names if name.lower() in probabilities.COLUMN_NAMES]
     if len(chosen) != 1:
         raise InputError(f'The predictions have the columns {quoted(names)}. Keep one, or name it "prediction".')
     return _Column(chosen[0], source.untyped)

@@ -1,6 +1,6 @@
 """Read a user's class probabilities, which have a row for each of the table's, and match their columns to classes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from os.path import commonprefix
 from typing import Any, NamedTuple
@@ -21,6 +21,8 @@ from .readers.source import Part, Source
 
 # Probabilities that were rounded to two decimals may miss a sum of 1 by this much, and by this for each class.
 _SUM_TOLERANCE, _TOLERANCE_PER_CLASS, _MOST_TOLERANCE = 0.01, 0.005, 0.1
+COLUMN_NAMES = ("prediction", "predictions", "predicted", "y_pred", "pred")
+"""Among several columns, one of these holds predictions."""
 _MISSING = ("", "nan", "na", "null")
 
 
@@ -74,6 +76,15 @@ def require_row_for_row(found: int, rows: int) -> None:
 
 def share_out(executor: Executor, source: Source, rows: int, most_tasks: int) -> tuple[list[Share], list[str] | None]:
     """Each task's share of the source, and the columns' names if they have any."""
+    shares, names = share_rows(executor, source, rows, most_tasks, _is_probability)
+    require_row_for_row(shares[-1].rows.stop, rows)
+    return shares, names
+
+
+def share_rows(
+    executor: Executor, source: Source, rows: int, most_tasks: int, is_value: Callable[[Any], bool]
+) -> tuple[list[Share], list[str] | None]:
+    """The same, with no check of their number. A first line is a header if it is one too many, or holds no values."""
     columns = value_columns(source)
     if source.parts and isinstance(source.parts[0], Delayed):
         # A Dask part is in memory as a whole, and so has a task to itself.
@@ -84,9 +95,8 @@ def share_out(executor: Executor, source: Source, rows: int, most_tasks: int) ->
     names, first_row = columns if source.named else None, 0
     if source.untyped and not source.named and sum(sizes):
         line = first_line(source)
-        if sum(sizes) == rows + 1 or not all(map(_is_probability, line)):
+        if sum(sizes) == rows + 1 or not all(map(is_value, line)):
             names, first_row = line, -1
-    require_row_for_row(sum(sizes) + first_row, rows)
     edges = list(accumulate(sizes, initial=first_row))
     return [Share(range(start, stop), parts) for start, stop, parts in zip(edges, edges[1:], by_task)], names
 
@@ -126,13 +136,28 @@ def by_chunk(
     columns: ClassColumns, rows: range, parts: Sequence[Part], chunk_rows: int
 ) -> Iterator[tuple[int, slice, np.ndarray]]:
     """A chunk's number, some rows within it, and their (rows, classes) probabilities. A row without any is NaN."""
+
+    def convert(batch: pa.Table, row: int) -> np.ndarray:
+        return _checked(_numbers(batch, columns, row), columns, row)
+
+    return cut_by_chunk(columns.names, convert, rows, parts, chunk_rows)
+
+
+def cut_by_chunk(
+    names: list[str],
+    convert: Callable[[pa.Table, int], np.ndarray],
+    rows: range,
+    parts: Sequence[Part],
+    chunk_rows: int,
+) -> Iterator[tuple[int, slice, np.ndarray]]:
+    """What convert(batch, its first row) makes of the named columns, cut at the edges of the table's chunks."""
     row = rows.start
-    for batch in (batch for part in parts for batch in part(columns.names)):
+    for batch in (batch for part in parts for batch in part(names)):
         if row < 0 < len(batch):
             batch, row = batch.slice(1), 0
         if row + len(batch) > rows.stop:
             break
-        p = _checked(_numbers(batch, columns, row), columns, row)
+        p = convert(batch, row)
         while len(p):
             chunk, start = divmod(row, chunk_rows)
             in_chunk, p = np.split(p, [chunk_rows - start])
@@ -141,7 +166,7 @@ def by_chunk(
     else:
         if row == rows.stop:
             return
-    raise InputError("The probabilities changed in number while they were read. Save them to a file, and give that.")
+    raise InputError("The predictions changed in number while they were read. Save them to a file, and give that.")
 
 
 def holds_fractions(column: str, part: Part) -> bool:
@@ -158,11 +183,17 @@ def _number(cell: Any) -> float:
     return np.nan if cell is None or str(cell).strip().lower() in _MISSING else float(cell)
 
 
-def _is_probability(cell: Any) -> bool:
+def is_number(cell: Any) -> bool:
+    """Or a mark of a missing one."""
     try:
-        return not abs(_number(cell) - 0.5) > 0.5
+        _number(cell)
     except (TypeError, ValueError):
         return False
+    return True
+
+
+def _is_probability(cell: Any) -> bool:
+    return is_number(cell) and not abs(_number(cell) - 0.5) > 0.5
 
 
 def _matched(names: list[str], classes: list[Any]) -> list[int | None]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import Notice
+from ...errors import Notice, amount
 from ...storage.view import StoredRun
 from ..sampling import shown_classes
 from .words import CLASS_COLOURS, named, share
@@ -110,6 +110,13 @@ def share_cell(value: float | None, colour: str | None = None) -> Cell:
 
 def score_cell(value: float | None, digits: int = 2, colour: str | None = None) -> Cell:
     return _NOTHING if value is None else Cell(f"{value:.{digits}f}", value, [(value, colour)] if colour else ())
+
+
+def amount_cell(value: float | None, largest: float | None = None, colour: str = CLASS_COLOURS[0]) -> Cell:
+    """In a quantity's units, with a bar if the `largest` of its column is given."""
+    if value is None or np.isnan(value):
+        return _NOTHING
+    return Cell(amount(value), float(value), [(value / largest, colour)] if largest else ())
 
 
 def with_margin(cell: Cell, error: float, as_share: bool) -> Cell:

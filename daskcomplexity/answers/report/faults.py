@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...errors import counted
+from ...errors import amount, counted
+from ...measures.duplicates import cost_of_conflicts, label_noun
+from ...measures.duplicates.findings import LargeGroup
 from . import near
 from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, count_cell
 from .facts import Facts
@@ -128,11 +130,11 @@ def _duplicates(facts: Facts) -> Iterator[Block]:
         )
     if copies["conflicting_rows"]:
         text += (
-            f" {copies['conflicting_rows']:,} of them are in groups with more than one label, so any model gets at "
-            f"least {counted(copies['unavoidable_errors'], 'row')} wrong."
+            f" {copies['conflicting_rows']:,} of them are in groups with more than one {label_noun(copies)}, "
+            f"{cost_of_conflicts(copies)}."
         )
     elif copies["rows"] and facts.labelled:
-        text += " The labels in each group agree."
+        text += f" The {label_noun(copies)}s in each group agree."
     if "rows_in_reference" in copies:
         text += f" Copies of a stored row: {copies['rows_in_reference']:,}."
     yield Text(text, "Duplicates.")
@@ -140,13 +142,20 @@ def _duplicates(facts: Facts) -> Iterator[Block]:
         [
             Cell(str(group["row"]), group["row"]),
             count_cell(group["rows"]),
-            Cell(", ".join(f"{label['rows']:,} × {named(label['label'])}" for label in group["labels"])),
+            Cell(_labels_in(group)),
         ]
         for group in copies["largest"][:_LISTED]
     ]
     if rows:
-        header = ["Largest groups: first row", "Rows", *(["Commonest labels"] if facts.labelled else [])]
+        held = "Values" if facts.stored.target.is_quantity else "Commonest labels"
+        header = ["Largest groups: first row", "Rows", *([held] if facts.labelled else [])]
         yield Listing(header, [cells[: len(header)] for cells in rows])
+
+
+def _labels_in(group: LargeGroup) -> str:
+    if "low" in group:
+        return " to ".join(dict.fromkeys(amount(value, 6) for value in (group["low"], group["high"])))
+    return ", ".join(f"{label['rows']:,} × {named(label['label'])}" for label in group["labels"])
 
 
 def _gaps(facts: Facts) -> Iterator[Block]:

@@ -12,7 +12,7 @@ from ...engine.executor import Executor
 from ...errors import InputError, suggestion
 from ...storage.view import StoredRun
 from .. import sampling
-from ..slices import Slicing, find_slices
+from ..slices import Slicing, ValueSlicing, find_slices, find_value_slices
 from . import model_figures
 from .maps import map_arrays, map_points
 from .words import CLASS_COLOURS, short
@@ -37,7 +37,7 @@ class Plots:
         self.painters: dict[str, Callable[[Any], None]] = {}
         measures = stored.settings.measures
         if "model" in measures:
-            self.painters["slices"] = lambda axes: model_figures.slices(axes, self.slicing)
+            self.painters["slices"] = lambda axes: model_figures.slices(axes, self.slices)
         if not stored.target.labelled:
             return
         self.painters["class_map"] = self._class_map
@@ -58,11 +58,20 @@ class Plots:
     def slicing(self) -> Slicing:
         return find_slices(self.executor, self.stored)
 
+    @cached_property
+    def value_slicing(self) -> ValueSlicing:
+        return find_value_slices(self.executor, self.stored)
+
+    @property
+    def slices(self) -> Slicing | ValueSlicing:
+        """Whichever suits the label."""
+        return self.value_slicing if self.stored.target.is_quantity else self.slicing
+
     @property
     def default(self) -> str:
         """The slices where there are some, and otherwise a map."""
         maps = [name for name in ("region_map", "class_map") if name in self.painters]
-        return maps[0] if maps and not ("slices" in self.painters and self.slicing.slices) else "slices"
+        return maps[0] if maps and not ("slices" in self.painters and self.slices.slices) else "slices"
 
     @cached_property
     def totals(self) -> sampling.Totals:

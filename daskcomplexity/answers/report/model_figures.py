@@ -6,22 +6,29 @@ from typing import Any
 import numpy as np
 
 from ...storage.view import StoredRun
-from ..slices import Slicing
+from ..slices import Slicing, ValueSlicing
 from .words import CLASS_COLOURS, share, short
 
 MATRIX_CLASSES = 12
 
 
-def slices(axes: Any, slicing: Slicing) -> None:
-    axes.set(xlabel="Ambiguity (0: the columns settle the class; 1: they do not)", xlim=(0, 1), yticks=[])
+def slices(axes: Any, slicing: Slicing | ValueSlicing) -> None:
+    if isinstance(slicing, ValueSlicing):
+        lengths = [part.spread for part in slicing.slices]
+        axes.set(
+            xlabel="Expected error, in the label's units", xlim=(0, 1.05 * max(lengths, default=0) or 1), yticks=[]
+        )
+    else:
+        lengths = [part.ambiguity for part in slicing.slices]
+        axes.set(xlabel="Ambiguity (0: the columns settle the class; 1: they do not)", xlim=(0, 1), yticks=[])
     if not slicing.slices:
         axes.text(0.5, 0.5, textwrap.fill(slicing.note or "", 45), ha="center", va="center")
         return
     axes.figure.set_size_inches(6.4, 1 + 0.6 * len(slicing.slices))
-    axes.barh(range(len(slicing.slices)), [part.ambiguity for part in slicing.slices], 0.28, color=CLASS_COLOURS[5])
+    axes.barh(range(len(slicing.slices)), lengths, 0.28, color=CLASS_COLOURS[5])
     for position, part in enumerate(slicing.slices):
         text = f"{short(part.rule, 150)} ({share(part.share)} of rows)"
-        axes.text(0.005, position - 0.18, textwrap.fill(text, 95), size=8, va="bottom")
+        axes.text(0.005 * axes.get_xlim()[1], position - 0.18, textwrap.fill(text, 95), size=8, va="bottom")
     axes.set_ylim(len(slicing.slices) - 0.7, -0.8)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ...errors import counted
+from ...measures.nearest.findings import another_label
 from ...storage.reviews import reviewed_rows
 from ...storage.view import StoredRun
 from ..rows import frame_of, highest
@@ -20,14 +21,15 @@ _OUTLIERS_LISTED, _FEWEST_ROWS = 5, 100
 def agreement(facts: Facts) -> str:
     nearest = facts.summary["nearest"]
     with_copies = share(1 - nearest["nearest_error"])
-    text = f"For {with_copies} of rows, the nearest other row has the same label."
+    same = "a value in the same band" if nearest.get("by_bands") else "the same label"
+    text = f"For {with_copies} of rows, the nearest other row has {same}."
     if (error := nearest.get("error_without_copies")) is not None and share(1 - error) != with_copies:
         text += f" With exact and near copies left aside, that is {share(1 - error)}."
     return text
 
 
 def best_accuracy(facts: Facts) -> Iterator[Block]:
-    if not (nearest := facts.nearest) or facts.labelled < _FEWEST_ROWS:
+    if not (nearest := facts.nearest) or facts.labelled < _FEWEST_ROWS or nearest.get("by_bands"):
         return
     text = f"No estimate follows from that. {nearest['best_accuracy_reason']}"
     if nearest["best_accuracy"]:
@@ -45,6 +47,8 @@ def disagreeing_rows(facts: Facts) -> Section | None:
         return None
     rows = highest(facts.executor, facts.stored, partial(_mostly_disagreeing, facts.stored), ROWS_LISTED)
     question = "Which labels should be checked?"
+    if facts.stored.target.is_quantity:
+        return Section("labels", question, 'For a quantity, only the measure "model" can tell. Add it to the measures.')
     if not len(rows):
         return Section("labels", question, "None: no row is outvoted by its nearest rows.")
     frame = frame_of(facts.executor, facts.stored, rows)
@@ -58,7 +62,7 @@ def outliers(facts: Facts) -> Iterator[Block]:
         return
     if nearest["near_duplicates"] and not facts.warned("near_duplicates"):
         copies, conflicts = counted(nearest["near_duplicates"], "row"), nearest["near_conflicts"]
-        labels = f", with another label for {conflicts:,} of them" if facts.labelled else ""
+        labels = f", with {another_label(nearest)} for {conflicts:,} of them" if facts.labelled else ""
         yield Text(f"There is a near copy of {copies}{labels}.", "Near duplicates.")
     if not nearest["outliers"]:
         yield Text("No row lies unusually far from the rest.", "Outliers.")

@@ -18,9 +18,7 @@ Evaluation = dict[str, Any]
 _FEWEST_ROWS = 30
 
 
-def section(facts: Facts, evaluation: Evaluation | None) -> Section | None:
-    if evaluation is None:
-        return None
+def section(facts: Facts, evaluation: Evaluation) -> Section:
     blocks: list[Block] = [
         Text("These figures hold only if each prediction was made without that row's label.", small=True)
     ]
@@ -34,13 +32,13 @@ def _falls_behind(figures: Evaluation) -> bool:
     return clearly_more(figures["only_learner_right"], figures["only_model_right"])
 
 
-def _is_fair(facts: Facts, evaluation: Evaluation) -> bool:
+def is_fair(facts: Facts, evaluation: Evaluation) -> bool:
     """Whether the rows that only the quick model gets right can be held against the user's."""
     return not facts.doubts.unheeded or (not facts.doubts.flattered and evaluation["verdict"]["word"] == "behind")
 
 
 def _by_slice(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
-    overall, fair = evaluation["overall"], _is_fair(facts, evaluation)
+    overall, fair = evaluation["overall"], is_fair(facts, evaluation)
     rows = [
         [
             Cell(
@@ -111,9 +109,7 @@ def _advice(facts: Facts, evaluation: Evaluation) -> Iterator[Advice]:
     if word == "no_better_than_baseline" and facts.labelled >= _FEWEST_ROWS and facts.summary["classes"][1:]:
         yield Advice(Urgency.OWN_MODEL, "Do not rely on your model as it is.", sentence)
     elif word == "behind" and facts.has_signal:
-        lagging = [
-            figures for figures in evaluation["slices"] if _falls_behind(figures) and _is_fair(facts, evaluation)
-        ]
+        lagging = [figures for figures in evaluation["slices"] if _falls_behind(figures) and is_fair(facts, evaluation)]
         if worst := max(
             lagging, key=lambda figures: figures["only_learner_right"] - figures["only_model_right"], default=None
         ):

@@ -16,7 +16,7 @@ from ...version import __version__
 from ..evaluation import evaluate
 from ..holdouts import Doubts
 from ..targets import Path, check_target, writing
-from . import faults, holdouts, own_model, predictable, reviews
+from . import faults, holdouts, own_model, own_values, predictable, reviews
 from .advice import advice_on_changes, most_urgent
 from .blocks import Pictures, Section
 from .facts import Facts
@@ -63,17 +63,14 @@ def write_report(
 
 
 def _sections(facts: Facts, predictions: Any) -> list[Section]:
-    evaluation = None
-    if predictions is not None:
-        slicing = facts.plots.slicing if facts.model else None
-        evaluation = evaluate(facts.executor, facts.stored, predictions, slicing)
+    users_model = None if predictions is None else _users_model(facts, predictions)
     shown = presentations_of(facts.stored.settings.measures)
     sections = [
         predictable.section(facts),
         reviews.section(facts),
         *(make(facts) for presentation in shown for make in presentation.answers),
         faults.section(facts),
-        own_model.section(facts, evaluation),
+        users_model,
         *(make(facts) for make in dict.fromkeys(make for presentation in shown for make in presentation.details)),
     ]
     return [
@@ -81,6 +78,12 @@ def _sections(facts: Facts, predictions: Any) -> list[Section]:
         for section in sections
         if section
     ]
+
+
+def _users_model(facts: Facts, predictions: Any) -> Section:
+    slicing = facts.plots.slices if facts.model else None
+    section = own_values.section if facts.stored.target.is_quantity else own_model.section
+    return section(facts, evaluate(facts.executor, facts.stored, predictions, slicing))
 
 
 def notebook_summary(stored: StoredRun) -> str:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...errors import counted
-from ..slices import Slice
+from ..slices import Slice, ValueSlice
 from ..slices.columns import DatePart
 from ..slices.totals import SURE
 from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, count_cell, mix_cell, score_cell, share_cell
 from .facts import Facts
 from .words import CLASS_COLOURS, named, share, short
 
+QUESTION = "Where is it hopeless, and where is it safe?"
 _SAFE_ACCURACY, _SAFE_AMBIGUITY = 0.95, 0.25
 _LONGEST_RULE, _FEWEST_ROWS = 300, 30
 
@@ -20,23 +21,22 @@ _LONGEST_RULE, _FEWEST_ROWS = 300, 30
 def section(facts: Facts) -> Section | None:
     if not facts.model:
         return None
-    question = "Where is it hopeless, and where is it safe?"
     if facts.doubts.flattered and not facts.has_signal:
         answer = "No part of the table is known to be safe, since the quick model's score holds only on mixed rows."
-        return Section("where", question, answer)
+        return Section("where", QUESTION, answer)
     slicing = facts.plots.slicing
     if not facts.model["beats_chance"] or (facts.word == "noise" and not slicing.slices):
         answer = "No part of the table is known to be safe, since the quick model does no better than chance."
-        return Section("where", question, answer)
+        return Section("where", QUESTION, answer)
     if not slicing.slices:
         blocks = [Text(slicing.note or "")]
         return Section(
-            "where", question, _caveat(facts) + _sure_rows(facts), list(blocks), list(_advice_on_sure_rows(facts))
+            "where", QUESTION, caveat(facts) + _sure_rows(facts), list(blocks), list(_advice_on_sure_rows(facts))
         )
-    return Section("where", question, _caveat(facts) + _answer(facts), list(_shown(facts)), list(_advice(facts)))
+    return Section("where", QUESTION, caveat(facts) + _answer(facts), list(_shown(facts)), list(_advice(facts)))
 
 
-def _caveat(facts: Facts) -> str:
+def caveat(facts: Facts) -> str:
     if facts.doubts.flattered:
         return "No part is known to be safe, since these figures are from mixed rows, which flatter the model. "
     if facts.doubts.leak:
@@ -44,11 +44,11 @@ def _caveat(facts: Facts) -> str:
     return ""
 
 
-def _rule(part: Slice) -> str:
+def rule_of(part: Slice | ValueSlice) -> str:
     return short(part.rule, _LONGEST_RULE)
 
 
-def _zone(*slices: Slice) -> str:
+def time_zone_note(*slices: Slice | ValueSlice) -> str:
     timed = any(isinstance(column, DatePart) and column.part == "hour" for part in slices for column in part.conditions)
     return " Times that came with a time zone are in UTC." if timed else ""
 
@@ -111,11 +111,11 @@ def _answer(facts: Facts) -> str:
 
 def _shown(facts: Facts) -> Iterator[Block]:
     stored, slices = facts.stored, facts.plots.slicing.slices
-    yield Text(f"{_rule(_worst(facts))}.", "Hardest:")
-    yield Text(f"{_rule(_best(facts))}.", "Clearest:")
+    yield Text(f"{rule_of(_worst(facts))}.", "Hardest:")
+    yield Text(f"{rule_of(_best(facts))}.", "Clearest:")
     rows = [
         [
-            Cell(_rule(part)),
+            Cell(rule_of(part)),
             count_cell(part.rows, stored.table.rows),
             score_cell(part.ambiguity, colour=CLASS_COLOURS[5]),
             *([share_cell(part.accuracy), mix_cell(stored, part.class_rows)] if facts.labelled else []),
@@ -128,7 +128,7 @@ def _shown(facts: Facts) -> Iterator[Block]:
         "least as open as the classes' overall shares do. It is measured on rows that the rules were not fitted on. "
         "The rules use no row's own label, so they apply to new rows too."
     )
-    yield Text(note + _zone(*slices), small=True)
+    yield Text(note + time_zone_note(*slices), small=True)
     if len(facts.summary["classes"]) == 2 and all(part.class_mix for part in slices):
         rare = min(facts.summary["classes"], key=lambda label: label["rows"])["label"]
         rates = [part.class_mix.get(rare, 0) for part in slices]
@@ -169,7 +169,7 @@ def _advice(facts: Facts) -> Iterator[Advice]:
     beyond_luck = _errors(worst) - expected * errors > 3 * math.sqrt(variance)
     if beyond_luck and _errors(worst) >= 1.25 * expected * errors and (worst.accuracy or 0) < 0.9:
         reason = (
-            f"That is where {_rule(worst)}.{_zone(worst)} It has {share(worst.share)} of the rows, and "
+            f"That is where {rule_of(worst)}.{time_zone_note(worst)} It has {share(worst.share)} of the rows, and "
             f"{share(_errors(worst) / errors)} of the quick model's mistakes."
         )
         yield Advice(Urgency.HARD_SLICE, "Look for a column that tells the hardest slice's rows apart.", reason)
@@ -179,8 +179,8 @@ def _advice(facts: Facts) -> Iterator[Advice]:
         yield from _advice_on_sure_rows(facts)
     elif facts.word != "easy":
         reason = (
-            f"That is where {_rule(best)}.{_zone(best)} It has {share(best.share)} of the rows, and the quick model "
-            f"is right on {share(best.accuracy or 0)} of them."
+            f"That is where {rule_of(best)}.{time_zone_note(best)} It has {share(best.share)} of the rows, and "
+            f"the quick model is right on {share(best.accuracy or 0)} of them."
         )
         yield Advice(Urgency.SAFE_ROWS, "Automate the clearest slice first.", reason + _price(facts, best))
 

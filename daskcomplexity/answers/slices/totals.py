@@ -75,7 +75,7 @@ def find_slices(executor: Executor, stored: StoredRun) -> Slicing:
         accuracies = share(totals.right[k], k), share(class_rows[largest], k)
         slices.append(Slice(in_words(rule), rows, rows / table.rows, ambiguity, mix, *accuracies, class_rows, rule))
     slices.sort(key=lambda found: -found.ambiguity)
-    return Slicing(slices, None if slices else _why_none(stored), int(totals.rows[-1]), share(totals.right[-1], -1))
+    return Slicing(slices, None if slices else why_none(stored), int(totals.rows[-1]), share(totals.right[-1], -1))
 
 
 def slice_frame(slicing: Slicing) -> pd.DataFrame:
@@ -85,12 +85,12 @@ def slice_frame(slicing: Slicing) -> pd.DataFrame:
     return frame
 
 
-def _why_none(stored: StoredRun) -> str:
+def why_none(stored: StoredRun, unlike: str = "more or less ambiguous") -> str:
     if not stored.table.numeric and not stored.table.nominal:
         return "The table has only vectors, whose coordinates make no rule that a person could read."
     if stored.table.rows < 100:
         return "There are too few rows to fit a rule on some and confirm it on others."
-    return "No short rule over the columns sets apart rows that are clearly more or less ambiguous than the rest."
+    return f"No short rule over the columns sets apart rows that are clearly {unlike} than the rest."
 
 
 def _totals_of(stored: StoredRun, fitted: Rules, chunks: range) -> _Totals:

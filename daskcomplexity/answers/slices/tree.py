@@ -51,8 +51,13 @@ class _Leaf(NamedTuple):
 
 def fit_rules(executor: Executor, stored: StoredRun) -> Rules:
     sample = draw_sample(executor, stored, ["ambiguity"], labelled=False)
-    known = ~np.isnan(sample.scores["ambiguity"])
-    rows, ambiguity = sample.rows.take(known), sample.scores["ambiguity"][known].astype(np.float64)
+    return grow_rules(stored, sample.rows, sample.scores["ambiguity"])
+
+
+def grow_rules(stored: StoredRun, rows: Rows, scores: np.ndarray) -> Rules:
+    """From sampled rows in random order, and a score on the scale of `ambiguity`, which is NaN where unknown."""
+    known = ~np.isnan(scores)
+    rows, ambiguity = rows.take(known), scores[known].astype(np.float64)
     fitting = np.arange(len(ambiguity)) < len(ambiguity) // 2
     columns = candidate_columns(stored, rows.take(fitting), column_importance(stored), _MOST_COLUMNS)
     grower = _Grower({column: column.bins(rows) for column in columns}, ambiguity, fitting)

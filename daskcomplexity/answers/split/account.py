@@ -42,6 +42,7 @@ class SplitSummary(TypedDict):
 def account_of(stored: StoredRun, plan: Plan, outcome: Outcome, largest_set: int) -> SplitSummary:
     first, time = outcome.first_test_time, plan.time
     by_class = zip(stored.target.classes, stored.target.class_rows, outcome.test_rows.tolist())
+    stratum = "band of the label's values" if stored.target.is_quantity else "class"
     summary = SplitSummary(
         rows=stored.table.rows,
         test_rows=int(outcome.test_rows.sum()),
@@ -61,19 +62,19 @@ def account_of(stored: StoredRun, plan: Plan, outcome: Outcome, largest_set: int
         summary["method"] = "stretches"
     elif first is not None:
         summary["method"] = "order" if time == FILE_ORDER else "time"
-    summary["sentence"] = " ".join([*plan.reasons, _how_chosen(summary), *_kept_together(summary)])
+    summary["sentence"] = " ".join([*plan.reasons, _how_chosen(summary, stratum), *_kept_together(summary)])
     for code, text in (*_on_size(summary, plan), *_on_classes(stored, summary, outcome), *_on_time(summary, outcome)):
         summary["warning_codes"].append(code)
         summary["warnings"].append(text)
     return summary
 
 
-def _how_chosen(summary: SplitSummary) -> str:
+def _how_chosen(summary: SplitSummary, stratum: str) -> str:
     how = {
-        "random": "chosen at random within each class" if summary["classes"] else "chosen at random",
+        "random": f"chosen at random within each {stratum}" if summary["classes"] else "chosen at random",
         "time": f'which begin where "{summary["time"]}" is {summary["test_from"]}',
         "order": f"which begin at row {summary['test_from']}",
-        "stretches": "in stretches of neighbouring rows from each class, since the file's end has other classes",
+        "stretches": f"in stretches of neighbouring rows from each {stratum}, since the file's end is unlike the rest",
     }[summary["method"]]
     share = summary["test_rows"] / summary["rows"]
     return f"The test part holds {summary['test_rows']:,} of {counted(summary['rows'], 'row')} ({share:.1%}), {how}."
@@ -125,10 +126,14 @@ def _on_classes(stored: StoredRun, summary: SplitSummary, outcome: Outcome) -> l
     if not (excess > 0).any() and not is_untrained.any():
         return []
     worst = int(is_untrained.argmax() if is_untrained.any() else excess.argmax())
-    cause = "The classes change along the rows." if in_order else "Copies and groups allow no closer match."
+    label = stored.target.classes[worst]
+    what, changing, which = "classes' shares", "classes", f"of {quoted([label])}"
+    if stored.target.is_quantity:
+        what, changing, which = "label's values", "values", f"in the band {quoted([label])}"
+    cause = f"The {changing} change along the rows." if in_order else "Copies and groups allow no closer match."
     text = (
-        f"The classes' shares differ between the parts: {tested[worst] / sizes[worst]:.0%} of the rows of "
-        f"{quoted([stored.target.classes[worst]])} are test rows, against {share:.0%} of all rows. {cause}"
+        f"The {what} differ between the parts: {tested[worst] / sizes[worst]:.0%} of the rows "
+        f"{which} are test rows, against {share:.0%} of all rows. {cause}"
     )
     return [Notice("split_classes", text)]
 

@@ -1,7 +1,7 @@
 """What has changed from one table to another. `score` runs it as a measure, and the command line against a baseline."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary
 from ..verdict import Verdict
 from .census import Census, take_census
-from .changes import Drift, percent
+from .changes import Change, Drift, percent
 from .classes import aligned_classes, class_changes
 from .columns import column_changes, steady_columns
 from .correlations import MOST_COLUMNS, correlation_changes
@@ -25,6 +25,7 @@ from .evidence import Pair, Shares, threshold_for
 from .findings import DriftFindings
 from .labels import label_changes
 from .outside import build_fence, lie_outside
+from .quantity import quantity_changes
 
 _FENCE = "drift.fence/0"
 _MANY = 0.2
@@ -34,18 +35,36 @@ _USUALLY_OUTSIDE, _TOO_MANY_OUTSIDE = 0.04, 0.1
 
 def find_drift(before: Census, after: Census, seed: int) -> Drift:
     pair = Pair(before, after)
-    columns, classes, unchecked = column_changes(pair), aligned_classes(pair), []
+    columns, unchecked = column_changes(pair), []
     if len(steady := steady_columns(pair, columns)) > MOST_COLUMNS:
         unchecked.append(f"Correlations were compared among the first {MOST_COLUMNS:,} columns only.")
     columns += correlation_changes(pair, steady)
     if not (before.target.labelled and after.target.labelled):
         return Drift(columns, [], [*unchecked, "There are no labels to compare, so only the columns were compared."])
-    steady = steady_columns(pair, columns)
-    misfits = label_changes(pair, classes, steady, seed)
-    if misfits is None:
-        reason = "there are too few labelled rows" if steady else "no column other than a date is as it was"
+    compare = _OF_LABELS[after.target.kind] if before.target.kind == after.target.kind else _change_of_kind
+    changes, reason = compare(pair, steady_columns(pair, columns), seed)
+    if reason:
         unchecked.append(f"Whether the labels still fit the rows was not checked, because {reason}.")
-    return Drift(columns, class_changes(pair, classes) + (misfits or []), unchecked)
+    return Drift(columns, changes, unchecked)
+
+
+def _class_changes(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tuple[list[Change], str | None]:
+    classes = aligned_classes(pair)
+    if (misfits := label_changes(pair, classes, steady, seed)) is not None:
+        return class_changes(pair, classes) + misfits, None
+    reason = "there are too few labelled rows" if steady else "no column other than a date is as it was"
+    return class_changes(pair, classes), reason
+
+
+def _change_of_kind(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tuple[list[Change], str | None]:
+    was, now = (_KINDS[census.target.kind] for census in (pair.before, pair.after))
+    text = f"The label was read as {was}, and now as {now}. Give both runs the same --task (task=)."
+    return [Change(None, "type", text, {"before": was, "after": now})], "the label is of another kind"
+
+
+_KINDS = {"classification": "classes", "regression": "a quantity", "multilabel": "sets of labels"}
+# Each gives the label's changes, and the reason if the labels' fit to the rows could not be checked.
+_OF_LABELS = {"classification": _class_changes, "regression": quantity_changes}
 
 
 class _Outside(NamedTuple):

@@ -14,7 +14,7 @@ from ...storage import ranks
 from ...storage.layout import CHUNK_BYTES
 from ...storage.store import Store
 from ...storage.table import Rows, Table, join_rows, load_levels, load_table, read_rows
-from ...storage.target import Target, load_target
+from ...storage.target import Target, load_target, read_values
 
 _MOST_SAMPLED = 2**16
 _MOST_COUNTS = 2**23  # Over all tasks, each of which returns a count for every level.
@@ -34,6 +34,8 @@ class Tally(NamedTuple):
     sample: Rows
     keys: np.ndarray
     """(sampled rows,) uint64 hashes, equal for the rows of a group, or without groups for copies."""
+    values: np.ndarray
+    """(sampled rows,) those of a quantity, and NaN for any other label."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Census:
         """Each column's place among the numeric, the nominal or the vector columns, whichever it is."""
         blocks = self.table.numeric, self.table.nominal, self.table.vectors
         return {column["name"]: place for block in blocks for place, column in enumerate(block)}
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.tally.values
 
     def numbers(self, name: str) -> np.ndarray:
         """(sampled rows,) float64."""
@@ -82,10 +88,17 @@ def take_census(executor: Executor, store: Store, seed: int) -> Census:
 
 def _tally_chunks(store: Store, chunks: range, seed: int) -> Tally:
     table = load_table(store)
-    return merged(tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed) for chunk in chunks)
+
+    def tally(chunk: int) -> Tally:
+        values = read_values(store, table.span(chunk)) if load_target(store).is_quantity else None
+        return tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed, values)
+
+    return merged(map(tally, chunks))
 
 
-def tally_rows(table: Table, rows: Rows, row_groups: np.ndarray | None, seed: int) -> Tally:
+def tally_rows(
+    table: Table, rows: Rows, row_groups: np.ndarray | None, seed: int, values: np.ndarray | None = None
+) -> Tally:
     rate = min(_MOST_SAMPLED, CHUNK_BYTES // (8 * table.width)) / table.rows
     chosen = ranks.rank(rows.row, seed, _PURPOSE) < rate
     sample = rows.take(chosen)
@@ -97,6 +110,7 @@ def tally_rows(table: Table, rows: Rows, row_groups: np.ndarray | None, seed: in
         [np.bincount(codes, minlength=column["levels"] + 1) for column, codes in zip(table.nominal, rows.nominal.T)],
         sample,
         fold_keys(sample, None if row_groups is None else row_groups[chosen], seed, split_copies=False),
+        np.full(len(sample.row), np.nan) if values is None else values[chosen],
     )
 
 
@@ -112,4 +126,5 @@ def _merge(first: Tally, second: Tally) -> Tally:
         list(map(np.add, first.level_rows, second.level_rows)),
         join_rows([first.sample, second.sample]),
         np.concatenate([first.keys, second.keys]),
+        np.concatenate([first.values, second.values]),
     )

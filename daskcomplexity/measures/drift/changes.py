@@ -52,9 +52,10 @@ class Drift:
 
     def notices(self) -> list[Notice]:
         notices = []
-        for changes, part in ((self.classes, "classes"), (self.columns, "columns")):
+        parts = (self.classes, "classes", "drift_label_values"), (self.columns, "columns", "drift_column")
+        for changes, part, usual_code in parts:
             # Both columns of a correlation have the same sentence.
-            distinct = {change.sentence: _CODES.get(change.kind, "drift_column") for change in changes}
+            distinct = {change.sentence: _CODES.get(change.kind, usual_code) for change in changes}
             notices += [Notice(code, sentence) for sentence, code in distinct.items()][:_MOST_WARNINGS]
             if (more := len(distinct) - _MOST_WARNINGS) > 0:
                 text = f'Further changes in {part}: {more:,}. summary["drift"] lists them all.'

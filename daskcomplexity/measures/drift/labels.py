@@ -33,7 +33,7 @@ def label_changes(pair: Pair, classes: AlignedClasses, columns: list[dict[str, A
     labels = numbers[classes.sampled_before], numbers[classes.sampled_after]
     if not columns or len(largest) < 2 or (labels[1] != NO_LABEL).sum() < _FEWEST_ROWS:
         return None
-    probabilities = _probabilities(pair, _features(pair, columns), labels, len(largest), seed)
+    probabilities = _probabilities(pair, forest_features(pair, columns), labels, len(largest), seed)
     if np.isnan(probabilities[0]).all():
         return None
     names, pair = [classes.labels[code] for code in largest], pair.split(2)
@@ -43,7 +43,7 @@ def label_changes(pair: Pair, classes: AlignedClasses, columns: list[dict[str, A
     return [*changes, overall] if overall else changes
 
 
-def _features(pair: Pair, columns: list[dict[str, Any]]) -> list[np.ndarray]:
+def forest_features(pair: Pair, columns: list[dict[str, Any]]) -> list[np.ndarray]:
     """(sampled rows, features) float32 for each table."""
     blocks = []
     for column in columns:

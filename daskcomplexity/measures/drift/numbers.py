@@ -72,7 +72,15 @@ def _quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def number_change(pair: Pair, name: str) -> Change | None:
+    tally, place = pair.after.tally, pair.after.position[name]
     before, after = pair.before.numbers(name), pair.after.numbers(name)
+    return distribution_change(pair, name, f'Column "{name}"', before, after, tally.low[place] == tally.high[place])
+
+
+def distribution_change(
+    pair: Pair, subject: str | None, called: str, before: np.ndarray, after: np.ndarray, is_constant: bool
+) -> Change | None:
+    """Of a column or a quantity, which the sentence opens with as it is `called`."""
     if (difference := largest_difference(pair, before, after)) is None:
         return None
     old, new = np.sort(before[~np.isnan(before)]), np.sort(after[~np.isnan(after)])
@@ -80,12 +88,9 @@ def number_change(pair: Pair, name: str) -> Change | None:
     medians = f" (median {number(was)}, now {number(now)})" if number(was) != number(now) else ""
 
     def change(kind: str, what: str, **figures: float) -> Change:
-        return Change(
-            name, kind, f'Column "{name}" {what}', {"before": was, "after": now, **figures}, difference.effect
-        )
+        return Change(subject, kind, f"{called} {what}", {"before": was, "after": now, **figures}, difference.effect)
 
-    place = pair.after.position[name]
-    if pair.after.tally.low[place] == pair.after.tally.high[place]:
+    if is_constant:
         return change("constant", f"is now {number(now)} in every row that has a value.")
     (offset, offset_misfit), (factor, factor_misfit) = _as_shift(old, new), _as_scale(old, new)
     if factor_misfit < 1 and factor_misfit <= offset_misfit:

@@ -3,33 +3,36 @@
 from ...engine.executor import Executor
 from ...engine.product import Resources, Workload
 from ...engine.run import Run
-from ...errors import Notice, counted, quoted
+from ...errors import Notice, amount, counted, quoted
 from ...storage.table import Table, load_table
 from ...storage.target import Target, load_target
 from ..base import Findings, Measure
 from .findings import DuplicateFindings, LabelRows, LargeGroup
 from .grouping import COPIES, GROUP, CopyCounts, Group, find_groups, find_groups_and_leaks
+from .values import compare_values, compare_with_stored_values
 
 MATERIAL_SHARE = 0.01
 
 
 def _compute(executor: Executor, run: Run) -> Findings[DuplicateFindings]:
     with executor.stage("duplicates"):
-        found = _findings(run, *find_groups(executor, run))
+        found = _findings(executor, run, *find_groups(executor, run))
     return Findings(found, _notices(load_table(run.store), found))
 
 
 def _score(executor: Executor, run: Run) -> Findings[DuplicateFindings]:
     with executor.stage("duplicates"):
         tally, largest = find_groups_and_leaks(executor, run)
-    found = _findings(run, tally, largest)
-    found["rows_in_reference"], found["reference_conflicts"] = tally.rows_in_reference, tally.reference_conflicts
+        found = _findings(executor, run, tally, largest)
+        found["rows_in_reference"], found["reference_conflicts"] = tally.rows_in_reference, tally.reference_conflicts
+        if load_target(run.store).is_quantity:
+            found["reference_conflicts"] = compare_with_stored_values(executor, run)
     return Findings(found, _notices(load_table(run.store), found))
 
 
-def _findings(run: Run, tally: CopyCounts, largest: list[Group]) -> DuplicateFindings:
+def _findings(executor: Executor, run: Run, tally: CopyCounts, largest: list[Group]) -> DuplicateFindings:
     target = load_target(run.store)
-    return DuplicateFindings(
+    found = DuplicateFindings(
         groups=tally.groups,
         rows=tally.rows,
         conflicting_groups=tally.conflicting_groups,
@@ -39,6 +42,34 @@ def _findings(run: Run, tally: CopyCounts, largest: list[Group]) -> DuplicateFin
         largest=[_describe(target, group) for group in largest],
         empty_rows=tally.empty_rows,
     )
+    return _with_values(executor, run, found) if target.is_quantity else found
+
+
+def _with_values(executor: Executor, run: Run, found: DuplicateFindings) -> DuplicateFindings:
+    conflicts = compare_values(executor, run, [group["row"] for group in found["largest"]])
+    for group in found["largest"]:
+        if group["row"] in conflicts.ranges:
+            group["low"], group["high"] = conflicts.ranges[group["row"]]
+    return found | {
+        "conflicting_groups": conflicts.groups,
+        "conflicting_rows": conflicts.rows,
+        "unavoidable_errors": None,
+        "unavoidable_error_share": conflicts.variance_share,
+        "conflict_spread": conflicts.spread,
+    }
+
+
+def cost_of_conflicts(found: DuplicateFindings) -> str:
+    """What follows from the conflicts, as a clause after "groups with different labels, "."""
+    if (errors := found["unavoidable_errors"]) is not None:
+        return f"so any model gets at least {counted(errors, 'row')} wrong"
+    share = found["unavoidable_error_share"] or 0
+    cost = f"so no model's R² can pass {1 - share:.3f}" if share >= 0.0005 else "which costs a model next to nothing"
+    return f"typically {amount(found['conflict_spread'] or 0)} from their group's mean, {cost}"
+
+
+def label_noun(found: DuplicateFindings) -> str:
+    return "value" if "conflict_spread" in found else "label"
 
 
 def _describe(target: Target, group: Group) -> LargeGroup:
@@ -58,11 +89,14 @@ def _notices(table: Table, found: DuplicateFindings) -> list[Notice]:
             "drop them or keep each group on one side of a split: they flatter a test score. duplicates() lists them."
         )
         notices.append(Notice("duplicate_rows", text))
-    if (conflicting := found["conflicting_rows"]) >= material:
+    # Measurements of one thing seldom agree to the last digit, so a quantity's conflicts must also cost something.
+    is_quantity, share = "conflict_spread" in found, found["unavoidable_error_share"] or 0
+    if (conflicting := found["conflicting_rows"]) >= material and (share >= MATERIAL_SHARE or not is_quantity):
+        labels_are = f"{label_noun(found)}s"
         text = (
             f"{conflicting:,} rows ({conflicting / table.rows:.1%}) are in groups with identical features and "
-            f"different labels, so any model gets at least {counted(found['unavoidable_errors'], 'row')} wrong "
-            f"({found['unavoidable_error_share']:.2%}). Mend the labels, or add a column that tells those rows apart."
+            f"different {labels_are}, {cost_of_conflicts(found)}{'' if is_quantity else f' ({share:.2%})'}. "
+            f"Mend the {labels_are}, or add a column that tells those rows apart."
         )
         notices.append(Notice("conflicting_labels", text))
     if (copied := found.get("rows_in_reference", 0)) >= material:

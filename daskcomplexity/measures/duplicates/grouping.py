@@ -5,6 +5,7 @@ of one row make no large task. Entries meet in buckets by digest, and those with
 
 A table is grouped twice. The first pass hashes the features and sees no label, so new labels keep its product. The
 second takes only the rows that have a copy, with their group's first row for a digest, and compares their labels.
+The values of a quantity are compared afterwards, in values.py.
 """
 
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from ...storage.missing import empty_rows
 from ...storage.reviews import dropped_rows
 from ...storage.store import Store
 from ...storage.table import load_table, read_rows
-from ...storage.target import NO_LABEL, read_labels
+from ...storage.target import NO_LABEL, load_target, read_labels
 from .digests import Precision, digests, runs_of
 
 GROUP = "duplicates"
@@ -37,6 +38,7 @@ _ENTRY = np.dtype([("to", "i4"), ("row", "i4"), ("rows", "i4"), ("label", "i4"),
 # The arrays in the store's group, and what they hold for a row without a copy.
 _WITHIN = {"first_row": np.int32(NONE), "group_rows": np.int32(1), "conflicting": np.False_}
 _SCORED = {"reference_row": np.int32(NONE), "reference_conflict": np.False_}
+_CONFLICTS = ("conflicting", "reference_conflict")
 _ANSWER = np.dtype([(name, "i4") for name in ("to", "row", *_WITHIN, *_SCORED)])
 
 
@@ -122,19 +124,26 @@ def _by_features_alone(precision: Precision, store: Store, chunk: int) -> _Keyed
 
 def _by_features(precision: Precision, store: Store, chunk: int) -> _Keyed:
     span, (digest, _, is_filled) = load_table(store).span(chunk), _by_features_alone(precision, store, chunk)
-    return _Keyed(digest, read_labels(store, span), is_filled & ~dropped_rows(store, span))
+    return _Keyed(digest, _classes(store, span), is_filled & ~dropped_rows(store, span))
 
 
 def _by_group(store: Store, chunk: int) -> _Keyed:
     span = load_table(store).span(chunk)
     first = store.read(f"{COPIES.name}/first_row", span)
     digest = np.column_stack([first, first]).astype(np.uint64)
-    return _Keyed(digest, read_labels(store, span), (first != NONE) & ~dropped_rows(store, span))
+    return _Keyed(digest, _classes(store, span), (first != NONE) & ~dropped_rows(store, span))
+
+
+def _classes(store: Store, span: slice) -> np.ndarray:
+    """A quantity's bands would not show whether two values differ."""
+    return np.full(span.stop - span.start, NO_LABEL) if load_target(store).is_quantity else read_labels(store, span)
 
 
 def _search(executor: Executor, run: Run, how: _Pass, sources: list[Store]) -> tuple[CopyCounts, list[Group]]:
     """Match the rows of `sources`. The tally's `empty_rows` are the run's rows that took no part."""
     step = how.step
+    if load_target(run.store).is_quantity:
+        how = how._replace(fills={name: fill for name, fill in how.fills.items() if name not in _CONFLICTS})
     store, table, layout = run.store, load_table(run.store), run.layout
     bucket_rows = _CHUNKS_PER_BUCKET * layout.most_rows
     buckets = -(-sum(load_table(source).rows for source in sources) // bucket_rows)

@@ -15,7 +15,7 @@ from ...storage.target import load_target
 from ..base import Findings, Measure, RowArray, Summary, Total
 from ..duplicates import MATERIAL_SHARE
 from .families import FAMILIES, write_families
-from .findings import NearestFindings
+from .findings import NearestFindings, another_label
 from .flags import GROUP, FlagCounts, Found, fit_thresholds, write_flags, write_nearest
 from .formulas import Thresholds, best_accuracy
 from .searching import Searched, search, search_once
@@ -54,7 +54,7 @@ def _derive(
         thresholds = thresholds_for(distance)
         tally = write_flags(executor, run, distance, thresholds)
     labelled = load_target(run.store).labelled
-    return {
+    findings: NearestFindings = {
         "metric": distance.metric,
         "column_weight": distance.weighing.column_weight if distance.weighing else None,
         "method": "exact" if exact else "cells",
@@ -70,6 +70,9 @@ def _derive(
         "near_distance": float(distance.of_gaps(np.array(thresholds.near_gap))),
         "outliers": tally.outliers,
     }
+    if load_target(run.store).is_quantity:
+        findings["by_bands"] = True
+    return findings
 
 
 def _error_without_copies(tally: FlagCounts, labelled: int) -> float | None:
@@ -82,7 +85,7 @@ def _near_notices(run: Run, found: NearestFindings, subject: str) -> list[Notice
     near, rows = found["near_duplicates"], load_table(run.store).rows
     if near < MATERIAL_SHARE * rows:
         return []
-    conflicts = f", and has another label for {found['near_conflicts']:,} of them"
+    conflicts = f", and has {another_label(found)} for {found['near_conflicts']:,} of them"
     text = (
         f"{subject} is nearly the same as each of {counted(near, 'row')} ({near / rows:.1%}), within a "
         f"{found['metric']} distance of {found['near_distance']:.2g}"
@@ -103,6 +106,8 @@ def _best_accuracy(run: Run, found: NearestFindings, model: Summary) -> tuple[li
     error, reached = found["error_without_copies"], model.get("accuracy")
     if found["nearest_error"] is None:
         return None, "No row has a label."
+    if load_target(run.store).is_quantity:
+        return None, "A quantity has no accuracy."
     if error is None:
         return None, "Most rows have only copies among their nearest, and those say nothing about new rows."
     if load_table(run.reference).group is not None and (reached is None or reached < 1 - error - _GROUP_MARGIN):

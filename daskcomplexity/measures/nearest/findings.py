@@ -27,8 +27,15 @@ class NearestFindings(TypedDict):
     near_conflicts: int
     near_distance: float
     outliers: int
+    by_bands: NotRequired[bool]
+    """For a quantity: two labels differ here if their values are in different bands."""
     families: NotRequired[FamilyFindings]
     """Scored rows have none."""
     best_accuracy: NotRequired[list[float] | None]
     """It is added once the other measures have finished, as is its reason."""
     best_accuracy_reason: NotRequired[str | None]
+
+
+def another_label(found: NearestFindings) -> str:
+    """What a rival has."""
+    return "a value in another band" if found.get("by_bands") else "another label"
