@@ -106,8 +106,10 @@ class Result:
         return self._row_array(name)
 
     def _row_array(self, name: str) -> da.Array:
-        if name.startswith("_") or (found := find_array(name)) is None:
+        if name.startswith("_") or find_array(name) is None:
             raise AttributeError(f"'Result' object has no attribute {name!r}")
+        if (found := find_array(name, kind := self._stored.target.kind)) is None:
+            raise NotComputedError(f'This result has no {name}, since its task is "{kind}".')
         if found[0] != DRIFT:
             self._stored.require(found[0], name)
             if name not in self._stored.header["members"]:

@@ -111,7 +111,7 @@ def test_many_classes_take_no_more_memory_than_two(plain):
     for classes in (2, 1000):
         with dask.config.set(num_workers=1):
             tracemalloc.start()
-            analyze(features, np.arange(20_000) % classes, coverage=0.01)
+            analyze(features, np.arange(20_000) % classes, coverage=0.01, task="classification")
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
     assert peaks[1] <= 1.2 * peaks[0]
@@ -179,9 +179,10 @@ def test_an_id_is_carried_and_is_no_feature(tmp_path, ids):
 
 
 def test_a_small_table_may_have_a_class_for_each_row():
-    assert stored(X[:100], np.arange(100))["label"].nunique() == 100
+    assert stored(X[:100], np.arange(100), task="classification")["label"].nunique() == 100
 
 
+CLASSES = {"task": "classification"}
 BAD = {
     "There is no file": ("absent.csv", None, {"label": "y"}),
     'Did you mean "churn"': (pd.DataFrame({"a": [1, 2], "churn": [0, 1]}), None, {"label": "chrun"}),
@@ -191,14 +192,14 @@ BAD = {
     "200 rows and y has 199": (X, Y[1:], {}),
     "X has 100 rows and y has 200": (da.from_array(X)[da.arange(200) < 100], Y, {}),
     "(?i)no column varies": (np.ones((30, 3)), Y[:30], {}),
-    "not a whole number.*Bin it": (X, Y + 0.5, {}),
-    "101 distinct values in 200 rows.*Bin it": (X, np.arange(200) % 101, {}),
+    "must hold finite numbers": (X, np.where(Y, np.inf, 0.5), {}),
+    "101 distinct values in 200 rows.*--task regression": (X, np.arange(200) % 101, CLASSES),
     "one-hot": (X, np.eye(2)[Y], {}),
     "3 dimensions": (np.ones((4, 2, 2)), Y[:4], {}),
     "coverage is 2": (X, Y, {"coverage": 2}),
     "n_radii is 1001.*to 1,000": (X, Y, {"n_radii": limits.RADII + 1}),
     "limit is 20,000": (np.ones((2, limits.COLUMNS + 1)), [0, 1], {}),
-    "limit of 100,000 classes": (np.ones(2 * limits.CLASSES + 2), np.arange(2 * limits.CLASSES + 2) // 2, {}),
+    "limit of 100,000 classes": (np.ones(2 * limits.CLASSES + 2), np.arange(2 * limits.CLASSES + 2) // 2, CLASSES),
 }
 
 

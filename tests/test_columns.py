@@ -18,16 +18,20 @@ FAULTY = {
     "free text": ({"review": REVIEWS}, "free_text", ('"review"', "free text", "Embed")),
     "mostly missing": ({"c1": FRAME.c1.where(ROW % 10 == 0)}, "mostly_missing", ('"c1"', "90%")),
     "mostly missing levels": ({"town": np.where(ROW % 5, None, "Oslo")}, "mostly_missing", ('"town"', "80%")),
-    "age": ({"y": np.rint(45 + 12 * RANDOM.standard_normal(600)).astype(int)}, "label_is_quantity", ("quantity",)),
-    "a count": ({"y": np.rint(np.exp(1.5 + 0.6 * FRAME.c0 + 0.3 * FRAME.c1)).astype(int)}, "label_is_quantity", ()),
+    "age": ({"y": np.rint(45 + 2.7 * RANDOM.standard_normal(600)).astype(int)}, "label_is_quantity", ("quantity",)),
+    "a count": (
+        {"y": np.rint(np.exp(1.5 + 0.6 * FRAME.c0 + 0.3 * FRAME.c1).clip(max=18)).astype(int)},
+        "label_is_quantity",
+        (),
+    ),
 }
 SOUND = {
     "a skewed column": {"c0": np.exp(FRAME.c0)},
     "a rare flag": {"flag": (ROW == 7) * 1000},
     "mostly zeros": {"c0": FRAME.c0.abs() * (ROW % 10 == 0)},
     "names of several words": {"town": np.array(["San Luis Obispo", "Rio de Janeiro"])[ROW // 7 % 2]},
-    "numbered classes": {"y": RANDOM.integers(0, 40, 600)},
-    "classes numbered by size": {"y": np.repeat(np.arange(24), np.arange(48, 0, -2))},
+    "numbered classes": {"y": RANDOM.integers(0, 20, 600)},
+    "classes numbered by size": {"y": np.repeat(np.arange(20), np.arange(49, 10, -2))},
 }
 
 

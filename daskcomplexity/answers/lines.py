@@ -10,9 +10,10 @@ from ..measures.duplicates.findings import DuplicateFindings
 from ..measures.ho_basu import MEANINGS
 from ..measures.ho_basu.findings import HoBasuFindings, StandardMeasure
 from ..measures.model.findings import ModelFindings
+from ..measures.model.formulas import SUSPECT_CHANCE
 from ..measures.nearest.findings import NearestFindings, another_label
 from .holdouts import Doubts, only_relatives_tell
-from .ordinal import how_far_off
+from .ordinal import STEPS_OFF, how_far_off
 from .plain_text import table
 from .wrong_labels import answer
 
@@ -74,6 +75,12 @@ def of_model(summary: Summary) -> list[str]:
         return [*reached, caution]
     labels = answer(model, summary["labelled_rows"], _share, lambda label: quoted([label]))
     return [*reached, f"{labels.estimate} {labels.suspects}"]
+
+
+def suspect_columns(summary: Summary, suspects: Any) -> list[str]:
+    known = "chance_wrong" in suspects and (suspects["chance_wrong"] > SUSPECT_CHANCE).all()
+    steps = [STEPS_OFF] if "ordinal" in summary["model"] else []
+    return ["suggested", *steps, "chance_wrong" if known else "confidence", "suspicion"]
 
 
 def _share(value: float) -> str:

@@ -52,7 +52,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     inputs |= _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
     derived: dict[str, Any] = {}
     names = [*stored.settings.measures, *[DRIFT] * (DRIFT in stored.summary)]
-    for name, measure in zip(names, measures_named(names)):
+    for name, measure in zip(names, measures_named(names, stored.target.kind)):
         scores = {
             array.name: read(array.name)
             for array in measure.arrays

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from ..answers.ordinal import STEPS_OFF
 from ..answers.plain_text import table
 from ..answers.report.blocks import Advice
-from ..answers.report.presentation import presentations_of
+from ..answers.report.presentation import presentation_of_target, presentations_of
 from ..errors import counted, quoted
-from ..measures.model.formulas import SUSPECT_CHANCE
 
 
 def reading_lines(summary: dict[str, Any]) -> list[str]:
     reading = summary["reading"]
-    classes = f"in {counted(len(summary['classes']), 'class')} of {quoted([reading['label']])}"
+    classes = f"in {presentation_of_target(summary).label(summary)} of {quoted([reading['label']])}"
     lines = [
         f"Read {counted(summary['rows'], 'row')} {'without a label' if reading['label'] is None else classes}, "
         f"with {len(reading['numeric']):,} numeric and "
@@ -53,15 +51,12 @@ def result_lines(
     summary: dict[str, Any], measures: Sequence[str], hardest: Any, identifier: list[str], suspects: Any = None
 ) -> list[str]:
     lines = [*reading_lines(summary), ""]
-    for presentation in presentations_of(measures):
+    for presentation in presentations_of(measures, summary):
         lines += presentation.lines(summary)
     if "reviews" in summary:
         lines += ["", summary["reviews"]["sentence"]]
     if suspects is not None and len(suspects):
-        known = "chance_wrong" in suspects and (suspects["chance_wrong"] > SUSPECT_CHANCE).all()
-        names = ["suggested", "chance_wrong" if known else "confidence", "suspicion"]
-        if "ordinal" in summary["model"]:
-            names.insert(1, STEPS_OFF)
+        names = presentation_of_target(summary).suspect_columns(summary, suspects)
         lines += ["", "Labels to check first (rows count from 0):", *_listed(suspects, identifier, names)]
     if hardest is not None and len(hardest):
         names = ["hardness", "mri", "variation", "region_name", "disagreement"]

@@ -31,7 +31,8 @@ class Recipe(NamedTuple):
     carried: list[str]
     renamed: list[dict[str, str]]
     """For each nominal column, the level of each spelling that is not a level itself."""
-    label_codes: dict[str, int]
+    label_codes: dict[str, int] | None
+    """None where the label is written later."""
     old_rounding: bool
     grouping_id: tuple[str, bool] | None = None
     """Where the id is the group: its name in a piece, and whether it was read from untyped text."""
@@ -44,13 +45,13 @@ class Recipe(NamedTuple):
         store.work.write_json(_RECIPE, self._asdict())
 
 
-class _Vocabulary(NamedTuple):
+class Vocabulary(NamedTuple):
     spellings: pa.Array
     codes: np.ndarray
     """The code of each spelling, and last that of any other value."""
 
     @classmethod
-    def of(cls, codes: dict[str, int], otherwise: int) -> "_Vocabulary":
+    def of(cls, codes: dict[str, int], otherwise: int) -> "Vocabulary":
         return cls(pa.array(list(codes), pa.large_string()), np.array([*codes.values(), otherwise], np.int32))
 
     def encode(self, text: pa.Array) -> np.ndarray:
@@ -117,7 +118,7 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
             others.setdefault("table/group", []).append(groups.completed(hashed, span.start + rows.start))
         if recipe.time is not None:
             others.setdefault("table/time", []).append(_numbers(arrays[TIME], recipe.time, reading, False))
-        if spans == label_spans:
+        if spans == label_spans or recipe.label_codes is None:
             labels.append(_label_codes(batch, classes))
     labels = labels or [_label_codes(batch, classes) for batch in read_spans(task.store, label_spans)]
     for column in table.sparse:
@@ -126,7 +127,9 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
 
     stored = Rows(np.r_[span], numeric.T, nominal.T, block, np.concatenate(labels))
     chunks = {"table/numeric": stored.numeric, "table/nominal": stored.nominal, "table/vectors": block}
-    chunks |= {DROPPED_DIGITS: dropped.T, load_given_target(task.store).array: stored.label}
+    chunks[DROPPED_DIGITS] = dropped.T
+    if recipe.label_codes is not None:
+        chunks[load_given_target(task.store).array] = stored.label
     if recipe.set_encoder is not None:
         batches = read_spans(task.store, label_spans)
         chunks |= SetEncoder.from_json(recipe.set_encoder).arrays(batches, load_given_target(task.store))
@@ -135,13 +138,13 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
 
 
 @lru_cache(maxsize=1)
-def _load_recipe(store: Store) -> tuple[Recipe, list[_Vocabulary], _Vocabulary]:
+def _load_recipe(store: Store) -> tuple[Recipe, list[Vocabulary], Vocabulary]:
     recipe, vocabularies = Recipe(**store.work.read_json(_RECIPE)), []
     for levels, renamed in zip(load_levels(store), recipe.renamed):
         codes = {level: code for code, level in enumerate(levels, 1)}
         codes |= {spelling: codes[level] for spelling, level in renamed.items()}
-        vocabularies.append(_Vocabulary.of(codes, MISSING_LEVEL))
-    return recipe, vocabularies, _Vocabulary.of(recipe.label_codes, NO_LABEL)
+        vocabularies.append(Vocabulary.of(codes, MISSING_LEVEL))
+    return recipe, vocabularies, Vocabulary.of(recipe.label_codes or {}, NO_LABEL)
 
 
 def _group_hashes(arrays: dict[str, pa.Array], recipe: Recipe, reading: Reading) -> pa.Array:
@@ -151,7 +154,7 @@ def _group_hashes(arrays: dict[str, pa.Array], recipe: Recipe, reading: Reading)
     return groups.hashes(arrays[key], reading, untyped)
 
 
-def _label_codes(batch: pa.RecordBatch, classes: _Vocabulary) -> np.ndarray:
+def _label_codes(batch: pa.RecordBatch, classes: Vocabulary) -> np.ndarray:
     return classes.encode(batch[LABEL]) if len(classes.spellings) else np.full(len(batch), NO_LABEL, np.int32)
 
 
@@ -173,7 +176,7 @@ def _numbers(array: pa.Array, column: dict[str, Any], reading: Reading, old_roun
     codes = np.zeros(len(numbers), np.int32)
     if words := {word: code for code, word in enumerate(column.get("words", ()), 1)}:
         if not _is_parsed(array):
-            codes = _Vocabulary.of(words, 0).encode(array)
+            codes = Vocabulary.of(words, 0).encode(array)
         for word in INFINITIES:
             codes[numbers == float(word)] = words.get(word, 0)
     return np.where(finite, numbers, tagged_nans(codes))

@@ -17,7 +17,6 @@ from . import exact, groups, profiles, sparse_vectors, values, vectors
 from .evidence import Sighting, sighting
 from .given_types import type_traits
 from .label_sets import cells as set_cells
-from .labels import not_classes
 from .profiles import Integers, Profile
 from .readers.mixed import mixed_columns
 from .readers.source import Part
@@ -228,14 +227,14 @@ def _label(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.
     if set_cells.may_list(column):
         profile.traits.append(set_cells.MAY_LIST)
     kind = values.kind_of(column.dictionary if pa.types.is_dictionary(column.type) else column, name)
-    if pa.types.is_floating(column.type):
-        numbers = values.without_markers(values.typed_numbers(column), wanted.reading)
-        if (fractions := (numbers != np.rint(numbers)) & ~np.isnan(numbers)).any():
-            raise not_classes(name, f"holds {numbers[fractions][0]}, which is not a whole number")
     if pa.types.is_dictionary(column.type) and pa.types.is_floating(column.type.value_type):
         kind = "number" if (values.typed_numbers(column.dictionary) % 1 == 0).all() else "text"
     profile.seen = {} if kind == "empty" else {kind: Sighting(len(column))}
-    return values.as_text(column, wanted.reading, wanted.untyped)
+    text = values.as_text(column, wanted.reading, wanted.untyped)
+    spelled = text.dictionary if pa.types.is_dictionary(text.type) else pc.unique(text)
+    if kind in ("number", "text") and pc.match_substring_regex(spelled, r"^\PL*[\d.,]([eE][-+]?)?\d").true_count:
+        profile.traits.append(profiles.SEVERAL_DIGITS)
+    return text
 
 
 def _group(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.Array:

@@ -25,6 +25,7 @@ from .label_sets.deciding import decide_sets
 from .labels import Labels, decide_labels, label_values
 from .levels import Levels, join_spellings
 from .pieces import Pieces, inputs, write_pieces
+from .quantities import find_quantity, write_label
 from .readers.source import require_few_columns, require_few_rows
 from .repeats import id_repeats
 from .selection import Selection, require_same_length
@@ -81,8 +82,10 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     columns = [feature.column for feature in features.values()]
     width = sum(column.get("width", 1) for column in columns)
     require_few_columns(width)
-    labels = _decide_labels(read)
-    levels, column_notes, warnings = _decide_levels_and_words(read, features, labels)
+    quantity = find_quantity(executor, run, f"{step}.numbers", selection, label_pieces)
+    labels = Labels(quantity.target, {}, []) if quantity else _decide_labels(read)
+    class_of = quantity.band_of if quantity else lambda spelling: labels.codes.get(spelling, 0)
+    levels, column_notes, warnings = _decide_levels_and_words(read, features, class_of)
 
     warnings = [*(feature.warning for feature in features.values() if feature.warning), *warnings]
     warnings = _at_most(warnings, _MOST_WARNINGS, lambda text: Notice("more_columns", text)) + source.warnings
@@ -106,15 +109,19 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     )
     table.save(store, [column.names for column in levels])
     save_origins(store, pieces.rows_by_file)
-    labels.target.save(store, table.rows, table.chunk_rows)
+    if not quantity:
+        labels.target.save(store, table.rows, table.chunk_rows)
     renamed = [column.renamed for column in levels]
     grouping = (grouping_id, source.untyped) if grouping_id else None
-    recipe = Recipe(list(features), list(carried), renamed, labels.codes, selection.old_rounding, grouping, time)
+    codes = None if quantity else labels.codes
+    recipe = Recipe(list(features), list(carried), renamed, codes, selection.old_rounding, grouping, time)
     recipe._replace(set_encoder=labels.set_encoder).save(store)
     prepare_sparse_columns(executor, run, selection, pieces, list(features))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
     gaps = executor.step(store, "ingest.chunks", write_chunk, jobs)
+    if quantity:
+        write_label(executor, run, step, quantity, label_pieces, lambda: _decide_labels(read))
     missing: Counter[str] = sum((Counter(chunk.missing) for chunk in gaps), Counter())
     return Gaps(dict(missing), sum(chunk.empty_rows for chunk in gaps))
 
@@ -258,7 +265,7 @@ def _decide_single_labels(read: _Input, stored: Target | None) -> Labels:
 
 
 def _decide_levels_and_words(
-    read: _Input, features: dict[str, Feature], labels: Labels
+    read: _Input, features: dict[str, Feature], class_of: Callable[[str], int]
 ) -> tuple[list[Levels], list[str], list[Notice]]:
     """Complete the features' descriptions. Returns the nominal columns' levels, with notes and warnings."""
     executor, store, step, selection, pieces, label_pieces = read
@@ -273,7 +280,7 @@ def _decide_levels_and_words(
             column.match_stored(stored.tolist(), read.keep_spellings)
     elif not read.keep_spellings:
         warnings = join_spellings(
-            executor, store, f"{step}.spellings", levels, pieces, label_pieces, labels.codes, selection.reading
+            executor, store, f"{step}.spellings", levels, pieces, label_pieces, class_of, selection.reading
         )
     notes = []
     for key, feature in features.items():

@@ -52,8 +52,10 @@ def _stays_sparse(selection: Selection, name: str, profile: Profile, stored: dic
         return "sparse" in stored
     if (block := selection.source.block) and name == block.name:
         return True
+    if profiles.SPARSE not in profile.traits:
+        return False
     width = max((int(sort.split()[1]) for sort in vectors.sightings(profile.seen)), default=0)
-    return profiles.SPARSE in profile.traits and sparse_vectors.stays_sparse(profile.rows, width, profile.nonzeros)
+    return sparse_vectors.stays_sparse(profile.rows, width, profile.nonzeros)
 
 
 def _describe_sparse(selection: Selection, name: str, profile: Profile, stored: dict[str, Any]) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def decide_labels(
 
 
 def label_values(name: str, spelled: Sequence[str], kinds: set[str], untyped: bool, decimal: str = ".") -> list[Any]:
-    """The user's own label for each spelling: a whole number, a boolean or text. "1" and "1.0" are one class."""
+    """The user's own label for each spelling: a number, a boolean or text. "1" and "1.0" are one class."""
     if kinds == {"boolean"}:
         return [spelling == "true" for spelling in spelled]
     numbers = [spelling.replace(decimal, ".") if untyped else spelling for spelling in spelled]
@@ -55,9 +55,9 @@ def label_values(name: str, spelled: Sequence[str], kinds: set[str], untyped: bo
     if (untyped or "number" in kinds) and not codes and all(re.fullmatch(NUMBER, number) for number in numbers):
         values = [Decimal(number) for number in numbers]
         for spelling, value in zip(spelled, values):
-            if not value.is_finite() or value != value.to_integral_value():
-                raise not_classes(name, f"holds {spelling}, which is not a whole number")
-        return [int(value) for value in values]
+            if not value.is_finite():
+                raise InputError(f'The label "{name}" holds {spelling}. Mend it, or add it to --na-values.')
+        return [int(value) if value == value.to_integral_value() else float(value) for value in values]
     return list(spelled)
 
 
@@ -84,7 +84,7 @@ def _joined(labels: list[Any], rows: list[int], known: list[Any]) -> list[Any]:
 def not_classes(name: str, fault: str) -> InputError:
     return InputError(
         f'Unknown label type: "{name}" {fault}, so it looks like a measurement or an id. '
-        "Bin it into classes, or choose another column with --label."
+        "If it is a quantity, give --task regression. Otherwise choose another column with --label."
     )
 
 

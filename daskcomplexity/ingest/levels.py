@@ -1,7 +1,7 @@
 """From the spellings in nominal columns to their levels."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -82,7 +82,7 @@ def join_spellings(
     columns: dict[str, Levels],
     pieces: Pieces,
     label_pieces: Pieces,
-    label_codes: dict[str, int],
+    class_of: Callable[[str], int],
     reading: Reading,
 ) -> list[Notice]:
     """Join like spellings in the columns that have few levels. Returns a warning for those in the other columns."""
@@ -101,7 +101,7 @@ def join_spellings(
     wanted = {key: [spelling for similar in sets for spelling in similar] for key, sets in to_join.items()}
     label_spans = [label_pieces.covering(slice(*ends)) for ends in zip(pieces.starts, pieces.starts[1:])]
     paired = list(zip(pieces.names, label_spans))
-    jobs = [([paired[piece] for piece in group], wanted, label_codes, reading) for group in groups(len(paired))]
+    jobs = [([paired[piece] for piece in group], wanted, class_of, reading) for group in groups(len(paired))]
     class_rows: dict[str, ClassRows] = {key: {spelling: Counter() for spelling in wanted[key]} for key in wanted}
     for counts in executor.step(store, step, _count_classes, jobs):
         for key, spelling, code, rows in counts:
@@ -128,7 +128,11 @@ def _labels_differ(similar: Sequence[str], class_rows: ClassRows) -> bool:
 
 
 def _count_classes(
-    task: Task, pieces: list[tuple[str, Spans]], wanted: dict[str, list[str]], codes: dict[str, int], reading: Reading
+    task: Task,
+    pieces: list[tuple[str, Spans]],
+    wanted: dict[str, list[str]],
+    class_of: Callable[[str], int],
+    reading: Reading,
 ) -> list[tuple[str, str, int, int]]:
     """(column, spelling, class, rows) for the `wanted` spellings."""
     totals: Counter[tuple[str, str, int]] = Counter()
@@ -140,7 +144,7 @@ def _count_classes(
             chosen = pc.is_in(text, pa.array(similar, pa.large_string()))
             pairs = pd.DataFrame({"level": text.filter(chosen).to_pandas(), "label": labels.filter(chosen).to_pandas()})
             for (spelling, label), rows in pairs.value_counts().items():
-                totals[key, spelling, codes.get(label, 0)] += int(rows)
+                totals[key, spelling, class_of(label)] += int(rows)
     return [(*cell, rows) for cell, rows in sorted(totals.items())]
 
 

@@ -17,6 +17,8 @@ MIXED = "mixed"
 """It was a number, and became text only because other cells are text."""
 FRACTION, LEADING_ZERO, OVER_FIFTY, LENGTH = "fraction", "leading zero", "over fifty", "length "
 """Of numbers that are given as text. LENGTH is followed by a count of characters."""
+SEVERAL_DIGITS = "several digits"
+"""Of a label. Without such a value, it has no fractions and is not many numbers."""
 
 
 class Integers(NamedTuple):

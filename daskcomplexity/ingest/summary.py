@@ -10,17 +10,18 @@ from .chunks import Gaps
 
 
 def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, Any]:
-    table = load_table(store)
+    table, target = load_table(store), load_target(store)
     nominal = [column["name"] for column in table.nominal]
     in_nominal = sum(gaps.missing.get(name, 0) for name in nominal)
-    notes = list(table.notes)
+    notes = [*target.notes, *table.notes]
     if gaps.empty_rows:
         notes.append(
             f"There is no {'vector' if table.vectors else 'value'} in {counted(gaps.empty_rows, 'row')}. "
             "Such rows are never taken for copies or for wrong labels."
         )
     reading = {
-        "label": load_target(store).name or None,
+        "label": target.name or None,
+        "task": None if target.kind == "none" else target.kind,
         "numeric": [column["name"] for column in table.numeric],
         "nominal": nominal,
         "left_out": table.left_out,
@@ -33,8 +34,9 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
     where_present = {
         "vectors": {column["name"]: column["width"] for column in table.vectors},
         "sparse": {column["name"]: _sparse_column(column) for column in table.sparse},
-        "task": "multilabel" if load_target(store).is_sets else None,
-        "labels": load_target(store).labels,
+        "labels": target.labels,
+        "bands": target.classes if target.is_quantity else None,
+        "band_edges": target.edges,
         "group": table.group,
         "time": table.time,
         "keys": [column["name"] for column in table.carried if column["role"] == "key"],

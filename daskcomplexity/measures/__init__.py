@@ -13,8 +13,9 @@ DRIFT = "drift"
 """No setting names this measure: `score` adds it to the stored run's."""
 
 
-def measures_named(names: Iterable[str]) -> list[Measure[Any]]:
-    return [import_module(f".{name}", __name__).MEASURE for name in names]
+def measures_named(names: Iterable[str], kind: str = "classification") -> list[Measure[Any]]:
+    """`kind` is the target's. It decides what a measure computes, and which arrays it has."""
+    return [import_module(f".{name}", __name__).MEASURE.for_target(kind) for name in names]
 
 
 def products_of(settings: Settings) -> list[Product]:
@@ -39,7 +40,10 @@ def require_label_for(names: Iterable[str]) -> None:
         )
 
 
-def find_array(name: str) -> tuple[str, RowArray] | None:
-    """The measure that writes a per-row array, and that array."""
-    found = ((measure.name, array) for measure in measures_named([*MEASURES, DRIFT]) for array in measure.arrays)
+def find_array(name: str, kind: str | None = None) -> tuple[str, RowArray] | None:
+    """The measure that writes a per-row array for this kind of target, or else for any, and that array."""
+    measures = measures_named([*MEASURES, DRIFT], kind or "classification")
+    if kind is None:
+        measures += [variant for measure in measures for variant in measure.variants.values()]
+    found = ((measure.name, array) for measure in measures for array in measure.arrays)
     return next((pair for pair in found if pair[1].name == name), None)

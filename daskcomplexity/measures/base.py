@@ -1,6 +1,6 @@
 """What a measure is: what it needs, the arrays that it writes, and what it says in the summary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -82,7 +82,17 @@ class Measure(Product, Generic[F]):
     """Is given the whole summary, to add to it and to warn."""
     conclude_score: Conclusion | None = None
     """The same for new rows."""
+    judge: Callable[[Summary, Collection[str], bool], tuple[str, str] | None] | None = None
+    """Gives the verdict's word and sentence in place of `verdict.judge`, from the summary, the warnings' codes, and
+    whether the rows were scored."""
+    variants: Mapping[str, "Measure[Any]"] = field(default_factory=dict)
+    """What stands in for it where the target is of another kind than classes, under the same name."""
+
+    def for_target(self, kind: str) -> "Measure[Any]":
+        return self.variants.get(kind, self)
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return *(array.name for array in self.arrays), *self.members
+        """Those of its variants too, since a run claims its paths before it has read the label."""
+        others = (path for variant in self.variants.values() for path in variant.paths)
+        return tuple(dict.fromkeys((*(array.name for array in self.arrays), *self.members, *others)))

@@ -37,7 +37,7 @@ def _check(task: Task, run: Run) -> list[Notice]:
     return [
         *_unsuited_columns(run, table, sample),
         *_mostly_missing(shares),
-        *(quantity_notices(target, sample) if target.classes else ()),
+        *(quantity_notices(target, sample) if task.store.header()["reading"].get("task", "auto") == "auto" else ()),
     ]
 
 

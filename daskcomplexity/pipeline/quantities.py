@@ -1,10 +1,11 @@
-"""Is the label a quantity, such as age, and not a set of classes?"""
+"""A warning for a label that was read as classes, and may still be a quantity such as age."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..errors import Notice
+from ..ingest.quantities import sizes_form_a_hill
 from ..storage.table import Rows
 from ..storage.target import Target
 
@@ -18,20 +19,13 @@ def quantity_notices(target: Target, sample: Rows) -> Iterator[Notice]:
         return
     # Codes count from 0 or 1, or are scattered. A quantity fills a range that may start anywhere.
     fills_a_range = classes[0] not in (0, 1) and classes[-1] - classes[0] < 1.2 * len(classes)
-    if fills_a_range or _sizes_form_a_hill(np.array(target.class_rows)) or _follows_a_column(sample):
+    if fills_a_range or sizes_form_a_hill(np.array(target.class_rows)) or _follows_a_column(sample):
         yield Notice(
             "label_is_quantity",
             f'The label "{target.name}" looks like a quantity, with {len(classes):,} values from {classes[0]} to '
-            f"{classes[-1]}. Each is taken as a class, so a near miss counts as wholly wrong. If it is one, bin it "
-            "into a few classes.",
+            f"{classes[-1]}. Each is taken as a class, so a near miss counts as wholly wrong. If it is one, give "
+            "--task regression.",
         )
-
-
-def _sizes_form_a_hill(sizes: np.ndarray) -> bool:
-    """Neighbouring values are about as frequent, and the tail is thin. Codes by frequency only ever fall."""
-    roots, steps = np.sqrt(sizes), np.diff(np.sqrt(sizes))
-    smooth = np.mean(steps**2) < 0.5 * np.var(roots)
-    return bool(smooth and sizes[-1] < 0.2 * sizes.max() and (steps > 0).any())
 
 
 def _follows_a_column(sample: Rows) -> bool:

@@ -21,7 +21,7 @@ from ..search.weighing import fit_distance, inherit_distance
 from ..spaces.scaling import odd_columns, scaling_in_words, scaling_notices
 from ..spaces.survey import survey
 from ..storage.table import Table, load_table
-from ..storage.target import load_given_target
+from ..storage.target import load_given_target, load_target
 from ..storage.view import StoredRun
 from .columns import check_columns
 from .reuse import TABLE, reuse_products, take_table
@@ -55,7 +55,7 @@ def measure_table(executor: Executor, run: Run, gaps: Gaps, extras: Extras) -> S
             apply_reviews(executor, run, reviews)
         if earlier:
             require_earlier_reviews(earlier, run.store)
-    found, measures = executor.shared(survey, run), measures_named(run.settings.measures)
+    found, measures = executor.shared(survey, run), measures_named(run.settings.measures, load_target(run.store).kind)
     odd = executor.shared(odd_columns, run)
     fit_distance(executor, run)
     if earlier:
@@ -79,7 +79,7 @@ def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking:
     if extras.probabilities is not None:
         store_given_for_scored_rows(executor, run, extras.probabilities)
     inherit_distance(run)
-    measures = measures_named([DRIFT, *run.settings.measures])
+    measures = measures_named([DRIFT, *run.settings.measures], load_target(run.store).kind)
     findings = executor.side_by_side(
         *(partial(_measure, executor, run, measure, measure.score) for measure in measures)
     )

@@ -18,7 +18,7 @@ from ..learning.report import LearnerReport
 from ..measures import measures_named, products_of
 from ..measures.base import Findings, Measure, RowArray, Summary, Total
 from ..measures.drift import weigh_verdict
-from ..measures.verdict import judge
+from ..measures.verdict import Verdict, judge
 from ..settings import MEASURES
 from ..storage.reviews import DROP, load_reviewed
 from ..storage.table import load_table, reference_rows
@@ -40,7 +40,7 @@ def summary_of_analysis(executor: Executor, run: Run, reading: Findings[Summary]
         notices += review_notices(run.store)
     notices += _conclusions(run, summary)
     has_model = PREDICTIONS in products_of(run.settings)
-    _add_verdict(summary, notices, read_report(run.store) if has_model else None)
+    _add_verdict(summary, notices, findings, read_report(run.store) if has_model else None)
     return _with_notices(summary, notices)
 
 
@@ -51,14 +51,20 @@ def summary_of_scores(executor: Executor, run: Run, reading: Findings[Summary], 
     for measure in findings:
         notices += measure.conclude_score(run, summary) if measure.conclude_score else []
     # What fitting found is about the stored rows' labels, and says nothing of these.
-    _add_verdict(summary, notices, None)
+    _add_verdict(summary, notices, findings, None)
     weigh_verdict(run, summary)
     return _with_notices(summary, notices)
 
 
-def _add_verdict(summary: Summary, notices: Sequence[Notice], report: LearnerReport | None) -> None:
-    if verdict := judge(summary, {notice.code for notice in notices}, report):
-        summary["verdict"] = verdict._asdict()
+def _add_verdict(
+    summary: Summary, notices: Sequence[Notice], findings: ByMeasure, report: LearnerReport | None
+) -> None:
+    codes, own_judge = (
+        {notice.code for notice in notices},
+        next((measure.judge for measure in findings if measure.judge), None),
+    )
+    if verdict := own_judge(summary, codes, report is None) if own_judge else judge(summary, codes, report):
+        summary["verdict"] = Verdict(*verdict)._asdict()
 
 
 def _gathered(
@@ -67,9 +73,9 @@ def _gathered(
     table, target = load_table(run.store), load_target(run.store)
     regions = [name for found in findings.values() for name in found.regions]
     overall, classes, by_region = _totals(executor, run, regions)
-    means = [array.name for array in _totalled(run.settings.measures) if array.total is Total.MEAN]
+    means = [array.name for array in _totalled(run.settings.measures, target) if array.total is Total.MEAN]
     absent = [measure.name for measure in measures_named(MEASURES) if measure.at_top and measure not in findings]
-    nulls = {array.name: _NOT_MEASURED for array in _totalled(absent) if array.total is Total.MEAN}
+    nulls = {array.name: _NOT_MEASURED for array in _totalled(absent, target) if array.total is Total.MEAN}
     nulls |= {name: _NO_LABELS for name in means if overall[name] is None}
     overall.pop("reason", None)
     summary: Summary = {
@@ -114,7 +120,7 @@ def _with_notices(summary: Summary, notices: Sequence[Notice]) -> Summary:
 
 def _conclusions(run: Run, summary: Summary) -> list[Notice]:
     notices = _unlabelled_rows(summary)
-    for measure in measures_named(run.settings.measures):
+    for measure in measures_named(run.settings.measures, load_target(run.store).kind):
         notices += measure.conclude(run, summary) if measure.conclude else []
     return notices
 
@@ -133,14 +139,14 @@ def _unseen_labels(run: Run) -> list[Notice]:
     return [Notice("unseen_labels", text)] if unseen else []
 
 
-def _totalled(measures: Sequence[str]) -> list[RowArray]:
-    return [array for measure in measures_named(measures) for array in measure.arrays if array.total]
+def _totalled(measures: Sequence[str], target: Target) -> list[RowArray]:
+    return [array for measure in measures_named(measures, target.kind) for array in measure.arrays if array.total]
 
 
 def _totals(executor: Executor, run: Run, regions: list[str]) -> tuple[dict[str, Any], list[Any], list[Any]]:
     """The figures of all labelled rows, of each class that has rows, and of each region."""
     table, target, members = load_table(run.store), load_target(run.store), run.store.header()["members"]
-    arrays = [array for array in _totalled(run.settings.measures) if array.name in members]
+    arrays = [array for array in _totalled(run.settings.measures, target) if array.name in members]
     squared = {array.name: array.total is Total.ROOT_MEAN_SQUARE for array in arrays}
     reduction = Reduction(partial(_chunk_totals, run, squared, len(regions)), added)
     totals, mix = reduce_now(executor, run.store, "summary", len(table.chunks), reduction).values()

@@ -40,6 +40,8 @@ class Target:
     """For a quantity, the largest value of each band but the last."""
     median: float | None = None
     """For a quantity, the best prediction that uses no feature. Scored rows keep the stored run's, and its bands."""
+    notes: list[str] = field(default_factory=list)
+    """How it was read, where that was decided after the table's own notes were written."""
     labels: list[Any] = field(default_factory=list)
     """For sets, the labels that they may hold. Those that only scored rows have come last."""
     label_rows: list[int] = field(default_factory=list)
@@ -98,6 +100,9 @@ class Target:
     def save(self, store: Store, rows: int, chunk_rows: int) -> None:
         """Write the description, and declare the arrays in the table's chunks."""
         store.write_attributes(self.array.partition("/")[0], asdict(self))
+        self.declare(store, rows, chunk_rows)
+
+    def declare(self, store: Store, rows: int, chunk_rows: int) -> None:
         formats = {}
         for path, dtype in self.arrays.items():
             axes = {"row": rows} | ({"label_byte": -(-len(self.labels) // 8)} if dtype == "u1" else {})

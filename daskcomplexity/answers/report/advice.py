@@ -1,15 +1,16 @@
 """What to do next, for the top of the report and of the command's output."""
 
-from . import faults, labels, predictable
+from . import faults
 from .blocks import Advice, Urgency
 from .facts import Facts
+from .presentation import presentation_of_target
 
 _MOST_ADVICE = 5
 
 
 def advice_from_summary(facts: Facts) -> list[Advice]:
     """The report's advice, but for what needs another pass over the rows, as that on slices does."""
-    advice = [*predictable.advice(facts), *labels.advice(facts), *faults.advice(facts)]
+    advice = [*presentation_of_target(facts.summary).advice(facts), *faults.advice(facts)]
     return [step for step, _ in most_urgent([(step, "") for step in advice] + advice_on_changes(facts))]
 
 

@@ -14,14 +14,13 @@ from ...errors import Notice, counted
 from ...storage.view import StoredRun
 from ...version import __version__
 from ..evaluation import evaluate
-from ..holdouts import Doubts
 from ..targets import Path, check_target, writing
-from . import faults, holdouts, own_model, own_values, predictable, reviews
+from . import faults, holdouts, own_model, own_values, reviews
 from .advice import advice_on_changes, most_urgent
 from .blocks import Pictures, Section
 from .facts import Facts
 from .figures import Plots
-from .presentation import presentations_of
+from .presentation import presentation_of_target, presentations_of
 from .words import listed, share
 
 _DOTS_PER_INCH = 170
@@ -64,9 +63,9 @@ def write_report(
 
 def _sections(facts: Facts, predictions: Any) -> list[Section]:
     users_model = None if predictions is None else _users_model(facts, predictions)
-    shown = presentations_of(facts.stored.settings.measures)
+    shown = presentations_of(facts.stored.settings.measures, facts.summary)
     sections = [
-        predictable.section(facts),
+        presentation_of_target(facts.summary).verdict(facts),
         reviews.section(facts),
         *(make(facts) for presentation in shown for make in presentation.answers),
         faults.section(facts),
@@ -87,9 +86,8 @@ def _users_model(facts: Facts, predictions: Any) -> Section:
 
 
 def notebook_summary(stored: StoredRun) -> str:
-    return _template("notebook.html").render(
-        summary=stored.summary, table=_describe(stored), doubts=Doubts.of(stored.summary, stored.scored)
-    )
+    headline = presentation_of_target(stored.summary).headline(stored.summary) if "model" in stored.summary else ""
+    return _template("notebook.html").render(summary=stored.summary, table=_describe(stored), headline=headline)
 
 
 def _describe(stored: StoredRun) -> str:
@@ -98,7 +96,13 @@ def _describe(stored: StoredRun) -> str:
     columns = [counted(plain, "column")] if plain else []
     columns += [f"a vector of {column['width']:,} numbers" for column in table.vectors[:3]]
     columns += [counted(len(table.vectors) - 3, "more vector")] if table.vectors[3:] else []
-    text = listed([counted(table.rows, "row"), *([counted(classes, "class")] if classes else []), *columns])
+    text = listed(
+        [
+            counted(table.rows, "row"),
+            *([presentation_of_target(stored.summary).label(stored.summary)] if classes else []),
+            *columns,
+        ]
+    )
     return f"{text}, scored against a stored run" if stored.scored else text
 
 

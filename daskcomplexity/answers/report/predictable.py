@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from ...measures.base import Summary
+from ..holdouts import Doubts
 from . import holdouts, near
 from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, score_cell, share_cell, with_margin
 from .facts import Facts
@@ -30,6 +32,16 @@ def section(facts: Facts) -> Section | None:
     else:
         answer, shown = "Only with a column that gives the label away, which proves nothing.", []
     return Section("verdict", question, answer, [*shown, *facts.notices_for("verdict")], list(advice(facts)))
+
+
+def headline(summary: Summary) -> str:
+    if (model := summary["model"])["accuracy"] is None:
+        return ""
+    return (
+        f"A quick model is right on {share(model['accuracy'])} of rows{Doubts.of(summary, 'drift' in summary).condition}. "
+        f"Always guessing the largest class is right on {share(model['baseline_accuracy'])}. "
+        f"Suspect labels: {model['suspects']:,}."
+    )
 
 
 def _opening(facts: Facts) -> str:

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import pandas as pd
+
+from ...errors import counted
 from ...measures.base import Summary
 from .. import lines
-from . import confused, labels, near, papers, standard, where
-from .blocks import Section
+from . import confused, labels, near, papers, predictable, standard, where
+from .blocks import Advice, Section
 from .facts import Facts
 
 SectionMaker = Callable[[Facts], Section | None]
@@ -31,5 +34,36 @@ PRESENTATIONS = {
 }
 
 
-def presentations_of(measures: Iterable[str]) -> list[Presentation]:
-    return [PRESENTATIONS[name] for name in sorted(measures, key=list(PRESENTATIONS).index)]
+class TargetPresentation(NamedTuple):
+    """All that is shown in another way for each kind of target."""
+
+    model: Presentation
+    verdict: SectionMaker
+    advice: Callable[[Facts], Iterable[Advice]]
+    """That of `verdict` and of the model's sections, as far as the summary alone gives it."""
+    label: Callable[[Summary], str]
+    """What the label is, such as "3 classes"."""
+    headline: Callable[[Summary], str]
+    """The model's result in a sentence or two, for a notebook. It is empty where no row has a label."""
+    suspect_columns: Callable[[Summary, pd.DataFrame], list[str]]
+    """The scores that the command prints for these suspects."""
+
+
+_CLASSES = TargetPresentation(
+    PRESENTATIONS["model"],
+    predictable.section,
+    lambda facts: [*predictable.advice(facts), *labels.advice(facts)],
+    lambda summary: counted(len(summary["classes"]), "class"),
+    predictable.headline,
+    lines.suspect_columns,
+)
+_BY_KIND: dict[str, TargetPresentation] = {}
+
+
+def presentation_of_target(summary: Summary) -> TargetPresentation:
+    return _BY_KIND.get(summary["reading"].get("task"), _CLASSES)
+
+
+def presentations_of(measures: Iterable[str], summary: Summary) -> list[Presentation]:
+    shown = PRESENTATIONS | {"model": presentation_of_target(summary).model}
+    return [shown[name] for name in sorted(measures, key=list(shown).index)]
