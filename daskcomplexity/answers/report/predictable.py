@@ -37,8 +37,9 @@ def section(facts: Facts) -> Section | None:
 def headline(summary: Summary) -> str:
     if (model := summary["model"])["accuracy"] is None:
         return ""
+    condition = Doubts.of(summary, "drift" in summary).condition
     return (
-        f"A quick model is right on {share(model['accuracy'])} of rows{Doubts.of(summary, 'drift' in summary).condition}. "
+        f"A quick model is right on {share(model['accuracy'])} of rows{condition}. "
         f"Always guessing the largest class is right on {share(model['baseline_accuracy'])}. "
         f"Suspect labels: {model['suspects']:,}."
     )
