@@ -12,5 +12,6 @@ local_models      those models, which `zone_fitting` fits once `moving` has brou
 evidence, curve   whether the blend beats chance, and whether more rows would help, for the `report`
 encoding, fitting the steps on Dask
 learner           the stored result, which predicts
+label_sets/       the same for sets of labels
 holdouts/         whether its score holds for later rows, new values, and without a possible leak
 """

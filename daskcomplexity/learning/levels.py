@@ -55,7 +55,12 @@ def code_count(nominal_columns: int) -> int:
 
 
 def class_codes(labels: np.ndarray, most: int) -> np.ndarray:
-    """(rows, at most `most`), centred: an indicator for each of a few classes, or a random point for each of many."""
+    """(rows, at most `most`), centred: an indicator for each of a few classes, or a random point for each of many.
+
+    A target that is not classes gives its own codes in place of the labels, as (rows, codes).
+    """
+    if labels.ndim == 2:
+        return labels[:, :most] - labels[:, :most].mean(axis=0)
     classes = labels.max() + 1
     if classes <= max(most, 2):
         codes = np.eye(classes)[labels, int(classes == 2) :]

@@ -8,7 +8,7 @@ from ..jit import jit
 from .views import relevance
 from .votes import Training, Votes, from_voters
 
-_MOST_ROWS = 16_000
+MOST_POINTS = 16_000
 _NEAREST = 24
 _SHARPNESS = 4.0
 _BATCH = 128
@@ -22,7 +22,8 @@ class Neighbours(NamedTuple):
     """(rows, columns) int16, in units of `step`. Their products are whole numbers that float32 holds exactly."""
     labels: np.ndarray
 
-    def vote(self, values: np.ndarray) -> Votes:
+    def nearest(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of each row's nearest points and their weights, both (rows, nearest)."""
         points, queries = self.points.astype(np.float32), _rounded(values, self.step)
         half_norms = (points**2).sum(axis=1) / 2
         shape = len(values), min(_NEAREST, len(points))
@@ -32,18 +33,21 @@ class Neighbours(NamedTuple):
             batch = slice(start, start + _BATCH)
             _keep_nearest(queries[batch] @ points.T, half_norms, nearest[batch], distances[batch])
         beyond_nearest = (distances - distances[:, :1]).astype(float)
-        weights = np.exp(-_SHARPNESS * beyond_nearest / (beyond_nearest[:, -1:] + 1)).astype(np.float32)
-        starts, whole = np.arange(len(points) + 1, dtype=np.int32), np.ones(len(points), np.float32)
+        return nearest, np.exp(-_SHARPNESS * beyond_nearest / (beyond_nearest[:, -1:] + 1)).astype(np.float32)
+
+    def vote(self, values: np.ndarray) -> Votes:
+        nearest, weights = self.nearest(values)
+        starts, whole = np.arange(len(self.points) + 1, dtype=np.int32), np.ones(len(self.points), np.float32)
         return from_voters(nearest.T, weights.T, starts, self.labels, whole, len(self.shares))
 
 
 def fit_neighbours(training: Training) -> Neighbours:
-    kept = training.thinned(_MOST_ROWS)
+    kept = training.thinned(MOST_POINTS)
     values = training.values[kept]
     step = np.float32(max(np.abs(values).max(), 1e-6) / _largest_coordinate(values))
     points = _rounded(values, step).astype(np.int16)
     gains = relevance(values, training.labels[kept]) * values.var(axis=0)
-    return Neighbours(training.shares(_MOST_ROWS), gains, np.array(step), points, training.labels[kept])
+    return Neighbours(training.shares(MOST_POINTS), gains, np.array(step), points, training.labels[kept])
 
 
 def _largest_coordinate(values: np.ndarray) -> int:

@@ -36,6 +36,8 @@ class LearnerReport:
     """The nominal columns whose levels were encoded from all rows of the table, and not from the sample."""
     zoned_by: list[str] = field(default_factory=list)
     """The columns that cut the table into zones, where local models learned from all rows."""
+    labels_beating_chance: list[int] = field(default_factory=list)
+    """For sets of labels, the positions of those that are predicted better than by their shares."""
 
 
 def load_report(store: Store) -> LearnerReport:

@@ -85,6 +85,11 @@ def load_fold(run: Run, fold: int, training: bool) -> tuple[Rows, np.ndarray]:
     return join_rows(parts), np.concatenate(kept_keys)
 
 
+def sampled_rows(store: Store, number: int) -> np.ndarray:
+    """The numbers of the rows that were sampled from one of the `chunk_ranges`."""
+    return store.work.read_arrays(f"{_SAMPLE}/{number}")["row"]
+
+
 def sampled_nonzeros(store: Store, rows: np.ndarray) -> sparse.csr_array | None:
     """The sparse columns of some sampled rows, given by their ascending numbers. None if the table has none."""
     if not (table := load_table(store)).sparse:

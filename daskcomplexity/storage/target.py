@@ -83,6 +83,11 @@ class Target:
         return np.array(self.class_rows) / self.labelled
 
     @property
+    def label_shares(self) -> np.ndarray:
+        """For sets, (labels,) the share of the labelled rows that has each label."""
+        return np.array(self.label_rows) / max(self.labelled, 1)
+
+    @property
     def baseline(self) -> int:
         """The best prediction that uses no feature: the position of the largest class."""
         return int(np.argmax(self.class_rows))
