@@ -18,7 +18,8 @@ from .ingest.readers.zarr_types import is_zarr_group
 from .measures.model.formulas import SUSPECT_CHANCE
 from .options import as_tuple, one_of, real
 from .result import stored_run
-from .storage.target import NO_LABEL, read_labels
+from .storage.target import NO_LABEL
+from .storage.view import StoredRun
 
 _USUAL_CONFIDENCE = 0.6
 _CHECKS = {
@@ -35,7 +36,9 @@ class ComplexityFilter(AnalysisEstimator):
     Those are the suspects of the `model` measure. Where the chance that a suspect is wrong cannot be known, it is
     touched only if the suggested label has a probability of 0.6. With `min_confidence`, every suspect needs that
     probability instead. A class loses at most `max_share` of its rows, the most suspicious first. `action` is "drop"
-    or "relabel". The other parameters are those of `ComplexityAnalyzer`, and `model` is always among the measures.
+    or "relabel". For a quantity, `min_confidence` is the least `chance_wrong`, `max_share` is a share of all rows, and
+    "relabel" gives the table's value that is nearest to the suggested one. The other parameters are those of
+    `ComplexityAnalyzer`, and `model` is always among the measures.
 
     After fitting, `filtered_indices_` holds the positions of the rows that are dropped or relabelled, `sample_indices_`
     those of the rows that are returned, and `summary_` the run's summary.
@@ -76,19 +79,34 @@ class ComplexityFilter(AnalysisEstimator):
         # The result is kept in a variable, because a temporary store ends with it.
         result = self._analyze(X, y, measures=(*as_tuple(self.measures), "model"))
         stored = stored_run(result)
-        labels, suspicion = read_labels(stored.store), stored.read("suspicion")
+        choose = self._filter_values if stored.target.is_quantity else self._filter_classes
+        self.filtered_indices_, label_rows = choose(stored)
+        rows = np.arange(stored.table.rows)
+        self.sample_indices_ = np.delete(rows, self.filtered_indices_) if self.action == "drop" else rows.copy()
+        rows[self.filtered_indices_] = label_rows
+        return rows
+
+    def _filter_classes(self, stored: StoredRun) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to filter, and for each a row that has its suggested label."""
+        labels, suspicion = stored.labels(), stored.read("suspicion")
         if self.min_confidence is None:
             sure = (stored.read("chance_wrong") > SUSPECT_CHANCE) | (stored.read("confidence") >= _USUAL_CONFIDENCE)
         else:
             sure = stored.read("confidence") >= self.min_confidence
-        confident = stored.read("suspect") & sure
-        self.filtered_indices_ = _within_share(np.flatnonzero(confident), suspicion, labels, self.max_share)
-        rows = np.arange(len(labels))
-        self.sample_indices_ = np.delete(rows, self.filtered_indices_) if self.action == "drop" else rows.copy()
+        filtered = _within_share(np.flatnonzero(stored.read("suspect") & sure), suspicion, labels, self.max_share)
         classes, first_rows = np.unique(labels, return_index=True)
-        suggested = stored.read("suggested")[self.filtered_indices_]
-        rows[self.filtered_indices_] = first_rows[np.searchsorted(classes, suggested)]
-        return rows
+        return filtered, first_rows[np.searchsorted(classes, stored.read("suggested")[filtered])]
+
+    def _filter_values(self, stored: StoredRun) -> tuple[np.ndarray, np.ndarray]:
+        """The same for a quantity. A value that another row has is sure to fit the type of `y`."""
+        values, suspect = stored.values(), stored.read("suspect")
+        sure = True if self.min_confidence is None else stored.read("chance_wrong") >= self.min_confidence
+        one_class = np.where(np.isnan(values), NO_LABEL, 0)
+        filtered = _within_share(np.flatnonzero(suspect & sure), stored.read("suspicion"), one_class, self.max_share)
+        kept = np.setdiff1d(np.flatnonzero(~np.isnan(values)), filtered)
+        distinct, first = np.unique(values[kept], return_index=True)
+        nearest = np.searchsorted((distinct[:-1] + distinct[1:]) / 2, stored.read("suggested")[filtered])
+        return filtered, kept[first[nearest]]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

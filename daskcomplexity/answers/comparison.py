@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import quoted
+from ..errors import amount, quoted
 from ..measures.drift import doubt_about
 from .compared import ComparedRun
 
 _FIGURES = ("rows", "mri", "mri_chance", "mri_ratio", "hardness", "variation", "cohesiveness_per_row")
 _MODEL_FIGURES = ("accuracy", "balanced_accuracy", "auc", "baseline_accuracy", "wrong_labels")
+_QUANTITY_FIGURES = ("r2", "mae", "rmse", "baseline_mae")
+_IN_UNITS = "units"  # The format of a figure in a quantity's units.
 _HARMLESS_SETTINGS = ("measures", "n_nearest", "metric", "random_state", "method", "min_neighbors", "max_rung_pairs")
 # For these, what the runs used is compared, and not the setting.
 _CHOSEN_SETTINGS = ("space", "class_weight", "scaling")
@@ -24,6 +26,9 @@ _SHOWN = (
     ("accuracy of guessing", "model", "baseline_accuracy", ".1%"),
     ("balanced accuracy", "model", "balanced_accuracy", ".1%"),
     ("AUC", "model", "auc", ".3f"),
+    ("quick model's R²", "model", "r2", ".3f"),
+    ("its mean absolute error", "model", "mae", _IN_UNITS),
+    ("that of guessing the median", "model", "baseline_mae", _IN_UNITS),
     ("ambiguity", "model", "ambiguity", ".3f"),
     ("suspect labels", "model", "suspect_share", ".1%"),
     ("estimated wrong labels", "model", "wrong_labels", ".1%"),
@@ -49,6 +54,7 @@ def compare(given: list[Any]) -> dict[str, Any]:
 def _figures(compared: ComparedRun) -> dict[str, Any]:
     summary = compared.summary
     absent = "This run did not compute that measure." if summary["labelled_rows"] else "No row has a label."
+    band = "the band " if _task(compared) == "regression" else ""
     return {
         "store": compared.name,
         "finished": summary.get("run", {}).get("finished"),
@@ -59,7 +65,7 @@ def _figures(compared: ComparedRun) -> dict[str, Any]:
             if summary["labelled_rows"]
         },
         "class_hardness": {
-            str(figures["label"]): figures["hardness"] for figures in summary["classes"] if "hardness" in figures
+            f"{band}{figures['label']}": figures["hardness"] for figures in summary["classes"] if "hardness" in figures
         },
         "ho_basu": summary.get("ho_basu", {}),
         "model": _model_figures(summary),
@@ -71,9 +77,9 @@ def _model_figures(summary: dict[str, Any]) -> dict[str, float]:
     """Those that the run has."""
     if "model" not in summary or not summary["labelled_rows"]:
         return {}
-    figures = {name: summary["model"][name] for name in _MODEL_FIGURES}
+    figures = {name: summary["model"].get(name) for name in (*_MODEL_FIGURES, *_QUANTITY_FIGURES)}
     figures |= {
-        "ambiguity": summary["ambiguity"],
+        "ambiguity": summary.get("ambiguity"),
         "suspect_share": summary["model"]["suspects"] / summary["labelled_rows"],
     }
     return {name: value for name, value in figures.items() if value is not None}
@@ -93,10 +99,20 @@ def side_by_side(runs: list[dict[str, Any]]) -> list[list[str]]:
         )
         if sum(value is not None for value in values) < (2 if group == "model" else 1):
             continue
-        cells = ["absent" if value is None else format(value, form) for value in values]
-        notes = ["", *("" if change is None else f" ({change:+{form}})" for change in changes[1:])]
+        cells = ["absent" if value is None else _spelled(value, form) for value in values]
+        notes = ["", *("" if change is None else f" ({_spelled(change, form, signed=True)})" for change in changes[1:])]
         lines.append([title, *map(str.__add__, cells, notes)])
     return lines
+
+
+def _spelled(value: float, form: str, signed: bool = False) -> str:
+    if form == _IN_UNITS:
+        return f"+{amount(value)}" if signed and value >= 0 else amount(value)
+    return format(value, f"+{form}" if signed else form)
+
+
+def _task(compared: ComparedRun) -> str:
+    return compared.summary["reading"].get("task") or "classification"
 
 
 def _change(first: dict[str, Any], run: dict[str, Any]) -> dict[str, Any]:
@@ -138,6 +154,8 @@ def _obstacles(first: ComparedRun, other: ComparedRun) -> list[str]:
         ]:
             obstacles.append("; ".join(changed) + ".")
     obstacles += _different_choices(first, other)
+    if _task(first) != _task(other):
+        obstacles.append(f"its task is {_task(other)}, not {_task(first)}. Give both the same `task`.")
     # What counts is the number of rows counted against, which for scored rows is the stored run's.
     sizes = [compared.summary["reference_rows"] for compared in (other, first)]
     if max(sizes) > _SIMILAR_ROWS * min(sizes):

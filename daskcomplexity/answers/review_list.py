@@ -17,6 +17,7 @@ from ..storage.view import StoredRun
 from .export import without_formulas
 from .names import free_name, input_names
 from .ordinal import STEPS_OFF, is_far_suspect, is_ordinal
+from .rounding import rounded_suggestions
 from .rows import frame_of, highest
 from .targets import Path, check_target, writing
 
@@ -39,7 +40,7 @@ def write_review_list(executor: Executor, stored: StoredRun, path: Path, count: 
         if suffix == ".csv":
             _write_csv(file, frame, exact)
         else:
-            _write_workbook(file, frame, exact, stored.target.classes)
+            _write_workbook(file, frame, exact, None if stored.target.is_quantity else stored.target.classes)
 
 
 def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.DataFrame, list[str]]:
@@ -54,6 +55,11 @@ def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.D
         return scores[free_name(name, "model", shown_as.values())].array
 
     middle = {GIVEN: scores["label"].array, "suggested": ours("suggested")}
+    if stored.target.is_quantity:
+        rounded = rounded_suggestions(stored.target, np.asarray(ours("suggested")), np.asarray(ours("spread")))
+        middle["suggested"] = rounded
+        if stored.target.whole and not stored.scored:
+            middle = {name: np.asarray(values).astype(np.int64) for name, values in middle.items()}
     if is_ordinal(stored):
         middle[STEPS_OFF] = ours(STEPS_OFF)
     if "chance_wrong" in stored.header["members"]:
@@ -65,7 +71,7 @@ def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.D
         return {free_name(name, "input", taken) if name in middle else name: scores[name].array for name in names}
 
     frame = pd.DataFrame({ROW: scores["row"].array, **users(ids), **middle, **users(others)})
-    return frame, [*users(ids), GIVEN, "suggested"]
+    return frame, [*users(ids), *([] if stored.target.is_quantity else [GIVEN, "suggested"])]
 
 
 def _priority(stored: StoredRun, span: slice) -> np.ndarray:
@@ -87,7 +93,8 @@ def _write_csv(file: IO[bytes], frame: pd.DataFrame, exact: list[str]) -> None:
     file.write(without_formulas(frame).to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"))
 
 
-def _write_workbook(file: IO[bytes], frame: pd.DataFrame, exact: list[str], classes: list[Any]) -> None:
+def _write_workbook(file: IO[bytes], frame: pd.DataFrame, exact: list[str], classes: list[Any] | None) -> None:
+    """`classes` is None for a quantity, whose answers are numbers."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
@@ -107,7 +114,7 @@ def _write_workbook(file: IO[bytes], frame: pd.DataFrame, exact: list[str], clas
             text = ILLEGAL_CHARACTERS_RE.sub(" ", str(value))[:_LONGEST_CELL]
             made.value = f"'{text}" if name in exact and text.startswith("'") else text
             made.data_type = "s"  # openpyxl would take text that starts with = for a formula.
-        made.number_format = "@"
+        made.number_format = "General" if name == LABEL and classes is None else "@"
         if name in (LABEL, DROP):
             made.fill = to_fill
         return made
@@ -117,7 +124,7 @@ def _write_workbook(file: IO[bytes], frame: pd.DataFrame, exact: list[str], clas
         longest = max(map(len, map(str, [name, *values[GIVEN if name == LABEL else name][:100]])))
         sheet.column_dimensions[get_column_letter(position)].width = min(longest + 2, _WIDEST)
     sheet.freeze_panes = "A2"
-    if len(classes) <= _MOST_CHOICES and len(frame):
+    if classes is not None and len(classes) <= _MOST_CHOICES and len(frame):
         choices = book.create_sheet("Classes")
         choices.sheet_state = "hidden"
         for label in classes:

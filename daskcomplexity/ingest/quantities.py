@@ -125,7 +125,9 @@ def _target(name: str, numbers: LabelNumbers, reason: str) -> Target:
         f"{len(edges) + 1} quantile bands."
     )
     median = float(np.median(numbers.sample.value))
-    return Target(name, band_names(edges), [], "regression", values=_VALUES, edges=edges, median=median, notes=[note])
+    target = Target(name, band_names(edges), [], "regression", values=_VALUES, edges=edges, median=median, notes=[note])
+    # Beyond 2**53 every float is whole, and soon too large for an integer type.
+    return replace(target, whole=FRACTION not in numbers.seen and max(map(abs, numbers.extremes)) <= 2**53)
 
 
 def write_label(

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -89,7 +90,10 @@ def _growth(resources: Resources, step: str, tried: int, rows: int) -> float:
 
 def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:
     """Rows from the start of parts that are spread over the table, and the CPU seconds that decoding a row took."""
-    parts, columns = selection.source.parts, [*selection.features, *filter(None, [selection.label])]
+    parts, columns = (
+        selection.source.parts,
+        [*selection.features, *(selection.label_columns or filter(None, [selection.label]))],
+    )
     chosen = np.unique(np.linspace(0, len(parts) - 1, _PARTS_READ).astype(int))
     batches: list[pa.Table] = []
     began, decoded = time.process_time(), 0
@@ -106,13 +110,21 @@ def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:
 
 
 def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[Executor, dict[str, Any]]:
+    source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
+    trial = replace(selection, source=source, carried=[], group=None, time=None)
     # The learners' cost depends on the labels. But the top of a sorted file may hold one class, and a sample of very
     # many classes looks like an id, so then they are made up.
+    if selection.label or selection.label_columns:
+        with suppress(InputError):
+            return _run_trial(trial, settings)
     given = sample[selection.label].combine_chunks() if selection.label else pa.repeat(0, len(sample))
     codes = pc.dictionary_encode(values.plain(given)).indices.fill_null(0).to_numpy()
     labels = memory.read(codes if 1 <= codes.max() < len(sample) / 2 - 1 else np.arange(len(sample)) % 2)
-    source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
-    trial = replace(selection, source=source, labels=labels, label=labels.names[0], carried=[], group=None, time=None)
+    reading = replace(selection.reading, task="classification")
+    return _run_trial(replace(trial, labels=labels, label=labels.names[0], label_columns=[], reading=reading), settings)
+
+
+def _run_trial(trial: Selection, settings: Settings) -> tuple[Executor, dict[str, Any]]:
     executor, level = Executor(lambda: None), log.level
     log.setLevel(logging.WARNING)
     try:

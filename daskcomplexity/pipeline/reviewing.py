@@ -80,7 +80,7 @@ def apply_reviews(executor: Executor, run: Run, reviews: Reviews) -> None:
         for file in reviews.files.values()
     ]
     answers = np.vstack([np.insert(lines, 0, position, axis=1) for position, lines in enumerate(matched)])
-    _reviewed_target(given, in_classes(store, Reviewed.of(answers))).save(store, table.rows, table.chunk_rows)
+    _reviewed_target(store, Reviewed.of(answers)).save(store, table.rows, table.chunk_rows)
     store.put(ANSWERS, answers, "answer", "answer_field")
     executor.step(store, "ingest.reviews", _write_labels, [(chunk,) for chunk in table.chunks])
     # With these, no export ever replaces someone's answers.
@@ -97,7 +97,9 @@ def require_earlier_reviews(earlier: StoredRun, store: Store) -> None:
         )
 
 
-def _reviewed_target(given: Target, reviewed: Reviewed) -> Target:
+def _reviewed_target(store: Store, last_answers: Reviewed) -> Target:
+    given, reviewed = load_given_target(store), in_classes(store, last_answers)
+
     def class_rows(labels: np.ndarray) -> np.ndarray:
         return np.bincount(labels[labels != NO_LABEL], minlength=len(given.classes))
 
@@ -106,7 +108,8 @@ def _reviewed_target(given: Target, reviewed: Reviewed) -> Target:
         left = "too few different values" if given.is_quantity else "rows of fewer than two classes"
         raise InputError(f"The reviews leave {left}. Check their labels and their drops.")
     values = f"{REVIEWS}/value" if given.is_quantity else None
-    return replace(given, class_rows=rows.tolist(), array=f"{REVIEWS}/label", values=values)
+    whole = given.whole and not ((last_answers.answer % 1 > 0) | (abs(last_answers.answer) > 2**53)).any()
+    return replace(given, class_rows=rows.tolist(), array=f"{REVIEWS}/label", values=values, whole=whole)
 
 
 def _write_labels(task: Task, chunk: int) -> None:

@@ -40,6 +40,8 @@ class Target:
     """For a quantity, the largest value of each band but the last."""
     median: float | None = None
     """For a quantity, the best prediction that uses no feature. Scored rows keep the stored run's, and its bands."""
+    whole: bool = False
+    """For a quantity, whether all of its values are whole numbers. Scored rows keep the stored run's."""
     notes: list[str] = field(default_factory=list)
     """How it was read, where that was decided after the table's own notes were written."""
     labels: list[Any] = field(default_factory=list)

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 
 from ...ingest import dates
 from ...ingest.features import INFINITIES
+from ...ingest.values import typed_numbers
 from ...storage.missing import word_codes
+from ...storage.reviews import load_last_answers
 from ...storage.table import DROPPED_DIGITS, MISSING_LEVEL, Rows, load_levels
 from ...storage.view import StoredRun
 from ..carried import arrow_type, carried_array, stored_text
@@ -20,7 +22,7 @@ _TYPES_BY_KIND = {"number": "double", "boolean": "bool", "date": "timestamp[us]"
 
 
 def chunk_table(stored: StoredRun, chunk: int, labels: np.ndarray) -> pa.Table:
-    """With `labels`, which are positions in the classes. The levels of a pandas index come first."""
+    """With `labels`, which are positions in the classes or values. The levels of a pandas index come first."""
     table, rows, span = stored.table, stored.rows(chunk), stored.table.span(chunk)
     given = {column["name"]: column for column in table.input_columns}
     columns = dict(_features(stored, chunk, rows, given))
@@ -30,7 +32,10 @@ def chunk_table(stored: StoredRun, chunk: int, labels: np.ndarray) -> pa.Table:
             columns[column["name"]] = (
                 values.dictionary_encode() if "categories" in given.get(column["name"], {}) else values
             )
-    if stored.target.kind != "none":
+    if stored.target.is_quantity:
+        name = free_name(stored.target.name, "target", columns)
+        columns[name] = _quantity(labels, _quantity_type(stored, given.get(name, {})))
+    elif stored.target.kind != "none":
         name = free_name(stored.target.name, "target", columns)
         classes = pa.array([str(label) for label in stored.target.classes], pa.string())
         if len(kinds := set(map(type, stored.target.classes))) == 1 and kinds != {str}:
@@ -111,6 +116,28 @@ def _numbers(numbers: np.ndarray, column: dict[str, Any], kind: pa.DataType, dig
     elif types.is_decimal(kind):
         return values.cast(kind, safe=False)
     return values.cast(kind)
+
+
+def _quantity_type(stored: StoredRun, given: dict[str, Any]) -> pa.DataType:
+    """The input's type, unless it holds no numbers or some review's answer does not fit it."""
+    kind, types = arrow_type(given.get("type", "")), pa.types
+    usual = pa.int64() if stored.target.whole and not stored.scored else pa.float64()
+    if kind is None or not (types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)):
+        return kind if kind is not None and types.is_duration(kind) else usual
+    answers = load_last_answers(stored.store).answer.astype(np.float64)
+    answers = answers[~np.isnan(answers)]
+    with suppress(pa.ArrowInvalid):
+        if types.is_floating(kind) or np.array_equal(typed_numbers(pa.array(answers).cast(kind)), answers):
+            return kind
+    return usual
+
+
+def _quantity(values: np.ndarray, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_integer(kind):
+        # A suggested value may lie beyond a narrow type.
+        limits = np.iinfo(kind.to_pandas_dtype())
+        return pa.array(np.rint(values).clip(limits.min, limits.max), from_pandas=True).cast(kind, safe=False)
+    return _numbers(values, {"kind": "number"}, kind, None)
 
 
 def _times(seconds: np.ndarray, kind: pa.DataType, nanoseconds: np.ndarray | None) -> pa.Array:

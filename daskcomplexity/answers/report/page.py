@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from ...engine.executor import Executor
-from ...errors import Notice, counted
+from ...errors import Notice, amount, counted
 from ...storage.view import StoredRun
 from ...version import __version__
 from ..evaluation import evaluate
@@ -113,6 +113,7 @@ def _template(name: str) -> jinja2.Template:
         "score": lambda value: f"{value:.3f}" if isinstance(value, int | float) else "–",
         "count": lambda value: f"{value:,}",
         "share": share,
+        "amount": amount,
         "kind": lambda block: type(block).__name__,
     }
     return environment.get_template(name)

@@ -34,11 +34,10 @@ def quantity_changes(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tup
     expected = _expected_ranks(pair, forest_features(pair, steady), ranks, seed)
     if np.isnan(expected[0]).all() or np.isnan(expected[1]).all():
         return changes, "there are too few labelled rows"
-    if (misfit := _misfit(pair, scale, (before, after), ranks, expected)) is None:
-        return changes, None
     if _rests_on_other_columns(pair, steady, ranks[0], expected[0], seed):
         return changes, "columns that the values go with have changed"
-    return [*changes, misfit], None
+    misfit = _misfit(pair, scale, (before, after), ranks, expected)
+    return [*changes, misfit] if misfit else changes, None
 
 
 class _RankScale:

@@ -21,8 +21,6 @@ from .grouping import GROUP, NONE
 _CHUNKS_PER_BUCKET = 2
 _STORED = -1  # The chunk of a summary from the run that is scored against, which needs no answer.
 _BUCKETS = 71  # The purpose of a seeded hash.
-# A stored value is known again in a type that holds fewer digits.
-_ROUNDING = 1e-7
 
 # `rows` counts all of a group's rows, and `valued` those with a value. `squares` is their sum about `mean`.
 _SUMMARY = np.dtype(
@@ -154,7 +152,12 @@ def _write(task: Task, route: Route, flag: str, chunk: int, parcel: Parcel) -> i
         flags[copied] = ranges["high"] > ranges["low"]
     else:
         values = read_values(task.store, span)[copied]
-        slack = np.where(values == np.round(values), 0, _ROUNDING * np.abs(values))
-        flags[copied] = (values < ranges["low"] - slack) | (values > ranges["high"] + slack)
+        flags[copied] = _is_below(values, ranges["low"]) | _is_below(ranges["high"], values)
     task.store.write_chunk(span.start, {f"{GROUP}/{flag}": flags})
     return int(flags.sum())
+
+
+def _is_below(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A value is known again where one side holds it as float32."""
+    with np.errstate(over="ignore"):
+        return (first < second) & (first.astype(np.float32) != second) & (second.astype(np.float32) != first)
