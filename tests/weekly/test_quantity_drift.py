@@ -49,7 +49,9 @@ def test_values_on_the_wrong_rows_no_longer_fit(drift):
     frame = week(1)
     frame.loc[:119, "price"] = frame["price"][:120].to_numpy()[::-1]
     (misfit,) = drift(frame)["classes"]
-    assert misfit["change"] == "labels" and misfit["after"] > 2 * misfit["before"]
+    moved = (frame["price"] - week(1)["price"]).abs().mean()
+    assert misfit["change"] == "labels"
+    assert max(misfit["before"], moved) < misfit["after"] < misfit["before"] + moved
 
 
 def test_values_that_follow_a_changed_column_are_not_blamed(drift):
