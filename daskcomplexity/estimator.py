@@ -55,9 +55,9 @@ class AnalysisEstimator(SettingOptions, ReadingOptions, BaseEstimator):
             self.feature_names_in_ = np.array(names, object)
 
     def __sklearn_clone__(self) -> Self:
-        """A clone shares the client, and the projection, which must stay fitted."""
+        """A clone shares the client, and the projection and the encoder, which must stay fitted."""
         parameters = self.get_params(deep=False)
-        shared = {name: parameters.pop(name) for name in ("client", "projection")}
+        shared = {name: parameters.pop(name) for name in ("client", "projection", "encoder")}
         return type(self)(**shared, **{name: clone(value, safe=False) for name, value in parameters.items()})
 
     def __sklearn_tags__(self) -> Any:

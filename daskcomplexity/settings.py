@@ -1,5 +1,6 @@
 """Every option, declared once: what is computed (`Settings`) and how the table is read (`Reading`)."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import FrozenInstanceError, astuple, dataclass, field, replace
 from numbers import Integral
@@ -55,6 +56,23 @@ def _time(name: str, value: Any) -> Column | bool:
     if value is True:
         refuse(name, value, "a column, False, or None to try each date column")
     return False if value is False or (isinstance(value, str) and value.lower() == "false") else _column(name, value)
+
+
+def _text(name: str, value: Any) -> tuple[Column, ...] | bool:
+    if value is True:
+        refuse(name, value, "columns, False, or None for those that look like text")
+    columns = tuple(_time(name, item) for item in as_tuple(value))
+    return False if len(columns) == 1 and columns[0] is False else columns
+
+
+def _encoder(name: str, value: Any) -> Any:
+    if isinstance(value, str | os.PathLike) and os.fspath(value):
+        return os.fspath(value)
+    # A model of sentence-transformers is callable too, but not with texts.
+    function = getattr(value, "encode", value)
+    if isinstance(value, str | type) or not callable(function):
+        refuse(name, value, "a function from a list of strings to vectors, or a sentence model's name")
+    return function
 
 
 def _header(name: str, value: Any) -> bool:
@@ -214,6 +232,22 @@ class ReadingOptions:
     features: Annotated[Any, Option("use only these columns", _COLUMNS)] = ()
     carry: Annotated[Any, Option("bring these columns to the outputs, and never use them as features", _COLUMNS)] = ()
     nominal: Annotated[Any, Option("read these columns as categories", _COLUMNS)] = ()
+    text: Annotated[
+        Any,
+        Option(
+            "read these columns as text too; false reads none as text",
+            Values(_text, "COLUMN", several=True),
+            "those that look like text",
+        ),
+    ] = None
+    encoder: Annotated[
+        Any,
+        Option(
+            "what turns text into vectors: a sentence model's name, or in Python a callable",
+            Values(_encoder, "MODEL"),
+            "words and letters, with no download",
+        ),
+    ] = None
     format: Annotated[str | None, Option("the file's format", one_of(*FORMATS, "csv", "tsv", "feather"), "guessed")] = (
         None
     )

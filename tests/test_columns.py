@@ -15,7 +15,6 @@ FAULTY = {
     "one at each end": ({"c0": FRAME.c0.mask(ROW < 2, 1e6 - 2e6 * ROW)}, "wild_value", ("-1000000 and 1000000",)),
     "a wild date": ({"t": np.where(ROW % 50, DAYS, np.datetime64("9999-12-31", "s"))}, "wild_value", ("9999-12-31",)),
     "heavy tails": ({"c0": np.exp(3 * FRAME.c0)}, "heavy_tails", ('"c0"', "log scale")),
-    "free text": ({"review": REVIEWS}, "free_text", ('"review"', "free text", "Embed")),
     "mostly missing": ({"c1": FRAME.c1.where(ROW % 10 == 0)}, "mostly_missing", ('"c1"', "90%")),
     "mostly missing levels": ({"town": np.where(ROW % 5, None, "Oslo")}, "mostly_missing", ('"town"', "80%")),
     "age": ({"y": np.rint(45 + 2.7 * RANDOM.standard_normal(600)).astype(int)}, "label_is_quantity", ("quantity",)),
@@ -47,8 +46,10 @@ def test_a_sound_column_is_not(kind):
     assert analyze(FRAME.assign(**SOUND[kind]), label="y", measures="variation").summary["warnings"] == []
 
 
-def test_free_text_leaves_the_verdict_undecided_unless_it_is_easy():
+def test_free_text_that_is_read_as_categories_leaves_the_verdict_undecided_unless_it_is_easy():
     def word(frame):
-        return analyze(frame.assign(review=REVIEWS), label="y", measures="mrca").summary["verdict"]["word"]
+        result = analyze(frame.assign(review=REVIEWS), label="y", measures="mrca", text=False)
+        assert "free_text" in result.summary["warning_codes"] and warned(result, '"review"', "--text")
+        return result.summary["verdict"]["word"]
 
     assert word(FRAME[["y"]]) == "undecided" and word(FRAME.assign(c0=FRAME.c0 + 50 * FRAME.y)) == "easy"

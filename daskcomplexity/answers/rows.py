@@ -15,7 +15,7 @@ from ..measures import DRIFT, measures_named
 from ..storage.table import Table, feature_frame
 from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
-from .carried import carried_series, restored
+from .carried import carried_series, restored, stored_text
 from .names import free_name, input_names
 from .ordinal import STEPS_OFF, is_ordinal, steps_off
 
@@ -49,7 +49,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     columns["label"] = labels_of(stored, stored.labels(span)[which])
     extras = [column for column in table.carried if column["role"] == "carry"]
     inputs = {shown_as[column["name"]]: carried_series(stored, column, span).array[which] for column in extras}
-    inputs |= _features(stored, read("table/numeric"), read("table/nominal")) if features else {}
+    inputs |= _features(stored, read) if features else {}
     derived: dict[str, Any] = {}
     names = [*stored.settings.measures, *[DRIFT] * (DRIFT in stored.summary)]
     for name, measure in zip(names, measures_named(names, stored.target.kind)):
@@ -151,14 +151,16 @@ def labels_of(stored: StoredRun, codes: np.ndarray) -> Any:
     return labels.take(codes, allow_fill=bool((codes == NO_LABEL).any()))
 
 
-def _features(stored: StoredRun, numeric: np.ndarray, nominal: np.ndarray) -> dict[str, Any]:
+def _features(stored: StoredRun, read: Callable[[str], np.ndarray]) -> dict[str, Any]:
     """Under the user's names, and in the user's types. Vector columns are left out."""
-    values = feature_frame(stored.store, numeric, nominal)
+    values = feature_frame(stored.store, read("table/numeric"), read("table/nominal"))
     for feature in stored.table.numeric:
         numbers = values[feature["name"]]
         if feature["kind"] == "date":
             values[feature["name"]] = dates.from_seconds(numbers.to_numpy())
         elif feature["kind"] == "boolean":
             values[feature["name"]] = numbers.astype("boolean")
+    for feature in stored.table.texts:
+        values[feature["name"]] = pd.array(stored_text(read(feature["text"]["array"])).to_pylist(), "string")
     shown_as = input_names(stored.table)
-    return {shown_as[name]: column.array for name, column in values.items()}
+    return {shown_as[feature["name"]]: values[feature["name"]].array for feature in stored.table.readable}

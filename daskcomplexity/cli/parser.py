@@ -9,7 +9,7 @@ from ..options import declared
 from ..settings import READING_NAMES, SETTING_NAMES, Reading, Settings
 from ..version import __version__
 
-_CHOOSING = ("features", "nominal")
+_CHOOSING = ("features", "nominal", "text")
 _EXITS = "Exit status: 0 success, 1 failure, 2 bad input or usage, 3 a limit on hardness was passed, or drift."
 
 

@@ -20,6 +20,7 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     ]
     for title, names in (
         ("Nominal", reading["nominal"]),
+        ("Text", list(reading.get("text", ()))),
         ("Vectors", list(reading.get("vectors", ()))),
         ("Left out", reading["left_out"]),
         ("Left out as constant", reading["constant"]),

@@ -19,6 +19,7 @@ from .features import INFINITIES
 from .label_sets.deciding import SetEncoder
 from .pieces import Spans, read_as_given, read_spans, read_with_text
 from .sparse import write_sparse_chunk
+from .texts.storing import write_text_chunk
 
 _RECIPE = "ingest/0-recipe"
 
@@ -76,7 +77,7 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
     block = np.empty((size, sum(column["width"] for column in table.vectors)), np.float32)
     coordinates = {column["name"]: place for column, place in zip(table.vectors, table.vector_spans)}
     others: dict[str, list[np.ndarray]] = {}
-    sparse_cells: dict[str, list[pa.Array]] = {column["name"]: [] for column in table.sparse}
+    sparse_cells: dict[str, list[pa.Array]] = {column["name"]: [] for column in table.sparse if "text" not in column}
     labels, filled = [], 0
     features, carried = list(zip(recipe.features, table.features)), list(zip(recipe.carried, table.carried))
     as_text = [key for key, column in features if column["kind"] == "nominal"]
@@ -97,6 +98,8 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
             if column["kind"] == "nominal":
                 codes, vocabulary = next(categories)
                 codes[rows] = vocabulary.encode(arrays[key])
+            elif "text" in column:
+                continue
             elif "sparse" in column:
                 sparse_cells[column["name"]].append(arrays[key])
             elif column["kind"] == "vector":
@@ -121,9 +124,11 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
         if spans == label_spans or recipe.label_codes is None:
             labels.append(_label_codes(batch, classes))
     labels = labels or [_label_codes(batch, classes) for batch in read_spans(task.store, label_spans)]
-    for column in table.sparse:
-        name = column["name"]
-        block[:, coordinates[name]] = write_sparse_chunk(task.store, column, chunk, sparse_cells[name])
+    for column in table.vectors:
+        if "text" in column:
+            block[:, coordinates[column["name"]]] = write_text_chunk(task.store, column, chunk)
+        elif cells := sparse_cells.get(column["name"]):
+            block[:, coordinates[column["name"]]] = write_sparse_chunk(task.store, column, chunk, cells)
 
     stored = Rows(np.r_[span], numeric.T, nominal.T, block, np.concatenate(labels))
     chunks = {"table/numeric": stored.numeric, "table/nominal": stored.nominal, "table/vectors": block}
@@ -134,7 +139,7 @@ def write_chunk(task: Task, reading: Reading, chunk: int, spans: Spans, label_sp
         batches = read_spans(task.store, label_spans)
         chunks |= SetEncoder.from_json(recipe.set_encoder).arrays(batches, load_given_target(task.store))
     task.store.write_chunk(span.start, chunks | {path: np.concatenate(parts) for path, parts in others.items()})
-    return Gaps(_missing_values(table, stored), int(empty_rows(stored).sum()))
+    return Gaps(_missing_values(table, stored), int(empty_rows(table, stored).sum()))
 
 
 @lru_cache(maxsize=1)

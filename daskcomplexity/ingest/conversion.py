@@ -29,6 +29,8 @@ AS_GIVEN = "-given"
 That is text which may prove nominal, and numbers with more digits than float64 holds. The first piece's metadata lists
 these columns.
 """
+VERBATIM = " verbatim"
+"""After a column's name in that second piece: its text, where tidying them as levels has changed some."""
 
 
 class Wanted(NamedTuple):
@@ -89,12 +91,22 @@ def write_part(task: Task, wanted: Wanted, part: Part) -> WrittenPart:
             totals[key].add(profile)
             if pa.types.is_floating(piece[key].type) and (wanted.untyped or profiles.DROPS_DIGITS in profile.traits):
                 as_given[key] = column
+            elif wanted.untyped and key[0] == "f" and (verbatim := _verbatim(column, piece[key])) is not None:
+                as_given[key + VERBATIM] = verbatim
         write_piece(task, f"{task.name}-{len(sizes)}", piece, {AS_GIVEN: json.dumps(list(as_given))})
         if as_given:
             write_piece(task, f"{task.name}-{len(sizes)}{AS_GIVEN}", as_given, {})
         sizes.append(len(batch))
     pa.default_memory_pool().release_unused()
     return WrittenPart(sizes, totals, rows_by_file)
+
+
+def _verbatim(given: pa.Array, tidied: pa.Array) -> pa.Array | None:
+    """Cells of a text file with their own quotation marks, accents and wide digits. None if they lost none of those."""
+    if not pa.types.is_large_string(tidied.type):
+        return None
+    trimmed = pc.utf8_trim_whitespace(given.cast(pa.large_string()))
+    return pc.if_else(tidied.is_null(), None, trimmed) if pc.not_equal(trimmed, tidied).true_count else None
 
 
 def write_piece(task: Task, name: str, columns: dict[str, pa.Array], metadata: dict[str, str]) -> None:
@@ -112,7 +124,7 @@ def _feature(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> p
         converted = pa.nulls(len(column))
     elif kind == "vector":
         if name in wanted.nominal:
-            raise InputError(f'Column "{name}" holds lists, which cannot be categories. Give one value in each row.')
+            raise InputError(f'Column "{name}" holds lists, which cannot be categories or text. Give one value a row.')
         if sparse_vectors.holds_sparse(column.type):
             return _sparse_feature(column, profile)
         lists = vectors.as_lists(column)
@@ -214,10 +226,13 @@ def _note_integers(given: pa.Array, numbers: np.ndarray, profile: Profile) -> No
 def _note_variety(converted: pa.Array, profile: Profile) -> None:
     if pa.types.is_floating(converted.type):
         numbers = converted.to_numpy()
+        profile.gaps = int(np.isnan(numbers).sum())
         is_constant = numbers[0] == numbers[-1] and (numbers == numbers[0]).all()
     else:
-        profile.most_distinct = 1 if pa.types.is_null(converted.type) else len(pc.unique(converted))
-        is_constant = profile.most_distinct == 1
+        distinct = pa.array([None], pa.string()) if pa.types.is_null(converted.type) else pc.unique(converted)
+        profile.most_distinct, profile.gaps, is_constant = len(distinct), converted.null_count, len(distinct) == 1
+        if values.has_phrases(values.plain(distinct)):
+            profile.traits.append(profiles.PHRASES)
     profile.constant = str(converted[0].as_py())[:100] if is_constant else None
 
 

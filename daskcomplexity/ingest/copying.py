@@ -30,6 +30,8 @@ from .readers.source import require_few_columns, require_few_rows
 from .repeats import id_repeats
 from .selection import Selection, require_same_length
 from .sparse import prepare_sparse_columns
+from .texts.finding import describe_texts, how_text_is_read
+from .texts.storing import prepare_text_columns
 
 T = TypeVar("T")
 _MOST_WARNINGS, _MOST_NOTES = 5, 12
@@ -69,8 +71,10 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     source, read = selection.source, _Input(executor, store, step, selection, pieces, label_pieces)
 
     features = _describe_features(selection, pieces)
+    texts = describe_texts(executor, store, f"{step}.texts", selection, pieces, features)
+    features |= texts
     carried = {f"c{k}": _given_carried(k, column, pieces) for k, column in enumerate(selection.carried)}
-    notes = []
+    notes = [how_text_is_read(feature.column) for feature in texts.values()]
     for key, sort in _find_keys(read, features).items():
         carried[key] = _found_key(len(carried), key, features.pop(key))
         notes.append(f'Column "{carried[key]["name"]}" is carried and is no feature: {sort}. --features can name it.')
@@ -116,6 +120,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     codes = None if quantity else labels.codes
     recipe = Recipe(list(features), list(carried), renamed, codes, selection.old_rounding, grouping, time)
     recipe._replace(set_encoder=labels.set_encoder).save(store)
+    prepare_text_columns(executor, run, selection, pieces, list(features))
     prepare_sparse_columns(executor, run, selection, pieces, list(features))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]
     jobs = [(selection.reading, chunk, *spans[chunk]) for chunk in table.chunks]
@@ -223,7 +228,7 @@ def _input_columns(
         name, kind, described = feature.column["name"], feature.column["kind"], described_type(profile_of[key])
         if untyped and kind in ("nominal", "boolean"):
             described["type"] = TEXT if kind == "nominal" else "bool"
-        elif profiles.LEADING_ZERO in feature.profile.traits and untyped:
+        elif "text" in feature.column or (profiles.LEADING_ZERO in feature.profile.traits and untyped):
             described["type"] = TEXT
         is_long_number = feature.column.get("precision") == "exact" and "[" not in described["type"]
         if kind not in ("nominal", "vector") and (described["type"] == TEXT or is_long_number):
@@ -287,7 +292,7 @@ def _decide_levels_and_words(
         if key in levels:
             feature.column["levels"] = len(levels[key].names)
             notes += levels[key].notes
-        else:
+        elif "text" not in feature.column:
             add_words(feature, counts.get(key, Counter()))
             notes += feature_notes(feature, counts.get(key, Counter()), selection.source.untyped)
     return list(levels.values()), notes, warnings

@@ -32,7 +32,9 @@ def describe_feature(selection: Selection, name: str, profile: Profile, stored: 
     declared = "nominal" if name in selection.nominal else "number" if name in source.numeric else None
     seen, order = dates.settle(profile.seen, stored.get("order"))
     profile = replace(profile, seen=seen)
-    kind, warning = kinds.feature_kind(name, profile, source.untyped, stored.get("kind", declared), selection.reading)
+    # Text is read as levels are, until `describe_texts` has seen a sample of it.
+    declared = "nominal" if name in selection.text else stored.get("kind", declared)
+    kind, warning = kinds.feature_kind(name, profile, source.untyped, declared, selection.reading)
     column: dict[str, Any] = {"name": stored.get("name", name), "kind": kind}
     if kind == "date" and order:
         column["order"] = order

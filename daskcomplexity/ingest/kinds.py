@@ -174,4 +174,4 @@ def level_hint(profile: Profile) -> str:
     if profile.count("number") > profile.count(*_PLAIN_TEXT) > 0:
         strays = {sort: profile.seen[sort] for sort in _PLAIN_TEXT if sort in profile.seen}
         return f"It holds numbers but for {example(strays)}. Mend that, or list it in --na-values."
-    return "If it names the rows, give it as --id. Otherwise leave it out with --drop."
+    return "If it names the rows, give it as --id, and if it is text, as --text. Otherwise leave it out with --drop."

@@ -47,7 +47,7 @@ def inputs(selection: Selection) -> list[tuple[Source, Wanted]]:
     carried = [column["column"] for column in selection.carried]
     wanted = Wanted(
         selection.features,
-        selection.nominal,
+        selection.nominal | selection.text,
         carried,
         None if labels else selection.label,
         source.untyped,

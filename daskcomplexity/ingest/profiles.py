@@ -13,6 +13,8 @@ DROPS_DIGITS = "drops digits"
 """float64 cannot hold it."""
 SPARSE, FLOAT64 = "sparse", "float64"
 """It came as a sparse vector, and that had numbers of 64 bits."""
+PHRASES = "phrases"
+"""It has several words."""
 MIXED = "mixed"
 """It was a number, and became text only because other cells are text."""
 FRACTION, LEADING_ZERO, OVER_FIFTY, LENGTH = "fraction", "leading zero", "over fifty", "length "
@@ -58,6 +60,8 @@ class Profile:
     """An upper bound on the number of distinct values."""
     constant: str | None = None
     """The value as text, if all rows have the same."""
+    gaps: int = 0
+    """The missing values."""
     nonzeros: int = 0
     """Among the values that came as sparse vectors."""
 
@@ -70,6 +74,7 @@ class Profile:
         add_evidence(self.seen, later.seen, self.rows)
         self.traits = sorted({*self.traits, *later.traits})
         self.most_distinct += later.most_distinct
+        self.gaps += later.gaps
         self.nonzeros += later.nonzeros
         self.rows += later.rows
 

@@ -13,6 +13,7 @@ from ..storage import old_formats
 from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import load_target
+from .encoders import Encoder, encoder_for_scoring, encoder_name
 from .label_sets.cells import as_column_of_lists
 from .readers import open_source
 from .readers.source import Source, require_few_columns
@@ -42,6 +43,12 @@ class Selection:
     """The column that was given to order the rows. It may be a feature as well."""
     probabilities: Source | None = None
     """The user's own, with a row for each of the source's."""
+    text: set[str] = field(default_factory=set)
+    """The features that must be read as text."""
+    may_be_text: set[str] = field(default_factory=set)
+    """The features that are read as text if they look like it."""
+    encoder: Encoder | None = None
+    """`reading` has only its name, because that goes to every task and into the store."""
     label_columns: list[str] = field(default_factory=list)
     """A column for each label of a set. `label` is then only a name for them all."""
 
@@ -125,6 +132,8 @@ def select_like(data: Any, y: Any, reading: Reading, reference: Store) -> Select
     selection.nominal = {
         name for name, column in zip(selection.features, table.features) if column["kind"] == "nominal"
     }
+    selection.text = {name for name, column in zip(selection.features, table.features) if "text" in column}
+    selection.may_be_text, selection.encoder = set(), encoder_for_scoring(selection.encoder, reference)
     return selection
 
 
@@ -183,7 +192,23 @@ def _select(source: Source, y: Any, reading: Reading) -> Selection:
     if named[1:] and reading.task not in ("auto", "multilabel"):
         raise InputError(f'The label has {len(named):,} columns, but task is "{reading.task}", which takes one.')
     label, several = (_SEVERAL_LABELS, named) if named[1:] else (next(iter(named), None), [])
-    return Selection(source, labels, reading, label, features, nominal, carried, left_out, group, label_columns=several)
+    selection = Selection(source, labels, reading, label, features, nominal, carried, left_out, group)
+    return _with_text(replace(selection, label_columns=several), names)
+
+
+def _with_text(selection: Selection, names: list[str]) -> Selection:
+    reading = selection.reading
+    text, nominal = _resolve_all(reading.text or (), names, "text"), _resolve_all(reading.nominal, names, "nominal")
+    if both := sorted(text & nominal):
+        raise InputError(f"Both text and nominal name {quoted(both)}. Choose one.")
+    if others := sorted(text.difference(selection.features)):
+        raise InputError(
+            f"text names {quoted(others)}, which is no feature: it is the label, the id or the group, or is carried or "
+            "left out. Name each column once."
+        )
+    may_be_text = set() if reading.text is False else set(selection.features) - nominal
+    named = replace(reading, encoder=encoder_name(reading.encoder))
+    return replace(selection, reading=named, text=text, may_be_text=may_be_text, encoder=reading.encoder)
 
 
 def _label_columns(label: Column | list[Column] | None, names: list[str]) -> list[str]:

@@ -28,6 +28,7 @@ def prepare_sparse_columns(
     """`keys` has the name in a piece of each of the table's features. Scored rows take the stored reductions."""
     store, table, block = run.store, load_table(run.store), selection.source.block
     columns = {key: column for key, column in zip(keys, table.features) if "sparse" in column}
+    columns = {key: column for key, column in columns.items() if "text" not in column}
     for column in columns.values():
         declare_sparse(store, column, block.names if block and column["sparse"].get("named") else None)
         if selection.reference is not None:

@@ -15,8 +15,9 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
     in_nominal = sum(gaps.missing.get(name, 0) for name in nominal)
     notes = [*target.notes, *table.notes]
     if gaps.empty_rows:
+        lacking = "vector" if len(table.vectors) > len(table.texts) else "value"
         notes.append(
-            f"There is no {'vector' if table.vectors else 'value'} in {counted(gaps.empty_rows, 'row')}. "
+            f"There is no {lacking} in {counted(gaps.empty_rows, 'row')}. "
             "Such rows are never taken for copies or for wrong labels."
         )
     reading = {
@@ -32,17 +33,22 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
         "notes": notes,
     }
     where_present = {
-        "vectors": {column["name"]: column["width"] for column in table.vectors},
-        "sparse": {column["name"]: _sparse_column(column) for column in table.sparse},
         "labels": target.labels,
         "bands": target.classes if target.is_quantity else None,
         "band_edges": target.edges,
+        "vectors": {column["name"]: column["width"] for column in table.vectors if "text" not in column},
+        "text": {column["name"]: _text_column(column) for column in table.texts},
+        "sparse": {column["name"]: _sparse_column(column) for column in table.sparse if "text" not in column},
         "group": table.group,
         "time": table.time,
         "keys": [column["name"] for column in table.carried if column["role"] == "key"],
         "empty_rows": gaps.empty_rows,
     }
     return reading | {name: value for name, value in where_present.items() if value}
+
+
+def _text_column(column: dict[str, Any]) -> dict[str, Any]:
+    return {"encoder": column["text"]["encoder"], "distance": "cosine", "coordinates": column["width"]}
 
 
 def _sparse_column(column: dict[str, Any]) -> dict[str, Any]:

@@ -30,6 +30,10 @@ _WITH_DIGITS = {
 _PLAIN_FORMS = str.maketrans("\u00a0\u202f０１２３４５６７８９．－＋", "  0123456789.-+")
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DIGIT = r"\pN"
+IDEOGRAPHS = "\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+UNSPACED_LETTERS = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
+"""For a regular expression's brackets: Chinese and Japanese; and Thai, Lao, Tibetan, Burmese and Khmer."""
+_SHORTEST_PHRASE = 8
 
 
 def kind_of(column: pa.Array, name: str) -> str:
@@ -122,6 +126,13 @@ def words(text: pa.Array) -> pa.Array:
     found = cells(text)
     found = found.filter(pc.invert(pc.match_substring_regex(found, _DIGIT)))
     return found.filter(pc.invert(_matches(found, NUMBER)))
+
+
+def has_phrases(text: pa.Array) -> bool:
+    """Whether some cell may hold three words or more."""
+    if (pc.max(pc.binary_length(text)).as_py() or 0) < _SHORTEST_PHRASE:
+        return False
+    return bool(pc.match_substring_regex(text, rf"\S\s+\S+\s+\S|[{IDEOGRAPHS}{UNSPACED_LETTERS}]").true_count)
 
 
 def printed_vectors(text: pa.Array) -> pa.Array:

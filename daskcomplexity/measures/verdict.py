@@ -48,7 +48,7 @@ def judge(summary: Summary, warning_codes: Collection[str], report: LearnerRepor
     else:
         verdict = _from_mixed_rows(summary, warning_codes, report)
     if verdict.word != "easy" and "free_text" in warning_codes:
-        unused = "A column of free text could not be used, and may hold the answer. Embed it, and run again."
+        unused = "A column of free text was read as categories, and may hold the answer. Name it with --text."
         verdict = _undecided(f"{verdict.sentence} {unused}" if deciding else unused)
     remarks = [holdout["sentence"] for holdout in failures if not holdout["decides"]]
     return verdict._replace(sentence=" ".join([verdict.sentence, *remarks]))

@@ -8,7 +8,7 @@ from ..engine.executor import Executor
 from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import Notice, quoted
-from ..ingest.keys import WORDS_OF_FREE_TEXT, word_count
+from ..ingest.sketches import WORDS_OF_FREE_TEXT, word_count
 from ..spaces.survey import load_sample, load_survey, sample_rate
 from ..storage.table import MISSING_LEVEL, Rows, Table, load_levels, load_table, reference_rows
 from ..storage.target import load_target
@@ -52,13 +52,14 @@ def _unsuited_columns(run: Run, table: Table, sample: Rows) -> Iterator[Notice]:
     if texts:
         yield Notice(
             "free_text",
-            f"Column {quoted(texts)} is free text. It is taken as a category, so what the words say is lost. Embed it "
-            "into a column of vectors, as SentenceTransformer(model).encode(texts) does, or leave it out with --drop.",
+            f"Column {quoted(texts)} looks like free text, but is read as categories, so what the words say is lost. "
+            "Name it with --text (text=), or leave it out with --drop.",
         )
     if ids := [column["name"] for column, values in columns if _is_row_id(table, column, values)]:
         yield Notice(
             "row_id",
-            f"Column {quoted(ids)} looks like a row id, yet is used as a feature. Give it as --id, or --drop it.",
+            f"Column {quoted(ids)} looks like a row id, yet is used as a feature. Give it as --id, or --drop it. "
+            "If its spelling matters, name it with --text.",
         )
     if copies := [column["name"] for column, values in columns if _copies(values, sample.label)]:
         yield Notice(

@@ -79,7 +79,7 @@ class Output:
             claim = Claim.resume(self.url, url, begun)
             if not request.differences(claim.store, begun):
                 return claim
-            # Only a projection's function can differ, which the name of a run does not show.
+            # Only what a projection or an encoder does can differ, which the name of a run does not show.
             claim.store.files.remove("")
         return Claim.start(self.url, header)
 

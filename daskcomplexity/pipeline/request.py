@@ -11,6 +11,7 @@ from dask.base import tokenize
 
 from ..engine.run import Run
 from ..errors import RunError
+from ..ingest.encoders import Encoder, is_same_encoder
 from ..ingest.fingerprint import Fingerprint
 from ..ingest.selection import Selection
 from ..measures.mrca.probe import SEARCH
@@ -38,6 +39,7 @@ class Request:
     projection_name: str | None = None
     inherited: Header = field(default_factory=dict)
     """The parts of the header that a copy of a run takes from the original."""
+    encoder: Encoder | None = None
 
     @classmethod
     def for_table(
@@ -48,7 +50,8 @@ class Request:
         reference: StoredRun | None,
     ) -> "Request":
         name = reference.stored_settings["projection"] if reference else projection_name(settings.projection)
-        return cls(settings, asdict(replace(selection.reading, format=None)), fingerprint, reference, name)
+        reading = asdict(replace(selection.reading, format=None))
+        return cls(settings, reading, fingerprint, reference, name, encoder=selection.encoder)
 
     def header(self) -> Header:
         """The root attribute of a store for it."""
@@ -94,6 +97,8 @@ class Request:
 
     def _hidden_differences(self, store: Store) -> list[str]:
         """What the header cannot show: what a function does."""
+        if callable(self.encoder) and not is_same_encoder(self.encoder, store):
+            return ["the encoder gives other vectors"]
         if self.reference or self.settings.projection is None:
             return []
         try:

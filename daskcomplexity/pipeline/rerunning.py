@@ -10,6 +10,7 @@ from ..engine.product import Workload
 from ..engine.requirements import to_read, to_read_store
 from ..engine.run import Run
 from ..errors import InputError
+from ..ingest.encoders import encoder_name
 from ..ingest.fingerprint import Fingerprint
 from ..ingest.probabilities import open_probabilities
 from ..measures import products_of, require_label_for
@@ -98,6 +99,7 @@ def _require_usable(stored: StoredRun, y: Any, options: Mapping[str, Any]) -> No
     if y is not None:
         raise InputError("y was given with a store, which has its labels. Give changes to them as reviews.")
     _, reading = split_options({name: options[name] for name in READING_NAMES if name in options})
+    reading = replace(reading, encoder=encoder_name(reading.encoder))
     usual, before = asdict(type(reading)()), stored.header["reading"]
     for name, value in asdict(reading).items():
         as_stored = list(value) if isinstance(value, tuple) else value

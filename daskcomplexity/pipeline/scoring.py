@@ -33,7 +33,7 @@ def score(
     probabilities: Any = None,
     **options: Any,
 ) -> FinishedRun:
-    require_known(options, set(READING_NAMES) - {"features", "nominal", "task"}, "option of score")
+    require_known(options, set(READING_NAMES) - {"features", "nominal", "text", "task"}, "option of score")
     stored.require_own_rows("score against")
     require_same_source(stored, probabilities)
     settings = replace(stored.settings, projection=projection, probabilities=probabilities, reviews=None)

@@ -45,7 +45,7 @@ def inherit_distance(run: Run) -> None:
 def _choose_column_weight(task: Task, run: Run, distance: Distance) -> float:
     """The lightest weight under which neighbours share their labels about as often as under any other."""
     sample = load_sample(run, sample_rate(task.store, 1, _SAMPLED_ROWS))
-    points = distance.points(sample.take(~empty_rows(sample)))
+    points = distance.points(sample.take(~empty_rows(load_table(task.store), sample)))
     if len(points.row) <= 2 * _NEIGHBOURS:
         return _WEIGHTS[0]
     vectors = points.vectors * points.shrink[:, None]

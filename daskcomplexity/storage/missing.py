@@ -7,7 +7,7 @@ drop the code, so read it from the stored float64 values.
 
 import numpy as np
 
-from .table import MISSING_LEVEL, Rows
+from .table import MISSING_LEVEL, Rows, Table
 
 MOST_WORDS = 100
 """In a column. Rarer words are plain missing values."""
@@ -32,11 +32,17 @@ def missing_vectors(rows: Rows) -> np.ndarray:
     return np.isnan(rows.vectors).all(axis=1)
 
 
-def empty_rows(rows: Rows) -> np.ndarray:
+def empty_rows(table: Table, rows: Rows) -> np.ndarray:
     """(rows,) whether a row has too little to be judged by: no value at all, or none of the table's vectors.
 
     Such rows look alike only because their content is absent. They are no copies, no near copies and no suspects.
+    Text beside other columns is often a remark that most rows lack, so a row without it is not empty.
     """
-    if rows.vectors.shape[1]:
+    if len(table.vectors) > len(table.texts):
         return missing_vectors(rows)
-    return np.isnan(rows.numeric).all(axis=1) & (rows.nominal == MISSING_LEVEL).all(axis=1)
+    return np.isnan(rows.numbers).all(axis=1) & (rows.nominal == MISSING_LEVEL).all(axis=1)
+
+
+def unplaced_rows(table: Table, rows: Rows) -> np.ndarray:
+    """(rows,) the empty rows, and those without text. Distances go mostly by the vectors, so these all lie together."""
+    return empty_rows(table, rows) | missing_vectors(rows)

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from .store import Store
 from .table import Table, load_table
+from .texts import text_paths
 
 _PARTS = ("data", "indices", "indptr")
 
@@ -88,8 +89,9 @@ def reduction_group(column: dict[str, Any]) -> str:
 
 
 def unchunked_paths(table: Table) -> list[str]:
-    """What the table's sparse columns keep beside their rows."""
-    return [path for column in table.sparse for path in (f"{column['sparse']['array']}/names", reduction_group(column))]
+    """What the table's sparse columns and texts keep beside their rows."""
+    paths = [(f"{column['sparse']['array']}/names", reduction_group(column)) for column in table.sparse]
+    return [*(path for pair in paths for path in pair), *text_paths(table)]
 
 
 def save_fitted(store: Store, group: str, arrays: Mapping[str, np.ndarray]) -> None:

@@ -58,7 +58,8 @@ class Table:
     """`features` lists {name, kind} in input order, with `levels` for the nominal kind and `width` for the vector kind.
 
     A vector column with `sparse` is the reduction of sparse rows, which `storage.sparse` reads. That entry has their
-    `array`, their `columns` and all their `nonzeros`.
+    `array`, their `columns` and all their `nonzeros`. One with `text` stands for strings, which `storage.texts` reads.
+    That entry has their `array`, their `encoder`'s name or None, and an estimate of all their `characters`.
 
     A numeric one may list the `words` that stand for missing numbers in it, and give its `precision` where that is not
     float64's. `carried` lists {array, name, type, role} for the id column, the levels of a pandas index, and the keys
@@ -117,6 +118,15 @@ class Table:
         return [column for column in self.vectors if "sparse" in column]
 
     @cached_property
+    def texts(self) -> list[dict[str, Any]]:
+        return [column for column in self.vectors if "text" in column]
+
+    @cached_property
+    def readable(self) -> list[dict[str, Any]]:
+        """The features that people can read, and that frames show: all but the vectors that were given as such."""
+        return [column for column in self.features if column["kind"] != "vector" or "text" in column]
+
+    @cached_property
     def vector_spans(self) -> list[slice]:
         """Where each vector column lies in `Rows.vectors`."""
         edges = np.cumsum([0, *(column["width"] for column in self.vectors)]).tolist()
@@ -155,6 +165,7 @@ class Table:
         if self.time:
             arrays["table/time"] = self.array_of("f8")
         arrays |= {column["text"]: self.array_of(str) for column in self.input_columns if "text" in column}
+        arrays |= {column["text"]["array"]: self.array_of(str) for column in self.texts}
         for column in self.carried:
             arrays[column["array"]] = self.array_of({"text": str, "float": "f8"}.get(column["type"], "i8"))
         return arrays
@@ -172,7 +183,8 @@ class Table:
 def stored_width(features: list[dict[str, Any]], rows: int) -> int:
     """The values that a typical row takes in a chunk. A non-zero counts twice, since it comes with its position."""
     nonzeros = sum(column["sparse"]["nonzeros"] for column in features if "sparse" in column)
-    return sum(column.get("width", 1) for column in features) + 2 * nonzeros // rows
+    characters = sum(column["text"]["characters"] for column in features if "text" in column)
+    return sum(column.get("width", 1) for column in features) + (2 * nonzeros + characters // 2) // rows
 
 
 @lru_cache(maxsize=4)

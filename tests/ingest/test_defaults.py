@@ -7,7 +7,7 @@ from helpers import analyze, small_blocks
 from ingest.stored import cells, stored, stored_like
 
 from daskcomplexity import InputError
-from daskcomplexity.ingest import keys
+from daskcomplexity.ingest import sketches
 from daskcomplexity.ingest.readers import source
 from daskcomplexity.storage.missing import word_codes
 
@@ -180,14 +180,18 @@ def test_counters_and_keys_are_carried(held):
     with small_blocks():
         result = analyze(data, label="y", measures="duplicates")
     reading, rows = result.summary["reading"], result.to_dataframe().compute()
-    assert reading["keys"] == list(KEYS) and {*reading["numeric"], *reading["nominal"]} == {"a", "b", *NO_KEYS}
+    assert reading["keys"] == list(KEYS) and {*reading["numeric"], *reading["nominal"], *reading["text"]} == {
+        "a",
+        "b",
+        *NO_KEYS,
+    }
     assert cells(rows[list(KEYS)]) == cells(pd.DataFrame(KEYS).astype({"hash_id": str}))
     assert sum("is carried and is no feature" in note for note in reading["notes"]) == len(KEYS)
 
 
 def test_keys_are_found_from_a_sample_of_many_values(monkeypatch):
     monkeypatch.setattr(source, "_BATCH_ROWS", 3000)
-    rows = np.arange(3 * keys._SKETCH_SIZE)
+    rows = np.arange(3 * sketches._SIZE)
     text = {"key": rows, "pairs": rows % 6000, "common": np.where(rows % 3, rows, 0)}
     frame = pd.DataFrame({name: [f"K{value}" for value in values] for name, values in text.items()})
     assert stored(frame.assign(y=rows % 2), label="y").attrs["features"] == ["pairs", "common"]

@@ -89,6 +89,9 @@ def _features(
         positions = np.where(codes == MISSING_LEVEL, -1, codes - 1)
         yield column["name"], _levels(pa.array(levels, pa.string()), positions, given.get(column["name"], {}))
     for column, coordinates in zip(table.vectors, table.vector_spans):
+        if "text" in column:
+            yield column["name"], stored_text(stored.read(column["text"]["array"], span))
+            continue
         vectors = rows.vectors[:, coordinates]
         offsets = np.arange(len(vectors) + 1, dtype=np.int32) * column["width"]
         lists = pa.ListArray.from_arrays(offsets, vectors.ravel())

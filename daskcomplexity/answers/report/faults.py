@@ -17,7 +17,7 @@ _FAULTS: dict[str, tuple[str, Urgency | None, str]] = {
     "leaked_rows": ("copies of stored rows", Urgency.LEAK, "Keep copies of stored rows out of any test set."),
     "row_id": ("an id among the columns", Urgency.MISREAD, "Take the row id out of the columns."),
     "wild_value": ("wild values", Urgency.MISREAD, "Look into the wild values."),
-    "free_text": ("free text that could not be used", Urgency.MISREAD, "Turn the free text into vectors."),
+    "free_text": ("free text that was read as categories", Urgency.MISREAD, "Read the free text as text."),
     "stray_text": ("text among numbers", Urgency.MISREAD, "Mend the text among the numbers."),
     "numbers_as_text": ("numbers held as text", Urgency.MISREAD, "Convert the numbers that are held as text."),
     "similar_spellings": ("values that differ only in spelling", Urgency.MISREAD, "Spell each value in one way."),

@@ -30,7 +30,7 @@ def value_cell(value: Any) -> Cell:
 def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]]) -> list[Block]:
     """`frame` is from `frame_of`, and `figures` are further columns, which come after each row's label."""
     table, importance = facts.stored.table, column_importance(facts.stored)
-    plain = [column["name"] for column in table.features if column["kind"] != "vector"]
+    plain = [column["name"] for column in table.readable]
     features = sorted(plain, key=lambda name: -importance.get(name, 0))
     features = features[: _FEATURES_LISTED if importance else _FEATURES_WITHOUT_MODEL]
 

@@ -94,8 +94,10 @@ def _describe(stored: StoredRun) -> str:
     table, classes = stored.table, len(stored.summary["classes"])
     plain = len(table.numeric) + len(table.nominal)
     columns = [counted(plain, "column")] if plain else []
-    columns += [f"a vector of {column['width']:,} numbers" for column in table.vectors[:3]]
-    columns += [counted(len(table.vectors) - 3, "more vector")] if table.vectors[3:] else []
+    columns += [counted(len(table.texts), "text column")] if table.texts else []
+    vectors = [column for column in table.vectors if "text" not in column]
+    columns += [f"a vector of {column['width']:,} numbers" for column in vectors[:3]]
+    columns += [counted(len(vectors) - 3, "more vector")] if vectors[3:] else []
     text = listed(
         [
             counted(table.rows, "row"),

@@ -13,6 +13,7 @@ from ...storage.missing import tagged_nans, word_codes
 from ...storage.sparse import read_sparse
 from ...storage.store import Store
 from ...storage.table import DROPPED_DIGITS, Rows, load_table
+from ...storage.texts import canonical, read_texts
 
 
 class Precision(NamedTuple):
@@ -79,10 +80,14 @@ def _numbers(store: Store, rows: Rows, precision: Precision) -> np.ndarray:
 
 
 def _vectors(store: Store, rows: Rows, precision: Precision) -> list[np.ndarray]:
-    """A block for each vector column. A sparse one is known by its non-zeros, since rows can share a reduction."""
+    """A block for each vector column. Rows can share a reduction, so text and non-zeros stand for themselves."""
     table, blocks = load_table(store), []
     for column, span in zip(table.vectors, table.vector_spans):
-        if "sparse" in column:
+        if "text" in column:
+            texts = read_texts(store, column, slice(rows.row[0], rows.row[-1] + 1))
+            parts = [blake2b(canonical(text).encode(), digest_size=16).digest() for text in texts]
+            blocks.append(np.frombuffer(b"".join(parts), np.uint64).reshape(-1, 2))
+        elif "sparse" in column:
             matrix = read_sparse(store, column, slice(rows.row[0], rows.row[-1] + 1), as_given=True)
             rounded = table.sparse.index(column) in precision.float32_sparse
             blocks += [_sparse_digests(matrix, rounded), np.isnan(rows.vectors[:, span.start, None])]

@@ -119,7 +119,9 @@ def find_groups_and_leaks(executor: Executor, run: Run) -> tuple[CopyCounts, lis
 
 def _by_features_alone(precision: Precision, store: Store, chunk: int) -> _Keyed:
     rows = read_rows(store, chunk)
-    return _Keyed(digests(store, rows, precision), np.full(len(rows.row), NO_LABEL), ~empty_rows(rows))
+    return _Keyed(
+        digests(store, rows, precision), np.full(len(rows.row), NO_LABEL), ~empty_rows(load_table(store), rows)
+    )
 
 
 def _by_features(precision: Precision, store: Store, chunk: int) -> _Keyed:

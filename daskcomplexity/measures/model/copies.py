@@ -90,7 +90,7 @@ def read_copies(store: Store, chunk: int, labels: np.ndarray) -> Copies:
 
 def _list(task: Task, route: Route, source: Store, chunk: int) -> Sent:
     rows = read_rows(source, chunk)
-    empty, hashes = empty_rows(rows), row_hashes(rows)
+    empty, hashes = empty_rows(load_table(source), rows), row_hashes(rows)
     listed = np.flatnonzero(~empty & (rows.label != NO_LABEL))
     order, _, new_label = _sorted_runs(hashes[listed], rows.label[listed])
     listed, entry_of_row = listed[order], np.cumsum(new_label) - 1

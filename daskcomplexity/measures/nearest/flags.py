@@ -13,7 +13,7 @@ from ...engine.step import Task
 from ...search.distance import Distance
 from ...search.exact import NO_ROW, Best
 from ...storage import ranks
-from ...storage.missing import empty_rows
+from ...storage.missing import unplaced_rows
 from ...storage.reviews import dropped_rows
 from ...storage.store import Store
 from ...storage.table import load_table, read_rows
@@ -108,7 +108,7 @@ def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Found) -
         "is_searched": rows.label != NO_LABEL,
         "reach": Landmarks.load(run, distance).reach(distance.points(rows)),
         # A row that a review has dropped is no one's copy either.
-        "is_empty": empty_rows(rows) | is_dropped,
+        "is_empty": unplaced_rows(load_table(task.store), rows) | is_dropped,
         "is_dropped": is_dropped,
     }
     task.store.work.write_arrays(task.name, evidence)

@@ -1,0 +1,1 @@
+"""Columns of raw text: telling them from categories and keys, and turning them into vectors."""
