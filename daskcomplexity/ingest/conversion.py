@@ -126,7 +126,7 @@ def _feature(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> p
         if name in wanted.nominal:
             raise InputError(f'Column "{name}" holds lists, which cannot be categories or text. Give one value a row.')
         if sparse_vectors.holds_sparse(column.type):
-            return _sparse_feature(column, profile)
+            return _sparse_feature(column, wanted, profile)
         lists = vectors.as_lists(column)
         profile.seen = {"typed vector": Sighting(len(column)), **vectors.evidence(column, lists)}
         return lists
@@ -141,7 +141,12 @@ def _feature(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> p
     return converted
 
 
-def _sparse_feature(column: pa.Array, profile: Profile) -> pa.Array:
+def _sparse_feature(column: pa.Array, wanted: Wanted, profile: Profile) -> pa.Array:
+    if wanted.reading.na_values:
+        sizes = sparse_vectors.sizes_of(column)
+        matrix = sparse_vectors.to_matrix(column, sizes.max(initial=1))
+        matrix.data = values.without_markers(matrix.data, wanted.reading)
+        column = sparse_vectors.from_matrix(matrix, sizes, column.is_null())
     numbers = sparse_vectors.values_of(column).flatten()
     profile.seen = {"typed vector": Sighting(len(column)), **vectors.sparse_evidence(column)}
     profile.traits += [profiles.SPARSE, profiles.FLOAT32 if pa.types.is_float32(numbers.type) else profiles.FLOAT64]

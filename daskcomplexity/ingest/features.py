@@ -56,16 +56,15 @@ def _stays_sparse(selection: Selection, name: str, profile: Profile, stored: dic
         return True
     if profiles.SPARSE not in profile.traits:
         return False
-    width = max((int(sort.split()[1]) for sort in vectors.sightings(profile.seen)), default=0)
-    return sparse_vectors.stays_sparse(profile.rows, width, profile.nonzeros)
+    return sparse_vectors.stays_sparse(profile.rows, vectors.longest(profile.seen), profile.nonzeros)
 
 
 def _describe_sparse(selection: Selection, name: str, profile: Profile, stored: dict[str, Any]) -> dict[str, Any]:
     block, seen = selection.source.block, {sort: found for sort, found in profile.seen.items() if sort != "huge"}
     described = {"array": f"table/sparse_{selection.features.index(name)}", **stored.get("sparse", {})}
     is_block = block is not None and name == block.name
-    # The reader has already fitted a block to the stored one.
-    described["columns"] = vectors.width_of(name, seen, None if is_block else described.get("columns"))
+    # The reader has already fitted a block to the stored one. Where a format states no width, the batches differ.
+    described["columns"] = vectors.longest(seen) if is_block else vectors.width_of(name, seen, described.get("columns"))
     described["nonzeros"] = profile.nonzeros
     described.pop("named", None)
     if block is not None and is_block:

@@ -56,6 +56,7 @@ def fingerprint_of(executor: Executor, sources: Sequence[tuple[Source, Wanted]])
             types |= part.types
             chunking.append(part.rows)
         contents.append([f"{wanted.columns} {rows} {total}", sorted(types), source.index, source.named])
+        contents[-1] += [source.block] if source.block else []
     return Fingerprint(digest(contents), digest(chunking)[:8])
 
 

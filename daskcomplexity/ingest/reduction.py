@@ -36,7 +36,7 @@ class Reduction(NamedTuple):
         reduced = np.zeros((unit.shape[0], WIDTH), np.float32)
         projected = select_columns(unit, self.positions) @ self.directions.astype(np.float32)
         reduced[:, : projected.shape[1]] = projected
-        reduced[:, _DIRECTIONS:-1] = _SKETCH_WEIGHT * _sketch(unit)
+        reduced[:, _DIRECTIONS:-1] = _SKETCH_WEIGHT * _sketch(unit, self.positions[:1].sum())
         lengths = np.linalg.norm(reduced, axis=1)
         reduced /= np.where(lengths > 0, lengths, 1)[:, None]
         # Rounding gives exactly 0 to the rows of a table that was normalised. A row of zeros has no direction, and
@@ -82,10 +82,15 @@ def _unit_rows(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
     return unit, np.log(largest) + np.log(lengths)
 
 
-def _sketch(unit: sparse.csr_array) -> np.ndarray:
-    """A random projection whose entries come from a hash of the column, so that none is stored."""
+def _sketch(unit: sparse.csr_array, origin: int) -> np.ndarray:
+    """A random projection whose entries come from a hash of the column, so that none is stored.
+
+    Columns are counted from `origin`, so that a file gives the same numbers whether it counts them from 0 or from 1.
+    """
     used, place = np.unique(unit.indices, return_inverse=True)
-    nibbles = (bits(used, 0, 0)[:, None] >> np.arange(0, 4 * _SKETCHED, 4, dtype=np.uint64)).astype(np.uint8) & 15
+    nibbles = (
+        bits(np.int64(2**31) + used - origin, 0, 0)[:, None] >> np.arange(0, 4 * _SKETCHED, 4, dtype=np.uint64)
+    ).astype(np.uint8) & 15
     # Sixteen evenly spaced values have a variance of 21.25.
     entries = (nibbles - np.float32(7.5)) / np.float32(np.sqrt(21.25 * _SKETCHED))
     return csr_of(unit.data, place, unit.indptr, len(used)) @ entries

@@ -17,6 +17,7 @@ from .encoders import Encoder, encoder_for_scoring, encoder_name
 from .label_sets.cells import as_column_of_lists
 from .readers import open_source
 from .readers.source import Source, require_few_columns
+from .sparse_tables import open_features
 
 _SEVERAL_LABELS = "labels"
 
@@ -73,7 +74,7 @@ class Selection:
 
 
 def select(data: Any, y: Any, reading: Reading, needs_label: bool = True) -> Selection:
-    source = _open_features(data, y, reading)
+    source, reading = _open_features(data, y, reading, None)
     if needs_label and y is None and reading.label is None and source.label is None:
         raise InputError(
             "No label was given. Name its column with --label (label=), or pass y. "
@@ -99,9 +100,8 @@ def select_like(data: Any, y: Any, reading: Reading, reference: Store) -> Select
     label = None if target.kind == "none" else target.name
     if label is None and (y is not None or reading.label is not None):
         raise InputError("Labels were given for the new rows, but the stored run has none. Leave them out.")
-    source, wanted = _open_features(data, y, reading), [column["name"] for column in table.features]
-    if source.widened is not None:
-        source = source.widened(wanted)
+    source, reading = _open_features(data, y, reading, reference)
+    wanted = [column["name"] for column in table.features]
     if label is None or (label in source.names and label not in wanted):
         source.label = label
     label_columns = [name for name in target.written.get("columns", ()) if name not in wanted]
@@ -146,9 +146,9 @@ def _carry_stored_keys(selection: Selection, keys: list[dict[str, Any]], stored_
     selection.features = [name for name in offered if name not in columns]
 
 
-def _open_features(data: Any, y: Any, reading: Reading) -> Source:
+def _open_features(data: Any, y: Any, reading: Reading, reference: Store | None) -> tuple[Source, Reading]:
     alone = dask.is_dask_collection(data) and hasattr(data, "optimize") and not dask.is_dask_collection(y)
-    return open_source(data.optimize() if alone else data, reading)
+    return open_features(data.optimize() if alone else data, reading, reference)
 
 
 def _select(source: Source, y: Any, reading: Reading) -> Selection:

@@ -14,7 +14,7 @@ from ..storage.sparse import csr_of
 
 NARROW = 256
 """Up to this many columns, a reduction would save little."""
-_SMALL_CELLS = 1_000_000
+_SMALL_CELLS = 4_000_000
 _DENSE_SHARE = 1 / 8
 _FIELDS = ["size", "indices", "values"]
 
@@ -32,10 +32,14 @@ def stays_sparse(rows: int, columns: int, nonzeros: int) -> bool:
 
 def require_few_positions(what: str, count: int) -> None:
     if count > limits.SPARSE_COLUMNS:
-        raise InputError(
-            f"{what} has {count:,} columns, and the limit for sparse input is {limits.SPARSE_COLUMNS:,}. "
-            "Leave out the columns that no row uses, or hash them into fewer."
-        )
+        raise too_many_positions(what, f"{count:,}")
+
+
+def too_many_positions(what: str, count: str) -> InputError:
+    return InputError(
+        f"{what} has {count} columns, and the limit for sparse input is {limits.SPARSE_COLUMNS:,}. "
+        "Leave out the columns that no row uses, or hash them into fewer."
+    )
 
 
 def holds_sparse(kind: pa.DataType) -> bool:

@@ -85,6 +85,10 @@ def sightings(seen: Evidence) -> Evidence:
     return {sort: found for sort, found in seen.items() if sort.startswith("vector ")}
 
 
+def longest(seen: Evidence) -> int:
+    return max((int(sort.split()[1]) for sort in sightings(seen)), default=0)
+
+
 def width_of(name: str, seen: Evidence, stored: int | None) -> int:
     """The one length of a column's vectors. Under `score` it must be the `stored` one."""
     fitting = {*sightings(seen), "typed vector", *ASIDES}

@@ -18,7 +18,7 @@ from scipy import sparse
 import daskcomplexity as dc
 from daskcomplexity import InputError, limits
 from daskcomplexity.cli import main
-from daskcomplexity.ingest.readers import lines, open_source, spread
+from daskcomplexity.ingest.readers import lines, open_source, open_table, spread
 from daskcomplexity.settings import Reading
 
 FRAME = pd.DataFrame({"a": np.arange(40) / 4, "b": ["u", None, "v", "w"] * 10, "y": list("pq") * 20})
@@ -138,7 +138,7 @@ def test_new_libsvm_rows_may_lack_the_first_and_the_last_feature(tmp_path):
     (tmp_path / "old").write_text("0 0:1 1:2 2:3\n1 0:4 1:5 2:6\n")
     (tmp_path / "new").write_text("0 1:7\n1 1:8\n")
     table = stored_like(tmp_path / "old", tmp_path / "new", {})
-    assert (cells(table), table.attrs["codes"]) == ([[0, 7, 0, 0], [0, 8, 0, 1]], ["sparse_input"])
+    assert cells(table) == [[0, 7, 0, 0], [0, 8, 0, 1]]
 
 
 def test_plan_says_that_sparse_input_is_made_dense(tmp_path, capsys):
@@ -155,8 +155,8 @@ def test_what_is_known_to_pass_a_limit_is_refused_on_opening(tmp_path, monkeypat
             open_source(data, Reading())
     (tmp_path / "t.svm").write_text("0 1:1\n1 2000000000:1\n")
     for data in (tmp_path / "t.svm", sparse.csr_array((2, rows))):
-        with pytest.raises(InputError, match="columns, and the limit is 20,000"):
-            open_source(data, Reading())
+        with pytest.raises(InputError, match="columns, and the limit for sparse input is 100,000,000"):
+            open_table(data, Reading(), None)
     monkeypatch.setattr(limits, "LIBSVM_BYTES", 1000)
     (tmp_path / "t.svm.gz").write_bytes(gzip.compress(b"1 1:2\n" * 200 + b"not even LIBSVM"))
     with pytest.raises(InputError, match="loaded whole"):

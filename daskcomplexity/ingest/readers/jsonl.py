@@ -15,9 +15,9 @@ from ... import limits
 from ...errors import InputError, quoted
 from ...settings import Reading
 from . import arrow_types
-from .access import File, open_binary
+from .access import File
 from .arrays import to_arrow
-from .lines import BadLine, can_cut, count_lines, estimate_rows, head, lines_before, open_text, read_block
+from .lines import BadLine, can_cut, count_lines, estimate_rows, head, lines_before, next_line, open_text, read_block
 from .mixed import is_mixed, mixed_columns, with_marks
 from .source import Source, batch_rows
 from .spread import Span, spread
@@ -54,11 +54,11 @@ def _batches(
     known: set[str], widths: dict[str, int], reading: Reading, span: Span, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
     file, line = span.file, 0
-    start = _next_line(file, span.start) if span.start else 0
+    start = next_line(file, span.start) if span.start else 0
     # Absent keys and sparse vectors make a batch far larger than its text.
     most_rows = batch_rows(sum(widths.get(name, 1) for name in columns))
     try:
-        with open_text(file, reading.encoding, start, _next_line(file, span.stop) if span.later else None) as text:
+        with open_text(file, reading.encoding, start, next_line(file, span.stop) if span.later else None) as text:
             while block := read_block(text, len(known)):
                 for table in _tables(block, line):
                     if (late_keys := set(table.column_names) - known) and not reading.features:
@@ -78,12 +78,6 @@ def _with_columns(table: pa.Table, columns: Sequence[str]) -> pa.Table:
     table = arrow_types.decoded(table.select([name for name in columns if name in present]), table.schema)
     arrays = {name: table[name] if name in present else absent for name in columns}
     return with_marks(pa.table(arrays), mixed_columns(table.schema))
-
-
-def _next_line(file: File, offset: int) -> int:
-    with open_binary(file) as stream:
-        stream.seek(offset)
-        return offset + len(stream.readline())
 
 
 def _tables(block: str, lines_above: int) -> Iterator[pa.Table]:

@@ -1,72 +1,134 @@
-"""LIBSVM, loaded whole by scikit-learn. The label is the first column."""
+"""LIBSVM, parsed by scikit-learn. The label is the first column.
+
+The format does not state its width. So a file is loaded whole, unless it is long and its first lines already show that
+it stays sparse. The workers then read it in parts.
+"""
 
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from ... import limits
+from ...engine.libraries import load_scikit_learn
 from ...errors import InputError
 from ...settings import Reading
+from ...storage.sparse import csr_of, stacked
+from .. import sparse_vectors
 from .access import File
-from .lines import compression, open_bytes, open_text
+from .blocks import Cutting, SparseTable, batch_spans
+from .lines import can_cut, compression, estimate_rows, head, next_line, open_bytes, open_text
 from .memory import from_sparse
 from .source import Part, Source, unnamed
+from .spread import Span, spread
+
+LABEL = "label"
+_STREAMED_BYTES, _BLOCK_CHARACTERS = 2**25, 2**23
 
 
-def read(files: list[File], reading: Reading) -> Source:
+def read(files: list[File], reading: Reading) -> SparseTable:
     file = files[0]
-    if _unpacked_size(file) > limits.LIBSVM_BYTES:
+    if _unpacked_size(file, _STREAMED_BYTES) <= _STREAMED_BYTES:
+        return _loaded(file, reading)
+    lines = head(file, reading.encoding)
+    top, rows = _parse(file, lines)[0], estimate_rows(files, lines)
+    nonzeros = top.nnz * rows // max(top.shape[0], 1)
+    if not sparse_vectors.stays_sparse(rows, top.shape[1], nonzeros):
+        return _loaded(file, reading)
+
+    def parts(cutting: Cutting) -> list[Part]:
+        reader = partial(_span_batches, cutting, reading.encoding)
+        return spread(Source([LABEL], []), files, reader, partial(can_cut, encoding=reading.encoding)).parts
+
+    others = Source([LABEL], [], estimated_rows=rows, label=LABEL, files=[file.url])
+    return SparseTable(
+        others, top.shape[1], nonzeros, parts, lambda wanted: _loaded(file, reading).dense(wanted), open_ended=True
+    )
+
+
+def _loaded(file: File, reading: Reading) -> SparseTable:
+    if _unpacked_size(file, limits.LIBSVM_BYTES) > limits.LIBSVM_BYTES:
         raise InputError(
-            f"{file.url} is LIBSVM, which is loaded whole, and is over {limits.LIBSVM_BYTES // 10**6:,} MB. "
-            "Save it as Parquet or Zarr."
+            f"{file.url} is LIBSVM that does not stay sparse, which is loaded whole, and is over "
+            f"{limits.LIBSVM_BYTES // 10**6:,} MB. Save it as Parquet or Zarr."
         )
+    with open_text(file, reading.encoding) as text:
+        blocks = [_parse(file, lines) for lines in iter(partial(text.readlines, _BLOCK_CHARACTERS), [])]
+    width = max((block.shape[1] for block, _ in blocks), default=1)
+    features = stacked([csr_of(block.data, block.indices, block.indptr, width) for block, _ in blocks], width)
+    labels = np.concatenate([np.empty(0), *(labels for _, labels in blocks)])
+
+    def parts(cutting: Cutting) -> list[Part]:
+        return [
+            partial(cutting.batches, features[span], partial(_labels, labels[span])) for span in batch_spans(features)
+        ]
+
+    others, first = Source([LABEL], [], rows=len(labels), label=LABEL, files=[file.url]), int(0 not in features.indices)
+    dense = partial(_dense, others, features, labels)
+    return SparseTable(
+        others, width - first, int(np.count_nonzero(features.data)), parts, dense, first=first, open_ended=True
+    )
+
+
+def _parse(file: File, lines: list[str]) -> tuple[sparse.csr_array, np.ndarray]:
+    """Read as zero-based, so that x7 is the file's feature 7, whichever features these lines happen to use."""
+    load_scikit_learn()
     from sklearn.datasets import load_svmlight_file
 
-    with open_text(file, reading.encoding) as lines:
-        text = io.BytesIO()
-        text.writelines(f"{line.rstrip()}\n".encode() for line in lines)
-        text.seek(0)
+    text = io.BytesIO("".join(f"{line.rstrip()}\n" for line in lines).encode())
     try:
-        # Read as zero-based, so that x7 is the file's feature 7, whichever features this file happens to use.
         features, labels = load_svmlight_file(text, zero_based=True)
-    except (ValueError, OverflowError) as error:
+    except OverflowError:
+        raise sparse_vectors.too_many_positions(file.url, f"over {2**31:,}") from None
+    except ValueError as error:
         raise InputError(f"{file.url} is not valid LIBSVM ({error}). Mend it, or give another --format.") from None
-    return _source(file, features, labels, [])
+    # A file may count from 1.
+    sparse_vectors.require_few_positions(file.url, features.shape[1] - 1)
+    return csr_of(features.data, features.indices, features.indptr, features.shape[1]), labels
 
 
-def _unpacked_size(file: File) -> int:
-    """Counted up to the limit, and without keeping anything."""
+def _span_batches(cutting: Cutting, encoding: str, span: Span, columns: Sequence[str]) -> Iterator[pa.Table]:
+    file = span.file
+    start, stop = next_line(file, span.start) if span.start else 0, next_line(file, span.stop) if span.later else None
+    with open_text(file, encoding, start, stop) as text:
+        for lines in iter(partial(text.readlines, _BLOCK_CHARACTERS), []):
+            features, labels = _parse(file, lines)
+            yield from cutting.batches(features, partial(_labels, labels), columns)
+
+
+def _labels(labels: np.ndarray, columns: Sequence[str]) -> Iterator[pa.Table]:
+    yield pa.table({LABEL: pa.array(labels, from_pandas=True)})
+
+
+def _unpacked_size(file: File, most: int) -> int:
+    """Counted until it passes `most`, and without keeping anything."""
     if not compression(file):
         return file.size
     size = 0
     with open_bytes(file) as stream:
-        while size <= limits.LIBSVM_BYTES and (block := stream.read(2**22)):
+        while size <= most and (block := stream.read(2**22)):
             size += len(block)
     return size
 
 
-def _source(file: File, features: Any, labels: np.ndarray, wanted: list[str]) -> Source:
+def _dense(others: Source, features: sparse.csr_array, labels: np.ndarray, wanted: list[str]) -> Source:
     """`wanted` are a stored table's columns. Those that this file never mentions are zero in it."""
     numbers = [int(name[1:]) for name in wanted if re.fullmatch(r"x[0-9]+", name)]
     stored_width = max(numbers, default=0) + 1
     names = unnamed(max(features.shape[1], stored_width))
     # If the file has no x0 and is wider than a stored table that has, it counts from 1. It gets no x0 of zeros.
     first = int(0 not in features.indices and (0 not in numbers or features.shape[1] > stored_width))
-    wide = sparse.csr_array((features.data, features.indices, features.indptr), (len(labels), len(names)))
+    wide = csr_of(features.data, features.indices, features.indptr, len(names))
     source = from_sparse(sparse.hstack([sparse.csr_array(labels[:, None]), wide[:, first:]]))
-    names = ["label", *names[first:]]
-    source.parts = [partial(_renamed, part, names[1:2] == ["x0"]) for part in source.parts]
-    source.names, source.label, source.files, source.named = names, "label", [file.url], True
-    source.widened = None if wanted else partial(_source, file, features, labels)
-    return source
+    parts = [partial(_renamed, part, not first) for part in source.parts]
+    return replace(others, names=[LABEL, *names[first:]], parts=parts, sparse=True)
 
 
 def _renamed(part: Part, from_zero: bool, columns: Sequence[str]) -> Iterator[pa.Table]:
-    positions = ["x0" if name == "label" else f"x{int(name[1:]) + from_zero}" for name in columns]
+    positions = ["x0" if name == LABEL else f"x{int(name[1:]) + from_zero}" for name in columns]
     return (batch.rename_columns(list(columns)) for batch in part(positions))

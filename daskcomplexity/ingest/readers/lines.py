@@ -89,6 +89,13 @@ def read_block(text: IO[str], columns: int = 1) -> str:
     return text.read(BLOCK_CHARACTERS * min(1 + columns // 50, 16)) + text.readline()
 
 
+def next_line(file: File, offset: int) -> int:
+    """Where the first line starts that begins after a byte offset."""
+    with open_binary(file) as stream:
+        stream.seek(offset)
+        return offset + len(stream.readline())
+
+
 def count_lines(text: str) -> int:
     # Several times as fast as str.count.
     return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n"))) or text.count("\r")

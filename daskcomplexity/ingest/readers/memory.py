@@ -25,17 +25,17 @@ def read(data: Any) -> Source:
         return _from_dask_array(data)
     if dask.is_dask_collection(data) and hasattr(data, "npartitions"):
         frame = data.to_frame() if data.ndim == 1 else data
-        source = _describe(frame._meta, keep_index=True)
+        source = describe_frame(frame._meta, keep_index=True)
         # If X and y were optimised apart, each would repeat a shared shuffle, and their row orders could differ.
         parts = frame.to_delayed(optimize_graph=False)
-        source.parts = [dask.delayed(_frame_part)(part, source.names) for part in parts]
+        source.parts = [dask.delayed(frame_part)(part, source.names) for part in parts]
         return source
     if isinstance(data, pd.Series | pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
         data = pd.Series(data).to_frame()
     if isinstance(data, pd.DataFrame):
-        source = _describe(data, keep_index=not data.index.equals(pd.RangeIndex(len(data))))
+        source = describe_frame(data, keep_index=not data.index.equals(pd.RangeIndex(len(data))))
         source.widths = _frame_widths(data)
-        return _sliced(source, len(data), lambda rows: _frame_part(data.iloc[rows], source.names))
+        return _sliced(source, len(data), lambda rows: frame_part(data.iloc[rows], source.names))
     if _is_from("xarray", data) and hasattr(data, "data_vars"):
         return zarrs.from_xarray(data)
     if _is_from("polars", data):
@@ -142,7 +142,7 @@ def _sliced(source: Source, rows: int, part: Any) -> Source:
     return source
 
 
-def _describe(frame: pd.DataFrame, keep_index: bool) -> Source:
+def describe_frame(frame: pd.DataFrame, keep_index: bool) -> Source:
     levels = frame.index.names if keep_index else []
     index = {f"__index_level_{k}__": None if name is None else str(name) for k, name in enumerate(levels)}
     named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
@@ -182,7 +182,7 @@ def _array_batches(array: Any, columns: Sequence[str]) -> Iterator[pa.Table]:
             yield arrays.to_table(np.asarray(rows), columns)
 
 
-def _frame_part(frame: pd.DataFrame, names: list[str]) -> Part:
+def frame_part(frame: pd.DataFrame, names: list[str]) -> Part:
     return partial(_frame_batches, frame, names)
 
 

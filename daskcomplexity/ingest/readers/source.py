@@ -11,7 +11,7 @@ from ...errors import InputError, Notice
 
 BATCH_BYTES = 16 * 2**20
 _BATCH_ROWS = 131_072
-_MOST_NAMES = 1_100_000
+MOST_NAMES = 1_100_000
 
 Part = Callable[[Sequence[str]], Iterator[pa.Table]]
 
@@ -49,10 +49,8 @@ class Source:
     widths: dict[str, int] = field(default_factory=dict)
     """The lengths of the vector columns, as far as the first rows or the file's description show them."""
     sparse: bool = False
-    """The input leaves its zeros out. The store holds them all."""
+    """The input leaves its zeros out, but is small, narrow or well filled, so the store holds them all."""
     block: Block | None = None
-    widened: "Callable[[list[str]], Source] | None" = None
-    """Gives the source with these columns too, where the format leaves a column of zeros out."""
     files: list[str] = field(default_factory=list)
     """Every file that decides the rows."""
     named: bool = True
@@ -84,6 +82,6 @@ def row_spans(rows: int, size: int) -> list[slice]:
 
 def unnamed(count: int) -> list[str]:
     # Options may choose a few columns of a wider table, but the names of all must fit in memory.
-    if count > _MOST_NAMES:
+    if count > MOST_NAMES:
         raise InputError(f"The data has {count:,} columns, and the limit is {limits.COLUMNS:,}. Reduce them first.")
     return [f"x{position}" for position in range(count)]
