@@ -24,7 +24,16 @@ def bins_of(probabilities: Probabilities) -> np.ndarray:
     rest = 1 - p
     # A probability near 1 has lost its last digits, which the other classes' probabilities still hold.
     rest[:, 0] = np.maximum(rest[:, 0] - 1e-6, reduce(np.add, p.T[1:]))
-    log_odds = np.log(np.maximum(p, 1e-30) / np.maximum(rest, 1e-30))
+    return bin_of_log_odds(np.log(np.maximum(p, 1e-30) / np.maximum(rest, 1e-30)))
+
+
+def central_log_odds() -> np.ndarray:
+    """(bins,) the log odds in the middle of each."""
+    positions = (2 * np.arange(BINS) + 1) / BINS - 1
+    return _EVEN_LOG_ODDS * np.sinh(positions * np.arcsinh(_WIDEST_LOG_ODDS / _EVEN_LOG_ODDS))
+
+
+def bin_of_log_odds(log_odds: np.ndarray) -> np.ndarray:
     position = np.arcsinh(log_odds / _EVEN_LOG_ODDS) / np.arcsinh(_WIDEST_LOG_ODDS / _EVEN_LOG_ODDS)
     return ((position + 1) * BINS / 2).astype(np.int64).clip(0, BINS - 1)
 
