@@ -1,5 +1,6 @@
 """Which holdouts a table calls for."""
 
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from ..folds import FoldPlan
 from ..local_models import LOCAL
 from .entities import entity_holdouts
 from .findings import Figures, Holdout
-from .leaks import leak_holdouts
 from .ordering import rank_correlation
 from .sample import HoldoutSample, carried_dates, carried_numbers
 
@@ -38,7 +38,13 @@ class QuickModel(NamedTuple):
         return self.weights.get("linear", 0) > sum(self.weights.values()) / 4
 
 
-def choose_holdouts(table: Table, sample: HoldoutSample, plan: FoldPlan, model: QuickModel) -> list[Holdout]:
+LeakFinder = Callable[[Table, HoldoutSample, float, Collection[str], int], list[Holdout]]
+"""As `leak_holdouts`."""
+
+
+def choose_holdouts(
+    table: Table, sample: HoldoutSample, plan: FoldPlan, model: QuickModel, leaks: LeakFinder
+) -> list[Holdout]:
     holdouts = []
     if groups_by_id(table) and plan.by_group:
         # The user named no group, and may not know what a mixed split would make of these rows.
@@ -50,7 +56,7 @@ def choose_holdouts(table: Table, sample: HoldoutSample, plan: FoldPlan, model: 
         holdouts += [Holdout("order", columns, True) for columns in _orders(table, sample)]
         holdouts += entity_holdouts(table, sample, 1 - model.loss_left, plan.seed)
     entities = [holdout.columns[0] for holdout in holdouts if holdout.kind == "new" and holdout.decides]
-    return holdouts + leak_holdouts(table, sample, model.figures["auc"], entities, plan.seed)
+    return holdouts + leaks(table, sample, model.figures["auc"], entities, plan.seed)
 
 
 def groups_by_id(table: Table) -> bool:

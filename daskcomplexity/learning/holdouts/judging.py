@@ -4,6 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..votes import Votes
 from .choice import QuickModel
 from .figures import NOT_TESTED, Predicted, Score, auc, balanced_mean, brier_losses, mean_score
 from .findings import Figures, Holdout, HoldoutFindings, sentence_if_failed, sentence_if_held, sentence_if_partly_tested
@@ -25,6 +26,17 @@ class Trial(NamedTuple):
     labels: np.ndarray
     weights: np.ndarray
     clusterings: list[np.ndarray]
+    parts: int = 1
+    """For sets, the sample is repeated for each of so many labels, as a problem of two classes."""
+
+    def auc(self, votes: Votes, folds: np.ndarray) -> Score | None:
+        """The mean over the parts."""
+        rows = np.split(np.arange(len(self.labels)), self.parts)
+        scores = [auc(Votes(votes.classes[k], votes.p[k]), self.labels[k], self.weights[k], folds[k]) for k in rows]
+        if not (known := [score.value for score in scores if score]):
+            return None
+        influences = [score.influence if score else np.zeros(len(rows[0])) for score in scores]
+        return Score(float(np.mean(known)), np.concatenate(influences) / len(known))
 
 
 class Judgement(NamedTuple):
@@ -38,7 +50,7 @@ def judge(holdout: Holdout, trial: Trial, model: QuickModel, baseline: int, is_g
     held_out, mixed = _scores(trial.held_out, trial, baseline), _scores(trial.mixed, trial, baseline)
     if held_out is None or mixed is None:
         return None
-    classes = len(np.unique(trial.labels))
+    classes, rows = len(np.unique(trial.labels)), len(trial.labels) // trial.parts
     held_figures, mixed_figures = _figures(held_out, trial), _figures(mixed, trial)
     # The quick model's own folds go by the group, so its figures are then those of the holdout.
     before, after = (mixed_figures, model.figures) if is_group else (model.figures, held_figures)
@@ -49,7 +61,7 @@ def judge(holdout: Holdout, trial: Trial, model: QuickModel, baseline: int, is_g
         if holdout.kind != "later":
             # Folds may differ in their class shares alone, so both are scored within the same folds. Time is the
             # exception: a model that knows only which months were bad knows nothing of the next.
-            within_parts = auc(trial.mixed.votes, trial.labels, trial.weights, trial.held_out.folds)
+            within_parts = trial.auc(trial.mixed.votes, trial.held_out.folds)
             like_with_like = min(within_parts or like_with_like, like_with_like, key=lambda score: score.value)
         surplus = before["auc"] - mixed["auc"].value
         fails, doubt, large_loss = _loses(held_out["auc"], like_with_like, surplus, 0.5, trial)
@@ -64,13 +76,13 @@ def judge(holdout: Holdout, trial: Trial, model: QuickModel, baseline: int, is_g
     if fails:
         sentence = sentence_if_failed(holdout, before, after, by_accuracy or classes > 2, is_group)
         if holdout.decides and not is_group and len(trial.labels) < trial.weights.sum() / 2:
-            sentence += f" That test used a sample of {len(trial.labels):,} rows."
+            sentence += f" That test used a sample of {rows:,} rows."
     else:
         sentence = sentence_if_held(holdout, held_figures, mixed_figures, large_loss)
         lead = model.figures["auc"] - mixed_figures["auc"]
         if holdout.kind == "later" and model.is_local and lead > _FAILING_LOSS * (model.figures["auc"] - 0.5):
             sentence += sentence_if_partly_tested(model.figures)
-    described = {**holdout._asdict(), "holds": not fails, "sentence": sentence, "sampled_rows": len(trial.labels)}
+    described = {**holdout._asdict(), "holds": not fails, "sentence": sentence, "sampled_rows": rows}
     figures = model.figures if is_group else held_figures
     return Judgement(cast(HoldoutFindings, {**described, **figures, "mixed": mixed_figures}), doubt)
 
@@ -105,7 +117,7 @@ def _leaks(trial: Trial, classes: int) -> tuple[bool, float]:
 
 
 def _scores(predicted: Predicted, trial: Trial, baseline: int) -> dict[str, Score] | None:
-    area = auc(predicted.votes, trial.labels, trial.weights, predicted.folds)
+    area = trial.auc(predicted.votes, predicted.folds)
     if area is None:
         return None
     tested, (classes, p) = predicted.folds != NOT_TESTED, predicted.votes

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ...storage.label_sets import set_keys, unpacked
 from ...storage.table import Table
 from .sample import HoldoutSample
 
 _SORTED, _FEWEST_TO_SEE_SORTING, _ROWS_TO_SEE_SORTING = 0.95, 30, 2000
-_BLOCKS_PER_PART = 5
+_BLOCKS_PER_PART, _LABELS_TRIED = 5, 16
 _MOST_RUNS_PER_CODE = 5
 # In a sorted file the middle half of a code's rows spans half their number. In a shuffled one it spans half the file.
 _SPAN_IF_SORTED, _SHARE_IF_SORTED = 0.75, 0.8
@@ -22,7 +23,7 @@ def parts_of_file(table: Table, sample: HoldoutSample, order: np.ndarray) -> tup
     by_place = np.argsort(places)
     if numbers := _sorting_numbers(table, sample, by_place):
         return places, places if any(is_time for _, is_time in numbers) else _dealt_in_turn(places)
-    for codes in (sample.rows.label, *sample.rows.nominal.T):
+    for codes in (*_labels(sample), *sample.rows.nominal.T):
         codes = np.unique(codes, return_inverse=True)[1]
         if _lies_in_few_runs(codes[by_place]):
             largest = by_place[codes[by_place] == np.bincount(codes).argmax()]
@@ -37,6 +38,14 @@ def parts_of_file(table: Table, sample: HoldoutSample, order: np.ndarray) -> tup
             places = places_in_order(order, stretches[np.argsort(by_place)])
             return places, _dealt_in_turn(places)
     return places, places
+
+
+def _labels(sample: HoldoutSample) -> list[np.ndarray]:
+    """What a file may be sorted by: its classes, or else its sets of labels or one of those labels."""
+    if sample.answers.dtype != np.uint8:
+        return [sample.rows.label]
+    members = unpacked(sample.answers, 8 * sample.answers.shape[1])
+    return [set_keys(members), *members.T[np.argsort(-members.sum(axis=0), kind="stable")[:_LABELS_TRIED]]]
 
 
 def _sorting_numbers(table: Table, sample: HoldoutSample, rows: np.ndarray) -> list[tuple[np.ndarray, bool]]:

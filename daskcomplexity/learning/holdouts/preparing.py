@@ -9,7 +9,7 @@ from ...storage.store import Store
 from ...storage.table import load_table
 from ..folds import FoldPlan
 from ..packing import flatten, unflatten
-from .choice import QuickModel, choose_holdouts
+from .choice import LeakFinder, QuickModel, choose_holdouts
 from .findings import Holdout
 from .sample import HoldoutSample, load_sample
 from .splits import (
@@ -76,12 +76,14 @@ class _Mixing(NamedTuple):
     counts_levels: bool
 
 
-def prepare(task: Task, plan: FoldPlan, model: QuickModel, confirming: list[Holdout] | None) -> Round:
+def prepare(
+    task: Task, plan: FoldPlan, model: QuickModel, leaks: LeakFinder, confirming: list[Holdout] | None
+) -> Round:
     """Prepare the holdouts that are to be confirmed on the whole sample, or else the screen of all."""
     table, whole = load_table(task.store), load_sample(task.store)
     screened_rows = int(np.clip(_SCREENED_SHARE * len(whole.keys), _FEWEST_SCREENED_ROWS, MOST_SCREENED_ROWS))
     writer = _Writer(task, plan)
-    for holdout in confirming or choose_holdouts(table, whole, plan, model):
+    for holdout in confirming or choose_holdouts(table, whole, plan, model, leaks):
         if not len(rows := usable_rows(holdout, table, whole)):
             continue
         cut = cut_of(holdout, table, whole.take(rows), plan)

@@ -36,6 +36,8 @@ class HoldoutSample(NamedTuple):
     """(rows,): how many of the table's rows each stands for. Rare classes are kept whole."""
     orders: np.ndarray
     """(rows, columns) float64: the values of `order_arrays`."""
+    answers: np.ndarray
+    """What the rows' classes only stand in for: the bits of their sets, or a quantity's values. Else (rows, 0)."""
 
     def take(self, which: Any) -> "HoldoutSample":
         return HoldoutSample(self.rows.take(which), *(values[which] for values in self[1:]))
@@ -92,6 +94,8 @@ def _joined(parts: list[HoldoutSample]) -> HoldoutSample:
 def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
     store, table, target, parts = task.store, load_table(task.store), load_target(task.store), []
     wanted = int(np.clip(_SHARE_OF_LARGE_TABLE * target.labelled, FEWEST_ROWS, LARGEST_SAMPLE))
+    # Several labels of a set are tested, each at the cost of a whole table of classes.
+    wanted = FEWEST_ROWS if target.is_sets else wanted
     row_bytes = 4 * (table.width + len(table.numeric)) + 16 * listed(len(target.classes))
     rates = class_rates(np.array(target.class_rows), most_rows(wanted, row_bytes))
     for chunk in chunks:
@@ -103,5 +107,7 @@ def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
             orders[:, place] = read_order(store, array, chunk)[drawn]
         keys = plan.keys(rows, None if groups is None else groups[drawn])
         copies = fold_keys(rows, None, plan.seed, plan.split_copies)
-        parts.append(HoldoutSample(rows, keys, copies, 1 / rates[rows.label], orders))
+        path = target.sets or target.values
+        answers = store.read(path, table.span(chunk))[drawn] if path else np.empty((len(keys), 0))
+        parts.append(HoldoutSample(rows, keys, copies, 1 / rates[rows.label], orders, answers))
     store.work.write_arrays(task.name, flatten(_joined(parts), "sample"))

@@ -64,7 +64,9 @@ def read_companions(store: Store) -> Companions:
 
 def _sample(task: Task, seed: int, chunks: range) -> None:
     store, table, target, parts = task.store, load_table(task.store), load_target(task.store), []
-    rates = class_rates(np.array(target.class_rows), np.clip(_MOST_CELLS // len(target.labels), _FEWEST_ROWS, _MOST_ROWS))
+    rates = class_rates(
+        np.array(target.class_rows), np.clip(_MOST_CELLS // len(target.labels), _FEWEST_ROWS, _MOST_ROWS)
+    )
     for span in map(table.span, chunks):
         strata = read_labels(store, span)
         drawn = (strata != NO_LABEL) & (ranks.rank(np.r_[span], seed, SAMPLE) < rates[strata])

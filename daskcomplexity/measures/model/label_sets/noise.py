@@ -95,7 +95,10 @@ def tabulate(companions: Companions, noise: LabelNoise, checked: np.ndarray, row
     probabilities = likeliest(expit(np.column_stack([-log_odds, log_odds])), given)
     for label in np.flatnonzero(checked):
         scores = row_scores(probabilities, given, shares[label], found.of(label), Copies.none(given))
-        found.chance[label], found.suspect[label] = scores["chance_wrong"].reshape(2, -1), scores["suspect"].reshape(2, -1)
+        found.chance[label], found.suspect[label] = (
+            scores["chance_wrong"].reshape(2, -1),
+            scores["suspect"].reshape(2, -1),
+        )
     return found
 
 
