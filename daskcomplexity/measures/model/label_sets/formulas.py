@@ -71,7 +71,7 @@ def doubts(p: np.ndarray, members: np.ndarray, shares: np.ndarray, noise: SetNoi
 
 
 def _weighed(p: np.ndarray, members: np.ndarray, noise: SetNoise) -> tuple[np.ndarray, ...]:
-    """For each row and label: its log odds, the odds for ranking that it is wrong, that chance, and if it is suspect."""
+    """For each row and label: the log odds, the ranking odds that it is wrong, that chance, and if it is suspect."""
     log_odds, labels, given = noise.companions.log_odds(p, members), np.arange(p.shape[1]), members.view(np.uint8)
     against = _odds_against(log_odds, members) + _COLUMNS_ALONE * _odds_against(log_odds_of(p), members)
     cells = labels, given, bin_of_log_odds(log_odds)
