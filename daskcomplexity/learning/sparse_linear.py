@@ -4,22 +4,23 @@ Each output is a yes-or-no question of its own, so time follows the non-zeros, a
 few passes with a constant step stop short of a perfect fit. That is the regularisation, and validation rows choose it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from ..engine.libraries import load_scikit_learn
 from .nonzeros import Scaling, fit_scalings
 from .votes import Training, Votes, from_logits
 
 MOST_OUTPUTS = 2048
-_MOST_WEIGHTS, _MOST_COLUMNS = 2**24, 2**18
-_FEWEST_PASSES, _MOST_PASSES, _ROWS_SEEN = 4, 20, 30_000
+MOST_COLUMNS, _MOST_WEIGHTS, _CLASSES_PER_CALL = 2**18, 2**24, 40
+_MOST_PASSES, _ROWS_SEEN = 20, 8_000
 _MOST_PRODUCTS, _FEWEST_ROWS = 600_000_000, 2_000
-_TRIED_OUTPUTS, _FEWEST_VALIDATION_ROWS = 5, 8
+_TRIED_OUTPUTS, _FEWEST_VALIDATION_ROWS = 4, 8
 _STEP_RATIO, _MOST_STEPS_DOWN, _MOST_STEPS_UP = 2.5, 4, 3
 _MANY_CLASSES = 16
 _LABEL_NOISE = 0.02
@@ -32,11 +33,12 @@ class _Loss(NamedTuple):
     sharpness: float
     """The logit for each unit of the margin."""
     averaged: bool
+    passes: int
 
 
-_LOGISTIC = _Loss("log_loss", 1.0, 1.0, True)
+_LOGISTIC = _Loss("log_loss", 1.0, 1.0, True, 5)
 # It skips the rows that are plainly negative, which among many classes halves the time and is as accurate.
-_HUBER = _Loss("modified_huber", 0.1, 5.5, False)
+_HUBER = _Loss("modified_huber", 0.14, 5.5, False, 3)
 
 
 class Weights(NamedTuple):
@@ -75,114 +77,148 @@ class SparseLinear(NamedTuple):
         return from_logits(self.linear.scores(nonzeros).T, len(self.shares))
 
 
-def fit_sparse_linear(training: Training) -> SparseLinear:
+class _Questions(NamedTuple):
+    """Yes-or-no questions to which no row gives more than one yes. They are fitted in one call."""
+
+    answers: np.ndarray
+    """(rows,) the question to which each row says yes, or −1."""
+    count: int
+
+    @classmethod
+    def of_classes(cls, labels: np.ndarray, asked: np.ndarray) -> "_Questions":
+        places = np.full(max(labels.max(), asked.max()) + 1, -1, np.int32)
+        places[asked] = np.arange(len(asked))
+        return cls(places[labels], len(asked))
+
+    def take(self, rows: np.ndarray) -> "_Questions":
+        return _Questions(self.answers[rows], self.count)
+
+    @property
+    def prior_logits(self) -> np.ndarray:
+        yes = np.bincount(self.answers + 1, minlength=self.count + 1)[1:]
+        return np.log((yes + 0.5) / (len(self.answers) - yes + 0.5))
+
+
+def fit_sparse_linear(training: Training, quick: bool = False) -> SparseLinear:
+    """A `quick` fit takes the usual step size untried."""
     counts = np.bincount(training.labels)
     # The rarest classes share the last output.
     classes = min(len(counts), MOST_OUTPUTS)
-    labels = np.minimum(training.labels, classes - 1)
-    asked = [1] if classes == 2 else range(classes)
+    labels, asked = np.minimum(training.labels, classes - 1), np.arange(int(classes == 2), classes)
+    groups = np.array_split(asked, -(-len(asked) // _CLASSES_PER_CALL))
+    questions = [_Questions.of_classes(labels, group) for group in groups]
+    tried = [] if quick else [_Questions.of_classes(labels, asked[_spread(len(asked))])]
     loss = _HUBER if classes > _MANY_CLASSES else _LOGISTIC
-    linear = _fit(
-        training.values, lambda output: labels == asked[output], len(asked), training.parts, training.seed, loss
-    )
-    return SparseLinear(counts / counts.sum(), linear)
+    return SparseLinear(counts / counts.sum(), _fit(training.values, questions, tried, training.parts, training.seed, loss))
 
 
-def fit_yes_or_no(nonzeros: sparse.csr_array, answers: np.ndarray, parts: np.ndarray, seed: int) -> Weights:
+def fit_yes_or_no(
+    nonzeros: sparse.csr_array, answers: np.ndarray, parts: np.ndarray, seed: int, quick: bool = False
+) -> Weights:
     """The logit of each column of the (rows, outputs) booleans. `parts` are as in `Training`."""
-    return _fit(nonzeros, lambda output: answers[:, output], answers.shape[1], parts, seed, _LOGISTIC)
+    questions = [_Questions(column.astype(np.int8) - 1, 1) for column in answers.T]
+    tried = [] if quick else [questions[output] for output in _spread(len(questions))]
+    return _fit(nonzeros, questions, tried, parts, seed, _LOGISTIC)
+
+
+def _spread(outputs: int) -> np.ndarray:
+    return np.unique(np.arange(_TRIED_OUTPUTS) * outputs // _TRIED_OUTPUTS)
 
 
 def _fit(
     nonzeros: sparse.csr_array,
-    answers: Callable[[int], np.ndarray],
-    outputs: int,
+    questions: Sequence[_Questions],
+    tried: Sequence[_Questions],
     parts: np.ndarray,
     seed: int,
     loss: _Loss,
 ) -> Weights:
     load_scikit_learn()
-    scalings = fit_scalings(nonzeros, min(_MOST_COLUMNS, _MOST_WEIGHTS // outputs))
+    outputs = sum(group.count for group in questions)
+    scalings = fit_scalings(nonzeros, min(MOST_COLUMNS, _MOST_WEIGHTS // outputs))
     rate = max(_MOST_PRODUCTS / (outputs * max(nonzeros.nnz, 1)), _FEWEST_ROWS / len(parts))
-    drawn = np.random.default_rng(seed).random(len(parts)) < rate
-    tried = [answers(output) for output in np.unique(np.linspace(0, outputs - 1, _TRIED_OUTPUTS + 1)[:-1].astype(int))]
-    trials = [_best_step(scaling.apply(nonzeros), tried, drawn, parts == 0, seed, loss) for scaling in scalings]
-    (_, step), scaling = min(zip(trials, scalings), key=lambda pair: pair[0][0])
+    drawn, validation = np.random.default_rng(seed).random(len(parts)) < rate, parts == 0
+    scaling, step = scalings[-1], loss.step
+    if tried and min(validation.sum(), (~validation).sum()) >= _FEWEST_VALIDATION_ROWS:
+        trials = [_best_step(scaling.apply(nonzeros), tried, drawn, validation, seed, loss) for scaling in scalings]
+        (_, step), scaling = min(zip(trials, scalings), key=lambda pair: pair[0][0])
     matrix = scaling.apply(nonzeros)
-    return quantised(
-        scaling, matrix, outputs, lambda output: _descend(matrix, answers(output), drawn, step, seed, loss)
-    )
+    return quantised(scaling, matrix, (_descend(matrix, group, drawn, step, seed, loss) for group in questions))
 
 
-def quantised(
-    scaling: Scaling, matrix: sparse.csr_array, outputs: int, fit: Callable[[int], tuple[np.ndarray, float]]
-) -> Weights:
-    """`fit` gives an output's weights and intercept. A byte for each weight moves a score far less than its error."""
-    weights = np.empty((outputs, matrix.shape[1]), np.int8)
-    units, intercepts = np.empty((2, outputs), np.float32)
-    for output in range(outputs):
-        found, intercepts[output] = fit(output)
-        units[output] = np.abs(found).max() / 127 or 1
-        weights[output] = np.rint(found / units[output])
+def quantised(scaling: Scaling, matrix: sparse.csr_array, fitted: Iterable[tuple[np.ndarray, np.ndarray]]) -> Weights:
+    """From groups of (outputs, columns) weights with their intercepts. A byte moves a score far less than its error."""
+    parts = []
+    for weights, intercepts in fitted:
+        largest = np.abs(weights).max(axis=1)
+        units = np.where(largest > 0, largest / 127, 1).astype(np.float32)
+        parts.append((np.rint(weights / units[:, None]).astype(np.int8), units, intercepts.astype(np.float32)))
+    weights, units, intercepts = map(np.concatenate, zip(*parts))
     spreads = np.sqrt(np.bincount(matrix.indices, matrix.data**2, matrix.shape[1]) / matrix.shape[0])
     return Weights(scaling, np.ascontiguousarray(weights.T), units, intercepts, spreads.astype(np.float32))
 
 
 def _best_step(
     matrix: sparse.csr_array,
-    tried: Sequence[np.ndarray],
+    tried: Sequence[_Questions],
     drawn: np.ndarray,
     validation: np.ndarray,
     seed: int,
     loss: _Loss,
 ) -> tuple[float, float]:
     """The least loss on the validation rows, and the step size that gives it."""
-    if min(validation.sum(), (~validation).sum()) < _FEWEST_VALIDATION_ROWS:
-        return 0.0, loss.step
     fitted, checked = matrix[~validation], matrix[validation]
 
     @cache
     def loss_at(power: int) -> float:
-        total = 0.0
-        for answers in tried:
-            step = loss.step * _STEP_RATIO**power
-            weights, intercept = _descend(fitted, answers[~validation], drawn[~validation], step, seed, loss)
-            p = 1 / (1 + np.exp(-(checked @ weights + intercept).astype(float).clip(-30, 30)))
-            p = (1 - _LABEL_NOISE) * p + _LABEL_NOISE * answers.mean().clip(1e-6, 1 - 1e-6)
-            total -= np.log(np.where(answers[validation], p, 1 - p)).sum()
+        total, step = 0.0, loss.step * _STEP_RATIO**power
+        for group in tried:
+            weights, intercepts = _descend(fitted, group.take(~validation), drawn[~validation], step, seed, loss)
+            p = (1 - _LABEL_NOISE) * expit(checked @ weights.T + intercepts) + _LABEL_NOISE * expit(group.prior_logits)
+            total -= np.log(np.where(group.answers[validation, None] == np.arange(group.count), p, 1 - p)).sum()
         return total
 
     power = 0
     # A few classes of many have few validation rows, so a small gain is no reason to move.
-    for direction, last in ((-1, -_MOST_STEPS_DOWN), (1, _MOST_STEPS_UP)):
-        while 0 <= power * direction < abs(last) and loss_at(power + direction) < loss_at(power) - 1.5:
+    for direction, last in ((-1, _MOST_STEPS_DOWN), (1, _MOST_STEPS_UP)):
+        while 0 <= power * direction < last and loss_at(power + direction) < loss_at(power) - 1.5:
             power += direction
     return loss_at(power), loss.step * _STEP_RATIO**power
 
 
 def _descend(
-    matrix: sparse.csr_array, answers: np.ndarray, drawn: np.ndarray, step: float, seed: int, loss: _Loss
-) -> tuple[np.ndarray, float]:
-    """One output's weights and intercept, as a logit. Rows that answer no are used only where they were `drawn`."""
+    matrix: sparse.csr_array, questions: _Questions, drawn: np.ndarray, step: float, seed: int, loss: _Loss
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (questions, columns) weights and the intercepts of logits. A row with no yes counts only if `drawn`."""
     from sklearn import config_context
     from sklearn.linear_model import SGDClassifier
 
-    prior = np.log((answers.sum() + 0.5) / ((~answers).sum() + 0.5))
-    if not (used := drawn | answers).all():
-        matrix, answers = matrix[used], answers[used]
-    if answers.all() or not answers.any():
-        return np.zeros(matrix.shape[1], np.float32), prior
-    used_prior = np.log((answers.sum() + 0.5) / ((~answers).sum() + 0.5))
+    weights, intercepts = np.zeros((questions.count, matrix.shape[1]), np.float32), questions.prior_logits
+    if not (used := drawn | (questions.answers >= 0)).all():
+        matrix, questions = matrix[used], questions.take(used)
+    present, sizes = np.unique(questions.answers, return_counts=True)
+    if len(present) < 2:
+        return weights, intercepts
+    # scikit-learn warns where most rows have a class to themselves.
+    if 2 * len(present) > len(questions.answers):
+        twice = np.tile(np.arange(matrix.shape[0]), 2)
+        matrix, questions = matrix[twice], questions.take(twice)
+    rows, start = len(questions.answers), np.log(sizes / (sizes.sum() - sizes))
     model = SGDClassifier(
         loss.name,
         penalty=None,
         learning_rate="constant",
         eta0=step,
-        max_iter=int(np.clip(_ROWS_SEEN / len(answers), _FEWEST_PASSES, _MOST_PASSES)),
+        max_iter=int(np.clip(_ROWS_SEEN / rows, loss.passes, _MOST_PASSES)),
         tol=None,
-        average=len(answers) if loss.averaged else False,
+        average=rows if loss.averaged else False,
         random_state=seed % 2**32,
+        n_jobs=1,
     )
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        model.fit(matrix, answers, intercept_init=used_prior / loss.sharpness)
-    return loss.sharpness * model.coef_[0], loss.sharpness * float(model.intercept_[0]) + prior - used_prior
+        model.fit(matrix, questions.answers, intercept_init=start[int(len(present) == 2) :] / loss.sharpness)
+    # With two answers there is one output, for the second.
+    sharpness = loss.sharpness * np.array([-1, 1] if len(present) == 2 else [1], np.float32)
+    weights[present[present >= 0]] = (sharpness[:, None] * model.coef_)[present >= 0]
+    intercepts[present[present >= 0]] += (sharpness * model.intercept_ - start)[present >= 0]
+    return weights, intercepts
