@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import Notice, counted, quoted
 from ..storage.missing import MOST_WORDS
-from . import dates, kinds, profiles, reduction, sparse_vectors, vectors
+from . import dates, kinds, profiles, sparse_vectors, vectors
 from .profiles import Profile
 from .selection import Selection
 
@@ -70,7 +70,7 @@ def _describe_sparse(selection: Selection, name: str, profile: Profile, stored: 
     if block is not None and is_block:
         described |= {"named": True} if block.names else {"first": block.first, "without": list(block.without)}
     precision = {} if profiles.FLOAT64 in profile.traits else {"precision": "float32"}
-    return {"width": stored.get("width", reduction.WIDTH), "sparse": described, **precision}
+    return {"width": stored.get("width", sparse_vectors.WIDTH), "sparse": described, **precision}
 
 
 def add_words(feature: Feature, rows: Counter[str]) -> None:

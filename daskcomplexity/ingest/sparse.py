@@ -15,6 +15,7 @@ from ..storage.store import Store
 from ..storage.table import load_table
 from . import reduction, sparse_vectors
 from .cell_samples import read_cells, sample_cells
+from .odd_positions import OddPositions, find_odd_positions
 from .pieces import Pieces
 from .reduction import Reduction, fit_reduction
 from .selection import Selection
@@ -44,15 +45,19 @@ def prepare_sparse_columns(
 
 
 def _fit(task: Task, column: dict[str, Any], sample: list[str], seed: int) -> None:
-    fitted = fit_reduction(_matrix(column, read_cells(task.store, sample)), seed)
-    save_fitted(task.store, reduction_group(column), fitted._asdict())
+    matrix = _matrix(column, read_cells(task.store, sample))
+    odd = find_odd_positions(matrix)
+    save_fitted(task.store, reduction_group(column), fit_reduction(odd.scaled(matrix), seed)._asdict() | odd._asdict())
 
 
 def write_sparse_chunk(store: Store, column: dict[str, Any], chunk: int, parts: list[pa.Array]) -> np.ndarray:
     """Store a chunk's cells, which come in parts. Returns their reduction, with NaN for a missing cell."""
     matrix = _matrix(column, parts)
     write_sparse(store, column, chunk, matrix)
-    reduced = Reduction(**load_fitted(store, reduction_group(column))).apply(matrix)
+    fitted = load_fitted(store, reduction_group(column))
+    odd = OddPositions(*(fitted[name] for name in OddPositions._fields))
+    reduced = Reduction(*(fitted[name] for name in Reduction._fields)).apply(odd.scaled(matrix))
+    reduced = np.hstack([reduced, odd.coordinates(matrix)])
     reduced[np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in parts])] = np.nan
     return reduced
 

@@ -11,7 +11,10 @@ from scipy import sparse
 from .. import limits
 from ..errors import InputError
 from ..storage.sparse import csr_of
+from . import odd_positions, reduction
 
+WIDTH = reduction.WIDTH + odd_positions.SHOWN
+"""The coordinates that stand for a sparse vector."""
 NARROW = 256
 """Up to this many columns, a reduction would save little."""
 _SMALL_CELLS = 4_000_000

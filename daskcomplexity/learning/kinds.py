@@ -56,5 +56,6 @@ def kinds_for(table: Table, target: Target) -> list[str]:
         suits["sparse_linear"] = largest[: sparse_linear.MOST_OUTPUTS].sum() > 0.7
     if suits.get("sparse_linear") and len(table.sparse) == len(table.features):
         # On the reduction alone these add next to nothing, and with many classes they are most of the time.
-        suits |= {"linear": False, "forest": False, "boosted": len(largest) <= _FEW_CLASSES}
+        few = _FEW_CLASSES if table.texts else 3 * _FEW_CLASSES
+        suits |= {"linear": False, "forest": False, "boosted": len(largest) <= few}
     return [name for name in ALL_KINDS if suits.get(name)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..storage.sparse import csr_of, read_sparse_chunk, read_sparse_rows, row_of_entries, select_columns
+from ..storage.sparse import csr_of, read_sparse_chunk, read_sparse_rows, row_of_entries, select_columns, stacked
 from ..storage.store import Store
 from ..storage.table import Table, load_table
 
@@ -31,6 +31,10 @@ def read_nonzeros_of(store: Store, rows: np.ndarray) -> sparse.csr_array | None:
 
 def take_rows(nonzeros: sparse.csr_array | None, rows: np.ndarray) -> sparse.csr_array | None:
     return None if nonzeros is None else nonzeros[rows]
+
+
+def join_nonzeros(parts: Sequence[sparse.csr_array | None]) -> sparse.csr_array | None:
+    return None if parts[0] is None else stacked(list(parts), parts[0].shape[1])
 
 
 def _joined(matrices: Sequence[sparse.csr_array]) -> sparse.csr_array | None:

@@ -109,7 +109,9 @@ def fit_sparse_linear(training: Training, quick: bool = False) -> SparseLinear:
     questions = [_Questions.of_classes(labels, group) for group in groups]
     tried = [] if quick else [_Questions.of_classes(labels, asked[_spread(len(asked))])]
     loss = _HUBER if classes > _MANY_CLASSES else _LOGISTIC
-    return SparseLinear(counts / counts.sum(), _fit(training.values, questions, tried, training.parts, training.seed, loss))
+    return SparseLinear(
+        counts / counts.sum(), _fit(training.values, questions, tried, training.parts, training.seed, loss)
+    )
 
 
 def fit_yes_or_no(

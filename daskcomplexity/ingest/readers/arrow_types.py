@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from ...storage.sparse import csr_of
-from .. import reduction, sparse_vectors
+from .. import sparse_vectors
 from ..values import printable
 from ..vectors import holds_vectors
 from .access import File, open_binary
@@ -141,7 +141,7 @@ def vector_widths(table: pa.Table) -> dict[str, int]:
 
 def values_per_row(length: int, nonzeros: float) -> int:
     """The room that a row of sparse vectors takes as it is read and stored. A non-zero comes with its position."""
-    return min(length, reduction.WIDTH + round(2 * nonzeros)) if sparse_vectors.may_stay_sparse(length) else length
+    return min(length, sparse_vectors.WIDTH + round(2 * nonzeros)) if sparse_vectors.may_stay_sparse(length) else length
 
 
 def pandas_index(schema: pa.Schema) -> dict[str, str | None]:

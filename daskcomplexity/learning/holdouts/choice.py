@@ -33,6 +33,10 @@ class QuickModel(NamedTuple):
         return self.weights.get(LOCAL, 0) > 0
 
     @property
+    def uses_nonzeros(self) -> bool:
+        return self.weights.get("sparse_linear", 0) > sum(self.weights.values()) / 5
+
+    @property
     def is_linear(self) -> bool:
         """Whether the linear learner has much of the blend's weight."""
         return self.weights.get("linear", 0) > sum(self.weights.values()) / 4

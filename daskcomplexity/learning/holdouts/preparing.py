@@ -81,6 +81,7 @@ def prepare(
 ) -> Round:
     """Prepare the holdouts that are to be confirmed on the whole sample, or else the screen of all."""
     table, whole = load_table(task.store), load_sample(task.store)
+    whole = whole if model.uses_nonzeros else whole._replace(nonzeros=None)
     screened_rows = int(np.clip(_SCREENED_SHARE * len(whole.keys), _FEWEST_SCREENED_ROWS, MOST_SCREENED_ROWS))
     writer = _Writer(task, plan)
     for holdout in confirming or choose_holdouts(table, whole, plan, model, leaks):

@@ -7,6 +7,7 @@ discriminant generalise, and so show what is left once they cannot.
 from collections.abc import Collection
 
 import numpy as np
+from scipy import sparse
 
 from ...engine.libraries import load_lightgbm
 from ...storage.table import MISSING_LEVEL, Rows, Table
@@ -14,6 +15,7 @@ from ..columns import fit_columns
 from ..folds import part_of
 from ..forest import fit_forest
 from ..levels import CountedLevels
+from ..sparse_linear import fit_sparse_linear
 from ..views import fit_views
 from ..votes import Training, Votes, from_logits, from_voters
 
@@ -35,25 +37,50 @@ def probe(
     linear: bool,
     counted: CountedLevels | None = None,
     folds: np.ndarray | None = None,
+    nonzeros: tuple[sparse.csr_array, sparse.csr_array] | None = None,
 ) -> Votes:
-    """The test rows' likeliest classes, in the table's numbering. Training rows with equal `keys` stay together."""
+    """The test rows' likeliest classes, in the table's numbering. Training rows with equal `keys` stay together.
+
+    `nonzeros` are those of the training and the test rows.
+    """
     present, positions, sizes = np.unique(train.label, return_inverse=True, return_counts=True)
     largest_first = np.argsort(-sizes, kind="stable")
-    labels, shares = np.argsort(largest_first).astype(np.int32)[positions], sizes[largest_first] / len(positions)
-    columns, training_values = fit_columns(table, train._replace(label=labels), part_of(keys), counted, folds)
+    labels = np.argsort(largest_first).astype(np.int32)[positions]
+    votes = []
+    if nonzeros is None or len(table.sparse) < len(table.features) or len(present) <= _MOST_BOOSTED_CLASSES:
+        votes = _dense_votes(table, train._replace(label=labels), keys, test, seed, linear, counted, folds)
+    if nonzeros is not None:
+        model = fit_sparse_linear(Training(nonzeros[0], labels, part_of(keys), seed), quick=True)
+        votes += max(len(votes), 1) * [model.vote(nonzeros[1])]
+    mean = _mean(votes, len(present))
+    return Votes(np.append(present[largest_first], -1).astype(np.int32)[mean.classes], mean.p)
+
+
+def _dense_votes(
+    table: Table,
+    train: Rows,
+    keys: np.ndarray,
+    test: Rows,
+    seed: int,
+    linear: bool,
+    counted: CountedLevels | None,
+    folds: np.ndarray | None,
+) -> list[Votes]:
+    """The training rows' classes are numbered from the largest down."""
+    labels, shares = train.label, np.bincount(train.label) / len(train.label)
+    columns, training_values = fit_columns(table, train, part_of(keys), counted, folds)
     views, test_values = fit_views(training_values, labels, columns.indicator_columns), columns.plain(test)
     training = Training(views.for_trees(training_values), labels, part_of(keys), seed)
-    for_trees, boosted = views.for_trees(test_values), len(present) <= _MOST_BOOSTED_CLASSES
+    for_trees, boosted = views.for_trees(test_values), len(shares) <= _MOST_BOOSTED_CLASSES
 
     forest = fit_forest(training, _TREES if boosted else _TREES_WITHOUT_BOOSTER)
     votes = [_for_shares(forest.vote(for_trees), shares / forest.shares)]
     if boosted:
         # The booster is the steadier model, and gets two votes.
-        votes += 2 * [_boosted(training, len(present), for_trees)]
-    if linear and len(present) <= _MOST_DISCRIMINATED_CLASSES:
+        votes += 2 * [_boosted(training, len(shares), for_trees)]
+    if linear and len(shares) <= _MOST_DISCRIMINATED_CLASSES:
         votes.append(_discriminant(views.for_distances(training_values), labels, views.for_distances(test_values)))
-    mean = _mean(votes, len(present))
-    return Votes(np.append(present[largest_first], -1).astype(np.int32)[mean.classes], mean.p)
+    return votes
 
 
 def blanked(table: Table, rows: Rows, columns: Collection[str]) -> Rows:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...engine.executor import Executor
 from ...engine.reduction import Arrays
@@ -44,6 +45,10 @@ class Split(NamedTuple):
     counted: CountedLevels | None
     folds: np.ndarray
 
+    @property
+    def nonzeros(self) -> tuple[sparse.csr_array, sparse.csr_array] | None:
+        return None if self.train.nonzeros is None else (self.train.nonzeros, self.test.nonzeros)
+
 
 class Fitted(NamedTuple):
     """A holdout's fits. Each holds what `Scoring.fit` returned, and the positions of its `test` rows in the sample."""
@@ -66,7 +71,7 @@ class Scoring(NamedTuple):
 
 def _fit_classes(split: Split) -> Arrays:
     table, train, together, test, *others = split
-    return probe(table, train.rows, together, test.rows, *others)._asdict()  # type: ignore[arg-type]
+    return probe(table, train.rows, together, test.rows, *others, split.nonzeros)._asdict()  # type: ignore[arg-type]
 
 
 def _judge_classes(store: Store, fitted: Fitted, model: QuickModel) -> Judgement | None:

@@ -3,14 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...engine.executor import Executor
 from ...engine.step import Step, Task
 from ...storage import ranks
 from ...storage.store import Store
-from ...storage.table import Rows, Table, join_rows, load_table, read_rows
+from ...storage.table import Rows, Table, join_rows, load_table, read_rows, stored_width
 from ...storage.target import NO_LABEL, load_target
 from ..folds import HOLDOUTS, FoldPlan, class_rates, fold_keys, read_groups
+from ..nonzeros import join_nonzeros, read_nonzeros, take_rows
 from ..packing import flatten, unflatten
 from ..planning import chunk_ranges
 from ..sample import MOST_ROWS, most_rows
@@ -38,9 +40,12 @@ class HoldoutSample(NamedTuple):
     """(rows, columns) float64: the values of `order_arrays`."""
     answers: np.ndarray
     """What the rows' classes only stand in for: the bits of their sets, or a quantity's values. Else (rows, 0)."""
+    nonzeros: sparse.csr_array | None = None
+    """The sparse columns, where the small model is to use them."""
 
     def take(self, which: Any) -> "HoldoutSample":
-        return HoldoutSample(self.rows.take(which), *(values[which] for values in self[1:]))
+        arrays = {name: getattr(self, name)[which] for name in self._fields[1:-1]}
+        return self._replace(rows=self.rows.take(which), nonzeros=take_rows(self.nonzeros, which), **arrays)
 
     def column(self, table: Table, name: str) -> np.ndarray:
         """(rows,): a column's numbers, or the codes of its levels."""
@@ -87,8 +92,8 @@ def load_sample(store: Store) -> HoldoutSample:
 
 
 def _joined(parts: list[HoldoutSample]) -> HoldoutSample:
-    rows, *others = zip(*parts)
-    return HoldoutSample(join_rows(list(rows)), *map(np.concatenate, others))
+    rows, *others, nonzeros = zip(*parts)
+    return HoldoutSample(join_rows(list(rows)), *map(np.concatenate, others))._replace(nonzeros=join_nonzeros(nonzeros))
 
 
 def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
@@ -96,7 +101,7 @@ def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
     wanted = int(np.clip(_SHARE_OF_LARGE_TABLE * target.labelled, FEWEST_ROWS, LARGEST_SAMPLE))
     # Several labels of a set are tested, each at the cost of a whole table of classes.
     wanted = FEWEST_ROWS if target.is_sets else wanted
-    row_bytes = 4 * (table.width + len(table.numeric)) + 16 * listed(len(target.classes))
+    row_bytes = 4 * (stored_width(table.features, table.rows) + len(table.numeric)) + 16 * listed(len(target.classes))
     rates = class_rates(np.array(target.class_rows), most_rows(wanted, row_bytes))
     for chunk in chunks:
         rows, groups = read_rows(store, chunk), read_groups(store, chunk)
@@ -109,5 +114,6 @@ def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
         copies = fold_keys(rows, None, plan.seed, plan.split_copies)
         path = target.sets or target.values
         answers = store.read(path, table.span(chunk))[drawn] if path else np.empty((len(keys), 0))
-        parts.append(HoldoutSample(rows, keys, copies, 1 / rates[rows.label], orders, answers))
+        nonzeros = take_rows(read_nonzeros(store, chunk), drawn)
+        parts.append(HoldoutSample(rows, keys, copies, 1 / rates[rows.label], orders, answers, nonzeros))
     store.work.write_arrays(task.name, flatten(_joined(parts), "sample"))

@@ -49,7 +49,15 @@ class SetScoring(NamedTuple):
             found[:] = (classes := label.classes(split.train)).mean()
             if classes.any() and not classes.all():
                 train = split.train.rows._replace(label=classes)
-                votes = probe(split.table, train, split.together, split.test.rows, split.seed, split.linear)
+                votes = probe(
+                    split.table,
+                    train,
+                    split.together,
+                    split.test.rows,
+                    split.seed,
+                    split.linear,
+                    nonzeros=split.nonzeros,
+                )
                 found[:] = (votes.p * (votes.classes == 1)).sum(axis=1)
         return {"p": p}
 
