@@ -2,6 +2,7 @@
 
 choices.py  which rows stay, and their labels
 columns.py  the user's own columns and types
+sparse.py   sparse columns, in Parquet and LIBSVM
 """
 
 import os
@@ -23,12 +24,13 @@ from ...options import refuse
 from ...storage.faults import faults_explained
 from ...storage.temporary import TemporaryFolder
 from ...storage.view import StoredRun
-from ..export import export_format, without_formulas, write_parts
+from ..export import without_formulas, write_parts
 from ..families import require_families
 from ..scratch import scratch_store
 from ..targets import Path, check_target, writing
 from .choices import Cleaning, Keepers, choose, find_keepers
 from .columns import chunk_table, index_names, with_pandas_types
+from .sparse import LIBSVM, as_libsvm, cleaned_format, with_column_names
 
 # In the order in which they are told.
 _CHANGES = {
@@ -73,8 +75,8 @@ def plan_cleaning(stored: StoredRun, copies: Any, suspects: Any, ignore_keys: bo
 
 
 def export_cleaned(executor: Executor, stored: StoredRun, path: Path, cleaning: Cleaning, parts: bool) -> Changes:
+    format = cleaned_format(stored, path, parts)
     if not parts:
-        export_format(path)
         check_target(path, stored=stored)
     chunks = stored.table.chunks
     with ExitStack() as stack:
@@ -90,7 +92,7 @@ def export_cleaned(executor: Executor, stored: StoredRun, path: Path, cleaning: 
             changes = sum(write_parts(executor, stored, path, writers), Counter())
         else:
             with writing(path) as file:
-                changes = _write(stored, cleaning, zip(chunks, keepers), file, export_format(path))
+                changes = _write(stored, cleaning, zip(chunks, keepers), file, format)
     return _account(stored, cleaning, changes, os.fspath(path))
 
 
@@ -106,8 +108,12 @@ def _write(
             if format == "csv":
                 file.write(_as_csv(stored, table, header=position == 0))
                 continue
+            if format == LIBSVM:
+                file.write(as_libsvm(stored, table))
+                continue
             if position == 0:
-                writer = stack.enter_context(pq.ParquetWriter(file, with_pandas_types(stored, table.schema)))
+                schema = with_column_names(stored, with_pandas_types(stored, table.schema))
+                writer = stack.enter_context(pq.ParquetWriter(file, schema))
             writer.write_table(table)
     stored.check_unchanged()
     return changes

@@ -17,6 +17,7 @@ from ...storage.table import DROPPED_DIGITS, MISSING_LEVEL, Rows, load_levels
 from ...storage.view import StoredRun
 from ..carried import arrow_type, carried_array, stored_text
 from ..names import free_name
+from .sparse import spark_vectors
 
 _TYPES_BY_KIND = {"number": "double", "boolean": "bool", "date": "timestamp[us]"}
 
@@ -93,6 +94,9 @@ def _features(
             yield column["name"], stored_text(stored.read(column["text"]["array"], span))
             continue
         vectors = rows.vectors[:, coordinates]
+        if "sparse" in column:
+            yield column["name"], spark_vectors(stored, column, chunk, np.isnan(vectors[:, 0]))
+            continue
         offsets = np.arange(len(vectors) + 1, dtype=np.int32) * column["width"]
         lists = pa.ListArray.from_arrays(offsets, vectors.ravel())
         lists = lists.take(pa.array(np.arange(len(vectors)), mask=np.isnan(vectors).all(axis=1)))
