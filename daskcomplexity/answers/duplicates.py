@@ -9,11 +9,12 @@ from ..measures import nearest
 from ..measures.duplicates.grouping import GROUP, NONE
 from ..storage.view import StoredRun
 from .families import family_array, read_families
+from .names import input_names
 from .rows import chunk_frame, id_columns, with_columns
 
 
 def chunk_duplicates(stored: StoredRun, chunk: int) -> pd.DataFrame:
-    """The position, id and label of each row that has a copy, and the fields of docs/reference/duplicates.md."""
+    """The position, id, label and texts of each row that has a copy, and the fields of docs/reference/duplicates.md."""
     span, measures = stored.table.span(chunk), stored.settings.measures
     columns: dict[str, Any] = {}
     listed = np.zeros(span.stop - span.start, bool)
@@ -39,7 +40,9 @@ def chunk_duplicates(stored: StoredRun, chunk: int) -> pd.DataFrame:
         family, has_copy = read_families(stored, span)
         listed |= has_copy
         columns |= {"family": family, "keep": family == np.r_[span]}
-    frame = chunk_frame(stored, chunk, listed).iloc[:, : 2 + len(id_columns(stored.table))]
+    texts = [input_names(stored.table)[column["name"]] for column in stored.table.texts]
+    frame = chunk_frame(stored, chunk, listed, features=bool(texts))
+    frame = frame[[*frame.columns[: 2 + len(id_columns(stored.table))], *texts]]
     return with_columns(
         frame, frame.shape[1], "duplicates", **{name: values[listed] for name, values in columns.items()}
     )

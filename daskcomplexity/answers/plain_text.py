@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_WIDEST_CELL = 40
+_WIDEST_CELL, _WIDEST_TEXT = 40, 70
 
 
 def printable(text: object) -> str:
@@ -17,8 +17,17 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
 
 
+def with_texts(lines: list[str], name: str, texts: Iterable[Any]) -> list[str]:
+    """A table's lines with a last column of texts, which are set from the left and may be missing."""
+    cells = [printable(" ".join(text.split())) if isinstance(text, str) else "" for text in (name, *texts)]
+    return [f"{line}  {_cut(cell, _WIDEST_TEXT)}".rstrip() for line, cell in zip(lines, cells)]
+
+
+def _cut(text: str, widest: int) -> str:
+    return text if len(text) <= widest else text[: widest - 1] + "…"
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}"
-    text = printable(f"{value:,}" if type(value) is int else value)
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+    return _cut(printable(f"{value:,}" if type(value) is int else value), _WIDEST_CELL)

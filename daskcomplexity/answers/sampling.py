@@ -12,6 +12,7 @@ from ..storage.layout import CHUNK_BYTES
 from ..storage.table import Rows, join_rows
 from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
+from .names import input_names
 
 SAMPLE_ROWS = 20_000
 CLASSES_SHOWN = 7
@@ -113,3 +114,9 @@ def _totals_of(stored: StoredRun, shape: tuple[int, int], chunks: range) -> list
         found[2] += np.array([profiles[in_region].sum(axis=0) for in_region in members])
         found[3] += np.array([(profiles[in_region] ** 2).sum(axis=0) for in_region in members])
     return found
+
+
+def shown_text(stored: StoredRun) -> str | None:
+    """The text column to show where there is room for one, under its name in frames: the one that matters most."""
+    names, importance = [column["name"] for column in stored.table.texts], column_importance(stored)
+    return input_names(stored.table)[max(names, key=lambda name: importance.get(name, 0))] if names else None

@@ -15,6 +15,7 @@ from ..answers.holdouts import only_relatives_tell
 from ..answers.report.advice import advice_from_summary
 from ..answers.report.facts import Facts
 from ..answers.rows import hardness_score, id_columns
+from ..answers.sampling import shown_text
 from ..answers.split import split_rows
 from ..answers.split.plan import plan_split
 from ..answers.targets import check_target, writing
@@ -115,7 +116,7 @@ def lookalikes(arguments: Namespace) -> None:
     if getattr(arguments, "json", False):
         print_json(json.loads(found.to_json(orient="records", date_format="iso", double_precision=15)))
     else:
-        say(*printing.lookalike_lines(found, ids))
+        say(*printing.lookalike_lines(found, ids, shown_text(stored_run(result))))
 
 
 def compare(arguments: Namespace) -> None:
@@ -232,7 +233,8 @@ def _print_result(job: JobOptions, result: Result, summary: dict[str, Any], hard
             summary, hardest = {**summary, "regions": []}, None
         if only_relatives_tell(summary, stored_run(result).scored):
             suspects = None
-        say(*printing.result_lines(summary, result.settings.measures, hardest, ids, suspects))
+        text = shown_text(stored_run(result))
+        say(*printing.result_lines(summary, result.settings.measures, hardest, ids, suspects, text))
         say(*change_lines(summary, stored_run(result).scored))
     for warning in summary["warnings"] + summary.get("comparison", {}).get("warnings", []):
         log.warning("%s", warning)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from ..answers.plain_text import table
+from ..answers.plain_text import table, with_texts
 from ..answers.report.blocks import Advice
 from ..answers.report.presentation import presentation_of_target, presentations_of
 from ..errors import counted, quoted
@@ -13,10 +13,10 @@ from ..errors import counted, quoted
 def reading_lines(summary: dict[str, Any]) -> list[str]:
     reading = summary["reading"]
     classes = f"in {presentation_of_target(summary).label(summary)} of {quoted([reading['label']])}"
+    kinds = [f"{len(reading[kind]):,} {kind}" for kind in ("numeric", "nominal", "text") if kind in reading]
     lines = [
         f"Read {counted(summary['rows'], 'row')} {'without a label' if reading['label'] is None else classes}, "
-        f"with {len(reading['numeric']):,} numeric and "
-        f"{len(reading['nominal']):,} nominal columns."
+        f"with {', '.join(kinds[:-1])} and {kinds[-1]} columns."
     ]
     for title, names in (
         ("Nominal", reading["nominal"]),
@@ -27,6 +27,8 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     ):
         lines += [f"{title}: {quoted(names)}."] if names else []
     missing = [counted(reading["missing_numbers"], "number"), counted(reading["missing_levels"], "nominal value")]
+    if "text" in reading:
+        missing.append(counted(sum(reading["missing"].get(name, 0) for name in reading["text"]), "text"))
     if reading["label"] is not None:
         missing.append(counted(summary["unlabelled_rows"], "label"))
     lines.append(f"Missing: {', '.join(missing[:-1])} and {missing[-1]}.")
@@ -49,7 +51,12 @@ def leading_lines(summary: dict[str, Any], advice: Sequence[Advice]) -> list[str
 
 
 def result_lines(
-    summary: dict[str, Any], measures: Sequence[str], hardest: Any, identifier: list[str], suspects: Any = None
+    summary: dict[str, Any],
+    measures: Sequence[str],
+    hardest: Any,
+    identifier: list[str],
+    suspects: Any = None,
+    text: str | None = None,
 ) -> list[str]:
     lines = [*reading_lines(summary), ""]
     for presentation in presentations_of(measures, summary):
@@ -58,15 +65,15 @@ def result_lines(
         lines += ["", summary["reviews"]["sentence"]]
     if suspects is not None and len(suspects):
         names = presentation_of_target(summary).suspect_columns(summary, suspects)
-        lines += ["", "Labels to check first (rows count from 0):", *_listed(suspects, identifier, names)]
+        lines += ["", "Labels to check first (rows count from 0):", *_listed(suspects, identifier, names, text)]
     if hardest is not None and len(hardest):
         names = ["hardness", "mri", "variation", "region_name", "disagreement"]
         names = [name for name in names if name in hardest]
-        lines += ["", "Hardest rows (counted from 0):", *_listed(hardest, identifier, names)] if names else []
+        lines += ["", "Hardest rows (counted from 0):", *_listed(hardest, identifier, names, text)] if names else []
     return lines
 
 
-def _listed(rows: Any, identifier: list[str], scores: list[str]) -> list[str]:
+def _listed(rows: Any, identifier: list[str], scores: list[str], text: str | None) -> list[str]:
     # Where one of the user's columns has a score's name, ours has its measure's after it.
     names = [
         "row",
@@ -76,14 +83,17 @@ def _listed(rows: Any, identifier: list[str], scores: list[str]) -> list[str]:
     ]
     as_text = [name for name in names if name in ("row", *identifier, "label") or name.startswith("suggested")]
     cells = rows[names].astype(dict.fromkeys(as_text, str)).itertuples(index=False)
-    return table([name.removesuffix("_name") for name in names], cells)
+    lines = table([name.removesuffix("_name") for name in names], cells)
+    return lines if text is None else with_texts(lines, text, rows[text])
 
 
-def lookalike_lines(found: Any, identifier: list[str]) -> list[str]:
+def lookalike_lines(found: Any, identifier: list[str], text: str | None) -> list[str]:
     """`found` has the columns query, rank, row, the id, label and distance, in that order."""
     shown = found.iloc[:, : 5 + len(identifier)]
     cells = ([*map(str, line[:-1]), f"{line[-1]:.4g}"] for line in shown.itertuples(index=False))
-    return [f"Nearest rows by {found.attrs['metric']} distance (counted from 0):", *table(list(shown), cells)]
+    lines = table(list(shown), cells)
+    lines = lines if text is None else with_texts(lines, text, found[text])
+    return [f"Nearest rows by {found.attrs['metric']} distance (counted from 0):", *lines]
 
 
 def plan_lines(plan: dict[str, Any]) -> list[str]:

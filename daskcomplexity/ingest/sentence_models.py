@@ -71,8 +71,7 @@ def _load(name: str) -> SentenceModel:
     from tokenizers import Tokenizer
 
     graph = next(filter(None, (_file(name, path) for path in _GRAPHS)), None)
-    vocabulary = graph and _file(name, "tokenizer.json")
-    if not graph or not vocabulary:
+    if not graph or not _file(name, "tokenizer.json"):
         raise InputError(
             f'The encoder "{name}" was not found as a folder or on the Hugging Face Hub, with the files '
             f"{_GRAPHS[0]} and tokenizer.json. Check the name and the workers' network, name a copy that has these "
@@ -85,9 +84,11 @@ def _load(name: str) -> SentenceModel:
     most_tokens = _settings(name, "sentence_bert_config.json").get("max_seq_length") or min(
         _settings(name, "tokenizer_config.json").get("model_max_length", _MOST_TOKENS), _MOST_TOKENS
     )
-    tokenizer = Tokenizer.from_file(vocabulary)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(most_tokens)
+    truncation = {"max_length": most_tokens, "strategy": "LongestFirst", "direction": "Right", "stride": 0}
+    described = _settings(name, "tokenizer.json") | {"padding": None, "truncation": truncation}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(described))
+    if hasattr(tokenizer, "compile"):  # From version 1, only a compiled tokenizer can encode.
+        tokenizer = tokenizer.compile()
     return SentenceModel(session, tokenizer, most_tokens, _settings(name, "1_Pooling/config.json"))
 
 

@@ -13,6 +13,7 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
     table, target = load_table(store), load_target(store)
     nominal = [column["name"] for column in table.nominal]
     in_nominal = sum(gaps.missing.get(name, 0) for name in nominal)
+    in_texts = sum(gaps.missing.get(column["name"], 0) for column in table.texts)
     notes = [*target.notes, *table.notes]
     if gaps.empty_rows:
         lacking = "vector" if len(table.vectors) > len(table.texts) else "value"
@@ -28,7 +29,7 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
         "left_out": table.left_out,
         "constant": constant,
         "missing": gaps.missing,
-        "missing_numbers": sum(gaps.missing.values()) - in_nominal,
+        "missing_numbers": sum(gaps.missing.values()) - in_nominal - in_texts,
         "missing_levels": in_nominal,
         "notes": notes,
     }

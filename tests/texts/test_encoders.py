@@ -33,6 +33,7 @@ def test_each_row_gets_its_texts_vector_and_copies_get_the_same_bits():
     np.testing.assert_array_equal(vectors_of(encoded(frame, moved_by_its_batch)), vectors)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_store_says_which_encoder_it_needs_and_knows_it_by_its_vectors(tmp_path):
     encoded(output=tmp_path / "run")
     result = dc.open_result(tmp_path / "run")
@@ -72,6 +73,7 @@ def test_a_folder_without_a_model_is_refused(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_named_model_knows_meaning_and_is_loaded_again_to_score():
     pytest.importorskip("onnxruntime")
     stored = {

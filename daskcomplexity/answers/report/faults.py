@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ...errors import amount, counted
 from ...measures.duplicates import cost_of_conflicts, label_noun
 from ...measures.duplicates.findings import LargeGroup
+from ..rows import frame_of
+from ..sampling import shown_text
 from . import near
 from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, count_cell
 from .facts import Facts
+from .listings import value_cell
 from .words import listed, named, share, short
 
 _LISTED, _FEWEST_CHECKED = 5, 20
@@ -149,7 +154,12 @@ def _duplicates(facts: Facts) -> Iterator[Block]:
     if rows:
         held = "Values" if facts.stored.target.is_quantity else "Commonest labels"
         header = ["Largest groups: first row", "Rows", *([held] if facts.labelled else [])]
-        yield Listing(header, [cells[: len(header)] for cells in rows])
+        rows = [cells[: len(header)] for cells in rows]
+        if name := shown_text(facts.stored):
+            firsts = np.array([group["row"] for group in copies["largest"][:_LISTED]])
+            texts = frame_of(facts.executor, facts.stored, firsts)[name]
+            header, rows = [*header, short(name, 40)], [[*cells, value_cell(text)] for cells, text in zip(rows, texts)]
+        yield Listing(header, rows)
 
 
 def _labels_in(group: LargeGroup) -> str:

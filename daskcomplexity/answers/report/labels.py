@@ -16,12 +16,12 @@ from ...storage.view import StoredRun
 from ..holdouts import only_relatives_tell
 from ..lookalikes import lookalikes
 from ..ordinal import STEPS_OFF
-from ..rows import frame_of, highest, id_columns
+from ..rows import frame_of, highest
 from ..suspects import has_mistakes, mistakes_with_rows, suspect_rows
 from ..wrong_labels import answer, roughly
 from .blocks import Advice, Block, Cell, Heading, Listing, Section, Text, Urgency, ours, share_cell
 from .facts import Facts
-from .listings import ROWS_LISTED, row_listing, value_cell
+from .listings import ROWS_LISTED, nearest_in_words, row_listing, value_cell
 from .words import named, share, short
 
 _LOOKALIKES = 5
@@ -157,11 +157,10 @@ def _chances(facts: Facts, frame: pd.DataFrame) -> list[Cell] | None:
 
 
 def _lookalike_cells(facts: Facts, frame: pd.DataFrame, near: pd.DataFrame) -> Iterator[Cell]:
-    ids = id_columns(facts.stored.table)
     for row, label, suggested in zip(frame["row"], frame["label"], ours(frame, "suggested", "model")):
         similar = near[ours(near, "query", "lookalikes").to_numpy() == row]
         backing, same = (int((similar["label"] == which).sum()) for which in (suggested, label))
         counts = {"as suggested": backing, "as given": same, "other": len(similar) - backing - same}
         text = ", ".join(f"{count}\N{NO-BREAK SPACE}{which}" for which, count in counts.items() if count)
-        nearest = f" Nearest: “{short(str(similar[ids[0]].iloc[0]), 80)}”" if ids and len(similar) else ""
+        nearest = nearest_in_words(facts, similar)
         yield Cell(text, aside=f"Rows {', '.join(map(str, similar['row']))}.{nearest}" if len(similar) else "none")

@@ -8,7 +8,7 @@ import pandas as pd
 from ...errors import counted
 from ..names import input_names
 from ..rows import id_columns
-from ..sampling import column_importance
+from ..sampling import column_importance, shown_text
 from .blocks import Block, Cell, Listing, Text
 from .facts import Facts
 from .words import short
@@ -32,6 +32,9 @@ def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]
     table, importance = facts.stored.table, column_importance(facts.stored)
     plain = [column["name"] for column in table.readable]
     features = sorted(plain, key=lambda name: -importance.get(name, 0))
+    shown_as, text = input_names(table), shown_text(facts.stored)
+    # A reader judges a label by the text, whatever the model makes of it.
+    features.sort(key=lambda name: shown_as[name] != text)
     features = features[: _FEATURES_LISTED if importance else _FEATURES_WITHOUT_MODEL]
 
     def cells(values: Any) -> list[Cell]:
@@ -42,7 +45,6 @@ def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]
         columns.append((str(frame.index.name or "Index"), cells(frame.index)))
     columns += [(name, cells(frame[name])) for name in id_columns(table)]
     columns += [("Label", cells(frame["label"]))] if facts.labelled else []
-    shown_as = input_names(facts.stored.table)
     columns += [*figures.items(), *((name, cells(frame[shown_as[name]])) for name in features)]
     note = "Rows count from 0, without the header."
     if len(features) < len(plain):
@@ -50,3 +52,10 @@ def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]
         note += f" Of {counted(len(plain), 'column')}, the {len(features)} {which} are shown."
     rows = list(zip(*(cells for _, cells in columns)))
     return [Listing([short(name, 40) for name, _ in columns], rows, wide=True), Text(note, small=True)]
+
+
+def nearest_in_words(facts: Facts, similar: pd.DataFrame) -> str:
+    """A sentence, after a space, with the text or else the id of the first of a row's lookalikes. It may be empty."""
+    names = filter(None, [shown_text(facts.stored), *id_columns(facts.stored.table)])
+    known = [value for name in names for value in similar[name][:1].dropna()]
+    return f" Nearest: “{short(str(known[0]), 120)}”" if known else ""

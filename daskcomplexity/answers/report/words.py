@@ -22,7 +22,8 @@ def short(text: str, most: int, middle: bool = False) -> str:
     """At most so many printable characters. Names that share a long start are best cut in the `middle`."""
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[1 - most // 2 :]}" if middle else f"{text[: most - 1]}…"
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    # Persian, Indic scripts and emoji are spelled with the two joiners.
+    return "".join(letter if letter.isprintable() or letter in "\u200c\u200d" else " " for letter in text)
 
 
 def named(label: Any) -> str:

@@ -17,12 +17,12 @@ from ...storage.table import load_table
 from ...storage.texts import read_texts, weights_group
 from .. import reduction
 from ..pieces import Pieces, Spans
-from ..reduction import Reduction, fit_reduction
+from ..reduction import Reduction
 from ..selection import Selection
 from . import ngrams
 from .cells import read_cells
 from .encoding import encode_texts, read_encoded
-from .weighting import Idf
+from .weighting import Idf, fit_on_texts
 
 _WRITE, _FIT = "ingest.texts.write", "ingest.texts.fit"
 _PURPOSE = 41
@@ -76,11 +76,9 @@ def _sample_rate(rows: int, column: dict[str, Any]) -> float:
 
 def _fit(task: Task, column: dict[str, Any], parts: int, seed: int) -> None:
     texts = (text for part in range(parts) for text in task.store.work.read_json(f"{_WRITE}/{part}")[column["name"]])
-    # A stock phrase counts once, so that it neither loses its words' weight nor takes a direction for itself.
-    counts = ngrams.count_ngrams(list(dict.fromkeys(texts)))
-    idf = Idf.fit(counts)
+    idf, fitted = fit_on_texts(texts, seed)
     save_fitted(task.store, weights_group(column), idf._asdict())
-    save_fitted(task.store, reduction_group(column), fit_reduction(idf.apply(counts), seed)._asdict())
+    save_fitted(task.store, reduction_group(column), fitted._asdict())
 
 
 def write_text_chunk(store: Store, column: dict[str, Any], chunk: int) -> np.ndarray:

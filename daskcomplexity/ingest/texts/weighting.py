@@ -1,16 +1,18 @@
 """TF-IDF of hashed n-grams, with the document frequencies of a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ...storage.sparse import csr_of, row_of_entries
+from ..reduction import Reduction, fit_reduction
 from . import ngrams
 
 # A word has many runs of letters, which together would outweigh it.
 _WEIGHT_OF_LETTERS = 0.5
+_TEXTS_AT_ONCE = 4096
 
 
 class Idf(NamedTuple):
@@ -35,3 +37,19 @@ class Idf(NamedTuple):
 
     def of_texts(self, texts: Sequence[str]) -> sparse.csr_array:
         return self.apply(ngrams.count_ngrams(texts))
+
+
+def fit_on_texts(sample: Iterable[str], seed: int) -> tuple[Idf, Reduction]:
+    # A stock phrase counts once, so that it neither loses its words' weight nor takes a direction for itself.
+    counts = ngrams.count_ngrams(list(dict.fromkeys(filter(None, sample))))
+    idf = Idf.fit(counts)
+    return idf, fit_reduction(idf.apply(counts), seed)
+
+
+def reduced_together(texts: np.ndarray) -> np.ndarray:
+    """(texts, coordinates) for a sample that fits in memory, with NaN for a missing text."""
+    idf, reduction = fit_on_texts(texts[:: -(-len(texts) // _TEXTS_AT_ONCE)], 0)
+    parts = np.split(texts, range(_TEXTS_AT_ONCE, len(texts), _TEXTS_AT_ONCE))
+    reduced = np.concatenate([reduction.apply(idf.of_texts(part.tolist())) for part in parts])
+    reduced[texts == ""] = np.nan
+    return reduced

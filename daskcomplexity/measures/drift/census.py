@@ -1,6 +1,6 @@
 """One pass over a stored table, for a description of bounded size: exact counts and ranges, and a seeded sample."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -15,10 +15,12 @@ from ...storage.layout import CHUNK_BYTES
 from ...storage.store import Store
 from ...storage.table import Rows, Table, join_rows, load_levels, load_table, read_rows
 from ...storage.target import Target, load_target, read_values
+from ...storage.texts import read_texts
 
 _MOST_SAMPLED = 2**16
 _MOST_COUNTS = 2**23  # Over all tasks, each of which returns a count for every level.
 _PURPOSE = 96
+CHARACTERS_KEPT = 400
 
 
 class Tally(NamedTuple):
@@ -36,6 +38,9 @@ class Tally(NamedTuple):
     """(sampled rows,) uint64 hashes, equal for the rows of a group, or without groups for copies."""
     values: np.ndarray
     """(sampled rows,) those of a quantity, and NaN for any other label."""
+    texts: np.ndarray
+    """(sampled rows, text columns) objects: the start of each text, or ""."""
+    text_lengths: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,17 @@ class Census:
         """(sampled rows, coordinates) float32."""
         return self.tally.sample.vectors[:, self.table.vector_spans[self.position[name]]]
 
+    def texts(self, name: str) -> np.ndarray:
+        return self.tally.texts[:, self._text_position(name)]
+
+    def text_lengths(self, name: str) -> np.ndarray:
+        """(sampled rows,) characters, and NaN for a missing text."""
+        lengths = self.tally.text_lengths[:, self._text_position(name)]
+        return np.where(lengths > 0, lengths, np.nan)
+
+    def _text_position(self, name: str) -> int:
+        return [column["name"] for column in self.table.texts].index(name)
+
 
 def take_census(executor: Executor, store: Store, seed: int) -> Census:
     table = load_table(store)
@@ -91,18 +107,25 @@ def _tally_chunks(store: Store, chunks: range, seed: int) -> Tally:
 
     def tally(chunk: int) -> Tally:
         values = read_values(store, table.span(chunk)) if load_target(store).is_quantity else None
-        return tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed, values)
+        texts = [read_texts(store, column, table.span(chunk)) for column in table.texts]
+        return tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed, values, texts)
 
     return merged(map(tally, chunks))
 
 
 def tally_rows(
-    table: Table, rows: Rows, row_groups: np.ndarray | None, seed: int, values: np.ndarray | None = None
+    table: Table,
+    rows: Rows,
+    row_groups: np.ndarray | None,
+    seed: int,
+    values: np.ndarray | None = None,
+    texts: Sequence[np.ndarray] = (),
 ) -> Tally:
-    rate = min(_MOST_SAMPLED, CHUNK_BYTES // (8 * table.width)) / table.rows
+    rate = min(_MOST_SAMPLED, CHUNK_BYTES // (8 * table.width + 4 * CHARACTERS_KEPT * len(texts))) / table.rows
     chosen = ranks.rank(rows.row, seed, _PURPOSE) < rate
     sample = rows.take(chosen)
     empty_vectors = [np.isnan(rows.vectors[:, span]).all(axis=1).sum() for span in table.vector_spans]
+    strings = np.array([column[chosen] for column in texts], object).reshape(len(texts), len(sample.row)).T
     return Tally(
         np.append(np.isnan(rows.numeric).sum(axis=0), empty_vectors).astype(np.int64),
         np.fmin.reduce(rows.numeric),
@@ -111,6 +134,8 @@ def tally_rows(
         sample,
         fold_keys(sample, None if row_groups is None else row_groups[chosen], seed, split_copies=False),
         np.full(len(sample.row), np.nan) if values is None else values[chosen],
+        np.frompyfunc(lambda text: text[:CHARACTERS_KEPT], 1, 1)(strings),
+        np.frompyfunc(len, 1, 1)(strings).astype(np.int64),
     )
 
 
@@ -127,4 +152,6 @@ def _merge(first: Tally, second: Tally) -> Tally:
         join_rows([first.sample, second.sample]),
         np.concatenate([first.keys, second.keys]),
         np.concatenate([first.values, second.values]),
+        np.concatenate([first.texts, second.texts]),
+        np.concatenate([first.text_lengths, second.text_lengths]),
     )

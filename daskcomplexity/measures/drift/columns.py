@@ -10,6 +10,7 @@ from .changes import Change, percent
 from .evidence import Pair, Shares
 from .levels import level_changes
 from .numbers import date_change, number_change, vector_change
+from .texts import text_change
 
 _OF_VALUES = {"number": number_change, "boolean": number_change, "date": date_change, "vector": vector_change}
 _LARGEST = 4.0  # No two shares are this far apart.
@@ -46,7 +47,8 @@ def _changes_in(pair: Pair, old: dict[str, Any], new: dict[str, Any]) -> list[Ch
         return [*changes, Change(name, "type", text, {"before": held, "after": holds}, _LARGEST)]
     if new["kind"] == "nominal":
         return changes + level_changes(pair, name)
-    return changes + list(filter(None, [_OF_VALUES[new["kind"]](pair, name)]))
+    compare = text_change if "text" in new else _OF_VALUES[new["kind"]]
+    return changes + list(filter(None, [compare(pair, name)]))
 
 
 def _missing(census: Census, column: dict[str, Any]) -> tuple[int, np.ndarray]:
@@ -61,6 +63,8 @@ def _missing(census: Census, column: dict[str, Any]) -> tuple[int, np.ndarray]:
 
 
 def _holds(column: dict[str, Any]) -> str:
+    if "text" in column:
+        return "text"
     if column["kind"] == "vector":
         return f"vectors of {column['width']:,} numbers"
     return {"nominal": "categories", "date": "dates"}.get(column["kind"], "numbers")

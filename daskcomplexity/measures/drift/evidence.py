@@ -3,12 +3,13 @@
 Every test here compares two shares of rows, such as those below a value, or those that have a level.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import rel_entr
 
+from ...ingest.texts.weighting import reduced_together
 from ...storage import ranks
 from .census import Census
 
@@ -66,6 +67,7 @@ class Pair:
     before: Census
     after: Census
     tests: float = 1
+    _text_vectors: dict[str, list[np.ndarray]] = field(default_factory=dict, compare=False)
 
     def split(self, tests: float) -> "Pair":
         return replace(self, tests=self.tests * max(tests, 1))
@@ -77,6 +79,16 @@ class Pair:
     @property
     def grouped(self) -> bool:
         return self.before.table.group is not None and self.after.table.group is not None
+
+    def vectors(self, name: str) -> list[np.ndarray]:
+        """(sampled rows, coordinates) for each table. Each run reduces text in its own way, so that is done anew."""
+        sides = self.before, self.after
+        if all(column["name"] != name for column in self.after.table.texts):
+            return [census.vectors(name) for census in sides]
+        if name not in self._text_vectors:
+            texts = [census.texts(name) for census in sides]
+            self._text_vectors[name] = np.split(reduced_together(np.concatenate(texts)), [len(texts[0])])
+        return self._text_vectors[name]
 
     def halves(self) -> list[np.ndarray]:
         """(sampled rows,) bool for each table. What is chosen on one half of the rows is tested on the other.

@@ -49,7 +49,7 @@ def forest_features(pair: Pair, columns: list[dict[str, Any]]) -> list[np.ndarra
     for column in columns:
         name = column["name"]
         if column["kind"] == "vector":
-            blocks.append([pair.before.vectors(name), pair.after.vectors(name)])
+            blocks.append(pair.vectors(name))
         elif column["kind"] == "nominal":
             levels = aligned_levels(pair, name)
             place = np.argsort(np.argsort(-(levels.before + levels.after), kind="stable"))

@@ -182,22 +182,24 @@ def vector_change(pair: Pair, name: str) -> Change | None:
         return Change(
             name, "scale", f"{text} Check how they were made.", {"before": was, "after": now}, difference.effect
         )
+    if not (moved := movement(pair, before, after)):
+        return None
+    text = (
+        f'The vectors in column "{name}" have moved: {percent(moved.now)} of them lie in a part of the space that '
+        f"held {percent(moved.was)} before. Either what they describe has changed, or the model that made them."
+    )
+    return Change(name, "vectors", text, {"before": moved.was, "after": moved.now}, moved.effect)
+
+
+def movement(pair: Pair, before: np.ndarray, after: np.ndarray) -> Difference | None:
+    """A part of the space that holds more of the vectors than it did. It takes two tests."""
     halves = pair.halves()
-    fitted = [vectors[half & ~np.isnan(length)] for vectors, half, length in zip((before, after), halves, lengths)]
+    fitted = [vectors[half & ~np.isnan(vectors).any(axis=1)] for vectors, half in zip((before, after), halves)]
     if not all(map(len, fitted)):
         return None
     centre, moved = (vectors.mean(axis=0, dtype=np.float64) for vectors in fitted)
     for measure in (lambda centred: centred @ (moved - centre), lambda centred: np.linalg.norm(centred, axis=1)):
         scores = (np.where(half, np.nan, measure(vectors - centre)) for vectors, half in zip((before, after), halves))
-        if difference := largest_difference(pair, *scores):
-            was, now = (
-                (difference.was, difference.now)
-                if difference.now > difference.was
-                else (1 - difference.was, 1 - difference.now)
-            )
-            text = (
-                f'The vectors in column "{name}" have moved: {percent(now)} of them lie in a part of the space that '
-                f"held {percent(was)} before. Either what they describe has changed, or the model that made them."
-            )
-            return Change(name, "vectors", text, {"before": was, "after": now}, difference.effect)
+        if found := largest_difference(pair, *scores):
+            return found if found.now > found.was else found._replace(was=1 - found.was, now=1 - found.now)
     return None
