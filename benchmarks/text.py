@@ -109,7 +109,8 @@ def growth(scratch, rows):
     small, large = runs
     print(
         f"{large.seconds / small.seconds:.1f}× the time, {large.cpu / small.cpu:.1f}× the CPU, "
-        f"{large.peak_child / small.peak_child:.2f}× a worker's memory, {large.peak_total / small.peak_total:.2f}× in all"
+        f"{large.peak_child / small.peak_child:.2f}× a worker's memory, "
+        f"{large.peak_total / small.peak_total:.2f}× in all"
     )
 
 

@@ -20,7 +20,7 @@ from ..storage.view import StoredRun
 
 MOST_SIDES = 100
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CHARACTERS = 200, 20_000, 2_000_000
-_FEWEST_TEXTS, _LEAST_RATIO = 3, 1.5
+_FEWEST_TEXTS, _LEAST_RATIO, _AMPLE_RATIO = 3, 1.5, 100
 _PURPOSE = 42
 
 
@@ -121,6 +121,8 @@ def _leading(
         return Shares(others @ matrix, others.sum(), members @ matrix, members.sum())
 
     evidence, whole = shares(np.ones(len(weights))).log_likelihood_ratio, shares(weights)
-    scores = np.where((evidence > threshold) & (whole.now >= _LEAST_RATIO * whole.was), evidence, 0)
+    ratio = (whole.now / np.maximum(whole.was, 1e-9)).clip(1, _AMPLE_RATIO)
+    # Evidence alone would favour "the" and "a", which are a little commoner in longer texts.
+    scores = np.where((evidence > threshold) & (ratio >= _LEAST_RATIO), evidence * np.log(ratio), 0)
     leaders = distinct_leaders(matrix[is_member], phrases, scores, count)
     return [Word(phrases[k], float(whole.now[k]), float(whole.was[k])) for k in leaders]

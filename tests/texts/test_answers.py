@@ -42,7 +42,7 @@ def test_suspects_and_lookalikes_show_the_text(result, tmp_path, capsys):
     assert result.lookalikes([3], 1).message.tolist() == [FRAME.message[4]]
     result.export(tmp_path / "review.csv", review=1)
     assert pd.read_csv(tmp_path / "review.csv").message.tolist() == [MARKUP]
-    assert main(["lookalikes", stored_run(result).url, "--rows", "3"]) == 0
+    assert main(["lookalikes", stored_run(result).url, "3"]) == 0
     assert FRAME.message[4] in capsys.readouterr().out
 
 

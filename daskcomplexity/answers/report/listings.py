@@ -44,8 +44,9 @@ def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]
     if len(table.carried) > len(id_columns(table)):
         columns.append((str(frame.index.name or "Index"), cells(frame.index)))
     columns += [(name, cells(frame[name])) for name in id_columns(table)]
+    columns += [(features[0], cells(frame[text]))] if text else []
     columns += [("Label", cells(frame["label"]))] if facts.labelled else []
-    columns += [*figures.items(), *((name, cells(frame[shown_as[name]])) for name in features)]
+    columns += [*figures.items(), *((name, cells(frame[shown_as[name]])) for name in features[1 if text else 0 :])]
     note = "Rows count from 0, without the header."
     if len(features) < len(plain):
         which = "that the quick model relies on most" if importance else "that come first"

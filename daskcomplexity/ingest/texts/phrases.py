@@ -13,14 +13,15 @@ from . import ngrams
 # In a script without spaces, nothing shows where a word ends, so every run of up to so many letters is a phrase.
 _LONGEST_RUN = 6
 _WORD = re.compile(r"(?P<spaced>L[LM]*(?:'L[LM]*)*|EM*)|UM*")
+_SAME_TEXTS = 0.7
 _CODES = {ngrams.SPACE: " ", ngrams.LETTER: "L", ngrams.UNSPACED: "U", ngrams.MARK: "M"}
 
 
 class _Roles(dict[int, str]):
-    """For `str.translate`: each character's role as one letter. An emoji is a word, and punctuation ends a phrase."""
+    """For `str.translate`: each character's role as one letter. An emoji is a word, and most other signs end a phrase."""
 
     def __missing__(self, code: int) -> str:
-        sign = "'" if chr(code) in "'’" else "E" if unicodedata.category(chr(code)) == "So" else "."
+        sign = "'" if chr(code) in "'-" else "E" if unicodedata.category(chr(code)) in ("So", "Sc") else "."
         return self.setdefault(code, _CODES.get(ngrams.role_of(code), sign))
 
 
@@ -54,15 +55,21 @@ def phrase_matrix(texts: Iterable[str], fewest_texts: int) -> tuple[sparse.csc_a
 
 
 def distinct_leaders(matrix: sparse.csc_array, phrases: list[str], scores: np.ndarray, count: int) -> list[int]:
-    """The phrases with the highest positive scores, without those that mostly stand in the texts of an earlier one.
+    """The phrases with the highest positive scores, without those that say again what an earlier one does.
 
-    Of phrases that always come together, the longest is the one to read.
+    That is one which holds an earlier one or is part of it, or stands in the same texts. Longer ones win a near tie.
     """
     candidates = np.flatnonzero(scores > 0)
     lengths = np.array([len(phrases[k]) for k in candidates], int).clip(max=20)
     chosen: dict[int, set[int]] = {}
-    for k in candidates[np.argsort(-scores[candidates] * (1 + lengths / 200), kind="stable")[: 20 * count]].tolist():
+
+    def repeats(phrase: int, texts: set[int], earlier: int) -> bool:
+        shared = len(texts & chosen[earlier])
+        is_nested = phrases[phrase] in phrases[earlier] or phrases[earlier] in phrases[phrase]
+        return shared >= _SAME_TEXTS * (len(texts) if is_nested else len(texts) + len(chosen[earlier]) - shared)
+
+    for k in candidates[np.argsort(-scores[candidates] * (1 + lengths / 100), kind="stable")[: 20 * count]].tolist():
         texts = set(matrix.indices[matrix.indptr[k] : matrix.indptr[k + 1]].tolist())
-        if len(chosen) < count and all(len(texts & earlier) < 0.7 * len(texts) for earlier in chosen.values()):
+        if len(chosen) < count and not any(repeats(k, texts, earlier) for earlier in chosen):
             chosen[k] = texts
     return list(chosen)
