@@ -18,7 +18,7 @@ _CODES = {ngrams.SPACE: " ", ngrams.LETTER: "L", ngrams.UNSPACED: "U", ngrams.MA
 
 
 class _Roles(dict[int, str]):
-    """For `str.translate`: each character's role as one letter. An emoji is a word, and most other signs end a phrase."""
+    """For `str.translate`: each character's role as a letter. An emoji is a word, and most signs end a phrase."""
 
     def __missing__(self, code: int) -> str:
         sign = "'" if chr(code) in "'-" else "E" if unicodedata.category(chr(code)) in ("So", "Sc") else "."
