@@ -58,3 +58,9 @@ def amount(value: float, digits: int = 3) -> str:
     decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def r2_text(r2: float) -> str:
+    """R², with a third digit near 1. It is 1 only where it is exactly that."""
+    digits = 3 if r2 >= 0.985 else 2
+    return "over 0.999" if 0.9995 <= r2 < 1 else f"{round(r2, digits) + 0.0:,.{digits}f}"

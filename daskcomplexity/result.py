@@ -88,6 +88,8 @@ class Result:
     neighbors = _per_row("neighbors", "(rows, radii): other rows in each shell, estimated where sampled.")
     rivals = _per_row("rivals", "(rows, radii): the neighbours in each shell that have another label.")
     suggested = _per_row("suggested", "The label that a quick model, which never saw the row's own, finds likeliest.")
+    residual = _per_row("residual", "For a quantity, the given value less the suggested one.")
+    spread = _per_row("spread", "For a quantity, the usual size of the error on rows like this one.")
     confidence = _per_row("confidence", "The probability of the suggested label.")
     suspicion = _per_row("suspicion", "From 0 to 1, how strongly the columns speak against the label. It only ranks.")
     ambiguity = _per_row("ambiguity", "0 where the columns settle the class, and 1 where they say nothing of it.")

@@ -66,14 +66,14 @@ def of_model(summary: Summary) -> list[str]:
         f"{subject} is {model['accuracy']:.1%} right on rows{condition}, against a baseline of "
         f"{model['baseline_accuracy']:.1%} for always guessing the largest class. "
         f"Its balanced accuracy is {model['balanced_accuracy']:.1%}{auc}.",
-        *([how_far_off(model["ordinal"], _share)] if "ordinal" in model else []),
+        *([how_far_off(model["ordinal"], share_text)] if "ordinal" in model else []),
         *(holdout["sentence"] for holdout in summary.get("holdouts", []) if holdout["holds"] and not scored),
     ]
     if not model["beats_chance"]:
         return [*reached, "There are no suspect labels, since the model does no better than chance."]
     if caution := only_relatives_tell(summary, scored):
         return [*reached, caution]
-    labels = answer(model, summary["labelled_rows"], _share, lambda label: quoted([label]))
+    labels = answer(model, summary["labelled_rows"], share_text, lambda label: quoted([label]))
     return [*reached, f"{labels.estimate} {labels.suspects}"]
 
 
@@ -83,7 +83,7 @@ def suspect_columns(summary: Summary, suspects: Any) -> list[str]:
     return ["suggested", *steps, "chance_wrong" if known else "confidence", "suspicion"]
 
 
-def _share(value: float) -> str:
+def share_text(value: float) -> str:
     return "under 0.1%" if value < 0.0005 else f"{value:.1%}"
 
 

@@ -46,7 +46,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
     rows = np.arange(span.start, span.stop)[which]
     shown_as = input_names(table)
     columns: dict[str, Any] = {"row": rows, **{shown_as[ids.name]: ids.array for ids in carried("id", "key").values()}}
-    columns["label"] = labels_of(stored, stored.labels(span)[which])
+    columns["label"] = given_labels(stored, span, which)
     extras = [column for column in table.carried if column["role"] == "carry"]
     inputs = {shown_as[column["name"]]: carried_series(stored, column, span).array[which] for column in extras}
     inputs |= _features(stored, read) if features else {}
@@ -136,6 +136,14 @@ def _highest_in(stored: StoredRun, scores: Scores, count: int, per_class: bool, 
         lines = [np.arange(span.start, span.stop), scores(span)]
         best = top(np.hstack([best, lines + ([stored.labels(span)] if per_class else [])]), count)
     return best
+
+
+def given_labels(stored: StoredRun, span: slice, which: Any) -> Any:
+    """Some rows' labels as a pandas array. A quantity's are its values."""
+    if not (target := stored.target).is_quantity:
+        return labels_of(stored, stored.labels(span)[which])
+    values = stored.values(span)[which]
+    return pd.array(values, "int64" if target.labelled == stored.table.rows else "Int64") if target.whole else values
 
 
 def labels_of(stored: StoredRun, codes: np.ndarray) -> Any:

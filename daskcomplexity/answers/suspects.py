@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.executor import Executor
+from ..errors import NotComputedError
 from ..measures.model.label_noise import load_label_noise
 from ..storage.view import StoredRun
 from .ordinal import is_far_suspect
@@ -24,10 +25,16 @@ def suspect_rows(
 
 
 def confusion(stored: StoredRun) -> pd.DataFrame:
-    stored.require("model", "confusion")
+    _require_classes(stored, "confusion")
     label, other, rows = stored.read("confusion").T
     pairs = {"label": labels_of(stored, label), "other": labels_of(stored, other)}
     return pd.DataFrame({**pairs, "rows": rows, "share": rows / stored.target.rows_of(label)})
+
+
+def _require_classes(stored: StoredRun, name: str) -> None:
+    stored.require("model", name)
+    if stored.target.is_quantity:
+        raise NotComputedError(f"A quantity has no classes, and so no {name}. Each row has its `residual`.")
 
 
 def has_mistakes(stored: StoredRun) -> bool:
@@ -36,7 +43,7 @@ def has_mistakes(stored: StoredRun) -> bool:
 
 
 def mistakes(stored: StoredRun) -> pd.DataFrame:
-    stored.require("model", "mistakes")
+    _require_classes(stored, "mistakes")
     return mistakes_with_rows(stored).drop(columns="rows")
 
 

@@ -61,7 +61,8 @@ def find_quantity(executor: Executor, run: Run, step: str, selection: Selection,
     name = selection.label_name
     if stored is not None:
         if selection.label is not None:
-            _require_numbers(name, survey_label(executor, run, step, pieces, reading), reading)
+            _require_numbers(name, numbers := survey_label(executor, run, step, pieces, reading), reading)
+            stored = replace(stored, whole=stored.whole and _are_whole(numbers))
         return Quantity(replace(stored, array=Target.array, values=_VALUES, notes=[]), reading)
 
     numbers = survey_label(executor, run, step, pieces, reading)
@@ -126,8 +127,12 @@ def _target(name: str, numbers: LabelNumbers, reason: str) -> Target:
     )
     median = float(np.median(numbers.sample.value))
     target = Target(name, band_names(edges), [], "regression", values=_VALUES, edges=edges, median=median, notes=[note])
+    return replace(target, whole=_are_whole(numbers))
+
+
+def _are_whole(numbers: LabelNumbers) -> bool:
     # Beyond 2**53 every float is whole, and soon too large for an integer type.
-    return replace(target, whole=FRACTION not in numbers.seen and max(map(abs, numbers.extremes)) <= 2**53)
+    return FRACTION not in numbers.seen and max(map(abs, numbers.extremes), default=0) <= 2**53
 
 
 def write_label(

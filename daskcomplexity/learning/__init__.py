@@ -13,5 +13,6 @@ evidence, curve   whether the blend beats chance, and whether more rows would he
 encoding, fitting the steps on Dask
 learner           the stored result, which predicts
 label_sets/       the same for sets of labels
+regression/       the same for a quantity
 holdouts/         whether its score holds for later rows, new values, and without a possible leak
 """

@@ -24,7 +24,7 @@ _MOST_ROUNDS = 300
 # The fall in the validation loss of a row, below which a round has made no progress.
 _LEAST_PROGRESS = 3e-4
 _MOST_CELLS = 12_000_000
-_PARAMETERS = {
+PARAMETERS = {
     "objective": "none",
     "num_threads": 1,
     "deterministic": True,
@@ -116,7 +116,7 @@ def boost(
     lightgbm = load_lightgbm()
     validation = validation & ~validation.all()
     fitted, outputs = ~validation, len(start)
-    parameters = _PARAMETERS | {
+    parameters = PARAMETERS | {
         "num_class": outputs,
         "num_leaves": effort.leaves,
         "learning_rate": effort.learning_rate,
@@ -154,7 +154,14 @@ def boost(
             least_loss, best_rounds = loss, booster.current_iteration()
         elif rounds >= best_rounds + effort.patience:
             break
-    return _as_arrays(list(_read_trees(booster.model_to_string(best_rounds))), outputs, values.shape[1], prior)
+    return stored_trees(booster, best_rounds, outputs, values.shape[1], prior)
+
+
+def stored_trees(
+    booster: Any, rounds: int, outputs: int, width: int, shares: np.ndarray, lucky_gain: float = LUCKY_GAIN
+) -> Boosted:
+    """LightGBM's first rounds, as arrays."""
+    return _as_arrays(list(_read_trees(booster.model_to_string(rounds))), outputs, width, shares, lucky_gain)
 
 
 def no_trees(intercepts: np.ndarray, width: int, shares: np.ndarray) -> Boosted:
@@ -182,7 +189,9 @@ def _read_trees(model: str) -> Iterator[dict[str, str]]:
         yield dict(line.split("=") for line in text.splitlines() if "=" in line)
 
 
-def _as_arrays(trees: list[dict[str, str]], outputs: int, width: int, shares: np.ndarray) -> Boosted:
+def _as_arrays(
+    trees: list[dict[str, str]], outputs: int, width: int, shares: np.ndarray, lucky_gain: float = 0
+) -> Boosted:
     def joined(field: str, dtype: type) -> np.ndarray:
         return np.array(" ".join(tree[field] for tree in trees).split(), dtype)
 
@@ -200,6 +209,6 @@ def _as_arrays(trees: list[dict[str, str]], outputs: int, width: int, shares: np
     arrays, order = from_linked_nodes(np.where(splits > 0, first_split, first_leaf), *nodes)
     leaf_values = np.append(np.zeros(splits.sum()), joined("leaf_value", float))[order, None].astype(np.float32)
     # LightGBM's gain is twice the gain in log-likelihood.
-    gains = np.bincount(column, np.maximum(joined("split_gain", float) / 2 - LUCKY_GAIN, 0), width).astype(float)
+    gains = np.bincount(column, np.maximum(joined("split_gain", float) / 2 - lucky_gain, 0), width).astype(float)
     tree_outputs = np.arange(len(trees), dtype=np.int32) % outputs
     return Boosted(shares, gains, np.zeros(outputs, np.float32), arrays, tree_outputs, leaf_values)

@@ -25,7 +25,7 @@ from .levels import FEW_LEVELS
 from .local_models import LOCAL
 from .moving import RowSupply
 from .packing import flatten, unflatten
-from .pilot import Piloted, pilot
+from .pilot import Piloted, pilot, try_zones
 from .planning import load_fold_plan
 from .report import LearnerReport, load_report
 from .sample import draw_sample, sample_size
@@ -39,7 +39,7 @@ _FIT, _BLEND, _REBLEND, _QUARTER, _SAVE = (
 _LEAST_GAIN_ON_FEW_ROWS = 1.5
 _ROWS_FOR_A_CURVE = 6_000
 # A table that is this many times the size of the sample has its levels counted, or is tried with local models.
-_COUNTED_FROM, _LONG_FROM = 1.5, 2.5
+COUNTED_FROM, LONG_FROM = 1.5, 2.5
 _FEW_ROWS_PER_LEVEL, _NEARLY_PERFECT = 5, 0.1
 
 _Tasks = dict[str, dict[int, str]]
@@ -81,8 +81,8 @@ def fit_learner(executor: Executor, run: Run) -> LearnerReport:
 def _run_steps(executor: Executor, run: Run) -> _Fitted:
     store, table, target = run.store, load_table(run.store), load_target(run.store)
     length = target.labelled / sample_size(table, len(target.classes))
-    is_long = length >= _LONG_FROM
-    to_count = columns_to_count(table, target) if length >= _COUNTED_FROM else []
+    is_long = length >= LONG_FROM
+    to_count = columns_to_count(table, target) if length >= COUNTED_FROM else []
     executor.outcomes(draw_sample(executor, run))
     plan = load_fold_plan(store)
     counting = [count_levels(executor, run, LEVELS, RowSupply.of(plan))] if to_count else []
@@ -115,7 +115,7 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     piloted = None
     if is_long and "boosted" in kinds and not plan.split_copies:
         load = partial(_assemble, tasks=tasks, blend_step=_BLEND)
-        piloted = pilot(executor, store, blended.importance, load, judged[0], sampled_rows)
+        piloted = pilot(executor, store, blended.importance, partial(try_zones, load), judged[0], sampled_rows)
     if piloted:
         joined = fit_zones(executor, run, piloted.zones, learnable, target.labelled, sampled_rows)
         tasks = {**tasks, LOCAL: {fold: f"{JOIN}/{number}" for number, fold in enumerate(learnable)}}

@@ -131,6 +131,11 @@ def part_of(keys: np.ndarray) -> np.ndarray:
     return ((keys >> np.uint64(32)) % np.uint64(PARTS)).astype(np.int64)
 
 
+def even_rates(class_rows: np.ndarray, most: float) -> np.ndarray:
+    """One share for all of a quantity's bands, since a sample that favoured some would shift the mean."""
+    return np.full(len(class_rows), min(1, most / max(class_rows.sum(), 1)))
+
+
 def class_rates(class_rows: np.ndarray, most: float) -> np.ndarray:
     """The share of each class to take for about `most` rows in all. Large classes are cut to one size."""
     sizes = np.sort(class_rows).astype(float)

@@ -29,7 +29,7 @@ def importance(
 ) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
     """The report's `importance` and `date_parts`: each learner's gains by column, weighted as in the blend."""
     credits = [
-        Credit(fold.preprocessor, model, _unchanged if kind == LOCAL else ALL_KINDS[kind].credit, weights[kind])
+        Credit(fold.preprocessor, model, unchanged if kind == LOCAL else ALL_KINDS[kind].credit, weights[kind])
         for fold in folds
         for kind, model in fold.models.items()
         if fold.preprocessor
@@ -37,7 +37,7 @@ def importance(
     return importance_of(table, credits)
 
 
-def _unchanged(views: Views, gains: np.ndarray) -> np.ndarray:
+def unchanged(views: Views, gains: np.ndarray) -> np.ndarray:
     return gains
 
 

@@ -13,8 +13,8 @@ from ..storage.hashes import row_hashes
 from ..storage.store import Store
 from ..storage.table import Rows, Table, load_table
 from ..storage.target import Target, load_target
-from .folds import FOLDS, FoldPlan
-from .levels import FEW_LEVELS, CountedLevels, code_count
+from .folds import FOLDS
+from .levels import FEW_LEVELS, CountedLevels, code_count, prior_rows
 from .moving import MovedRows, RowSupply, move_rows, spread_evenly
 from .planning import chunk_ranges
 
@@ -22,7 +22,6 @@ _MOST_TOTALS = 3_000_000
 _MOST_TASKS, _ROWS_PER_DELIVERY = 32, 500_000
 # Class codes are whole numbers, so that their sums are exact in any order. This is the length of each class's code.
 _CODE_LENGTH = 1024
-_MOST_PRIOR_ROWS = 1000
 LEVELS = "learning.levels"
 
 
@@ -68,12 +67,15 @@ def columns_to_count(table: Table, target: Target) -> list[int]:
     return columns
 
 
-def _no_totals(table: Table, target: Target) -> LevelTotals:
+def _no_totals(store: Store, source: RowSupply) -> tuple[LevelTotals, np.ndarray]:
+    """Also returns the codes to add for each label."""
+    table, target = load_table(store), load_target(store)
+    codes = (
+        np.rint(_CODE_LENGTH * source.codes(store)).astype(np.int64) if source.codes else class_points(table, target)
+    )
     columns = np.array(columns_to_count(table, target), np.int64)
     starts = np.cumsum([0, *(table.nominal[column]["levels"] + 1 for column in columns)])
-    return LevelTotals(
-        columns, starts, np.zeros((FOLDS, starts[-1], 1 + class_points(table, target).shape[1]), np.int64)
-    )
+    return LevelTotals(columns, starts, np.zeros((FOLDS, starts[-1], 1 + codes.shape[1]), np.int64)), codes
 
 
 def class_points(table: Table, target: Target) -> np.ndarray:
@@ -93,12 +95,12 @@ def count_levels(executor: Executor, run: Run, step: str, source: RowSupply) -> 
         # Copies must meet before it is known which of them cross from one fold to another.
         count = -(-load_target(store).labelled // _ROWS_PER_DELIVERY)
         deliveries = move_rows(executor, run, f"{step}.move", source, partial(spread_evenly, count), count)
-        jobs = [(source.plan, deliveries[numbers.start : numbers.stop]) for numbers in groups(count, _MOST_TASKS)]
+        jobs = [(source, deliveries[numbers.start : numbers.stop]) for numbers in groups(count, _MOST_TASKS)]
         counted = executor.submit(store, counting, _count_deliveries, jobs)
         executor.discard(store, deliveries[0].parcel.step, after=[counted])
     else:
         counted = executor.submit(store, counting, _count_chunks, [(source, chunks) for chunks in chunk_ranges(store)])
-    return executor.submit(store, f"{step}.merge", _merge, [(counting, counted.size)], after=[counted])
+    return executor.submit(store, f"{step}.merge", _merge, [(source, counting, counted.size)], after=[counted])
 
 
 def load_totals(store: Store, step: str = LEVELS) -> LevelTotals:
@@ -106,44 +108,40 @@ def load_totals(store: Store, step: str = LEVELS) -> LevelTotals:
 
 
 def _count_chunks(task: Task, source: RowSupply, chunks: range) -> None:
-    _count(task, source.plan, (source.read(task.store, chunk) for chunk in chunks))
+    _count(task, source, (source.read(task.store, chunk) for chunk in chunks))
 
 
-def _count_deliveries(task: Task, plan: FoldPlan, deliveries: Sequence[MovedRows]) -> None:
+def _count_deliveries(task: Task, source: RowSupply, deliveries: Sequence[MovedRows]) -> None:
     def within_one_fold() -> Iterator[tuple[Rows, np.ndarray]]:
         for delivery in deliveries:
-            hashes, folds = np.unique(np.concatenate(delivery.hashes_in_folds(task.store, plan)), return_counts=True)
+            hashes, folds = np.unique(
+                np.concatenate(delivery.hashes_in_folds(task.store, source.plan)), return_counts=True
+            )
             for rows, keys in delivery.batches(task.store):
                 keep = ~np.isin(row_hashes(rows), hashes[folds > 1])
                 yield rows.take(keep), keys[keep]
 
-    _count(task, plan, within_one_fold())
+    _count(task, source, within_one_fold())
 
 
-def _count(task: Task, plan: FoldPlan, batches: Iterable[tuple[Rows, np.ndarray]]) -> None:
-    table, target = load_table(task.store), load_target(task.store)
-    found, codes = _no_totals(table, target), class_points(table, target)
+def _count(task: Task, source: RowSupply, batches: Iterable[tuple[Rows, np.ndarray]]) -> None:
+    found, codes = _no_totals(task.store, source)
     for rows, keys in batches:
-        found.add(rows, plan.fold_of(keys), codes)
+        found.add(rows, source.plan.fold_of(keys), codes)
     places = np.flatnonzero(found.totals)
     task.store.work.write_arrays(task.name, {"places": places, "totals": found.totals.ravel()[places]})
 
 
-def _merge(task: Task, step: str, tasks: int) -> None:
-    found = _no_totals(load_table(task.store), load_target(task.store))
+def _merge(task: Task, source: RowSupply, step: str, tasks: int) -> None:
+    found, _ = _no_totals(task.store, source)
     for part in task.store.work.read_step(step, tasks):
         found.totals.ravel()[part["places"]] += part["totals"]
     task.store.work.write_arrays(task.name, found._asdict())
 
 
 def _shrunk_means(totals: np.ndarray) -> np.ndarray:
-    """Each level's posterior mean code, less the overall mean. An analysis of variance sets the prior's strength."""
+    """Each level's posterior mean code, less the overall mean."""
     rows, sums = totals[:, 0].astype(float), totals[:, 1:] / _CODE_LENGTH
-    all_rows, levels = max(rows.sum(), 1), np.count_nonzero(rows)
-    mean = sums.sum(axis=0) / all_rows
+    mean = sums.sum(axis=0) / max(rows.sum(), 1)
     deviations = sums - rows[:, None] * mean
-    between = ((deviations**2).sum(axis=1) / np.maximum(rows, 1)).sum()
-    within = (all_rows * (1 - mean @ mean) - between) / max(all_rows - levels, 1)
-    level_variance = (between - (levels - 1) * within) / max(all_rows - rows @ rows / all_rows, 1)
-    prior_rows = np.clip(within / max(level_variance, 1e-12), 0.5, _MOST_PRIOR_ROWS)
-    return deviations / (rows[:, None] + prior_rows)
+    return deviations / (rows[:, None] + prior_rows(rows, deviations, 1 - mean @ mean))

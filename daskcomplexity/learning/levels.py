@@ -7,7 +7,7 @@ import numpy as np
 from .folds import PARTS
 
 FEW_LEVELS, _MOST_INDICATORS = 48, 1024
-_PRIOR_ROWS = 10
+_PRIOR_ROWS, _MOST_PRIOR_ROWS = 10, 1000
 
 
 class LevelEncoding(NamedTuple):
@@ -92,7 +92,13 @@ def fit_levels(
         cell, cells = level * PARTS + parts, len(seen) * PARTS
         counts = np.bincount(cell, minlength=cells).reshape(-1, PARTS, 1)
         sums = np.column_stack([np.bincount(cell, code, cells) for code in codes.T]).reshape(len(seen), PARTS, -1)
-        means = sums.sum(axis=1) / (counts.sum(axis=1) + _PRIOR_ROWS)
+        prior: float = _PRIOR_ROWS
+        if labels.ndim == 2:
+            # One row can say far more of a level's mean value than of its share of a class.
+            prior = min(
+                prior, prior_rows(counts.sum(axis=(1, 2)).astype(float), sums.sum(axis=1), codes.var(axis=0).sum())
+            )
+        means = sums.sum(axis=1) / (counts.sum(axis=1) + prior)
         if len(seen) <= min(FEW_LEVELS, _MOST_INDICATORS - indicator_count, len(codes) / 2):
             # Levels with equal means stay apart, as they may still matter together with another column.
             means += 1e-3 * np.arange(len(seen))[:, None] / len(seen)
@@ -101,12 +107,24 @@ def fit_levels(
             indicator_count += len(seen)
         else:
             other_sums, other_counts = (totals.sum(axis=1, keepdims=True) - totals for totals in (sums, counts))
-            encoded[:, column] = (other_sums / (other_counts + _PRIOR_ROWS))[level, parts]
+            encoded[:, column] = (other_sums / (other_counts + prior))[level, parts]
             indicators.append(np.full(len(seen), -1))
         keys.append(seen)
         level_means.append(means)
     stacked = np.vstack([*level_means, np.zeros((1, codes.shape[1]))]).astype(np.float32)
     return LevelEncoding(np.concatenate(keys), stacked, np.concatenate([*indicators, [-1]]).astype(np.int32)), encoded
+
+
+def prior_rows(rows: np.ndarray, deviations: np.ndarray, variance: float) -> float:
+    """The strength of the prior on a level's mean, by an analysis of variance.
+
+    `deviations` is (levels, codes): the sums of the centred codes of each level's `rows`. `variance` is one row's.
+    """
+    all_rows, levels = max(rows.sum(), 1), np.count_nonzero(rows)
+    between = ((deviations**2).sum(axis=1) / np.maximum(rows, 1)).sum()
+    within = (all_rows * variance - between) / max(all_rows - levels, 1)
+    level_variance = (between - (levels - 1) * within) / max(all_rows - rows @ rows / all_rows, 1)
+    return float(np.clip(within / max(level_variance, 1e-12), 0.5, _MOST_PRIOR_ROWS))
 
 
 def _resized(means: np.ndarray, codes: int) -> np.ndarray:

@@ -28,13 +28,17 @@ class Local(NamedTuple):
     """All zones' trees."""
 
     def vote(self, rows: Rows, tree_view: np.ndarray) -> Votes:
+        return from_logits(self.logits(rows, tree_view), len(self.shares))
+
+    def logits(self, rows: Rows, tree_view: np.ndarray) -> np.ndarray:
+        """(outputs, rows) float32."""
         values, zones = with_codes(tree_view, rows), self.zones.of(rows)
         logits = np.empty((self.intercepts.shape[1], len(values)), np.float32)
         for zone in np.unique(zones):
             model = self.boosted.only(slice(*self.first_trees[zone : zone + 2]))
             inside = np.flatnonzero(zones == zone)
             logits[:, inside] = model._replace(intercepts=self.intercepts[zone]).logits(values[inside])
-        return from_logits(logits, len(self.shares))
+        return logits
 
 
 def with_codes(tree_view: np.ndarray, rows: Rows) -> np.ndarray:

@@ -28,6 +28,8 @@ class RowSupply(NamedTuple):
     plan: FoldPlan
     may_cross: bool
     """Copies can lie in different folds, and must then not train each other's learners."""
+    codes: Callable[[Store], np.ndarray] | None = None
+    """Where the rows' labels are not classes: (labels, codes) floats to total them by, of mean square length 1."""
 
     @classmethod
     def of(cls, plan: FoldPlan) -> "RowSupply":

@@ -54,7 +54,7 @@ class _Cut(NamedTuple):
     """(small zones,): the share of each one's rows that is tried, which is 0 for most."""
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     gain: Gain
     pays: bool
     more_rows_help: bool | None
@@ -64,11 +64,11 @@ def pilot(
     executor: Executor,
     store: Store,
     importance: Mapping[str, float],
-    load_learner: Callable[[Store], Learner],
+    attempt: Callable[[Task, int, int], Trial],
     fold: int,
     sampled_rows: int,
 ) -> Piloted | None:
-    """None where local models would not pay. The pilot takes the training rows and the preprocessor of `fold`."""
+    """None where local models would not pay. `attempt` tries one way to cut, on the training rows of `fold`."""
     names = column_names(load_table(store))
     ranked = [position for name in importance for position in _positions(names, name)][:_MOST_COLUMNS]
     # Where the sample showed no signal, a fine pattern may still lie in any column.
@@ -82,7 +82,7 @@ def pilot(
     surveyed = executor.submit(store, _SURVEY, _survey, [(seed, columns, chunks) for chunks in ranges])
     cut = executor.submit(store, _CUT, _cut, [(columns, *way, sampled_rows) for way in ways], after=[surveyed])
     gathered = executor.submit(store, _GATHER, _gather, [(seed, len(ways), chunks) for chunks in ranges], after=[cut])
-    jobs = [(way, load_learner, fold) for way in range(len(ways))]
+    jobs = [(attempt, way, fold) for way in range(len(ways))]
     trials = executor.step(store, _TRY, _try, jobs, after=[gathered])
     if not (paying := [way for way, trial in enumerate(trials) if trial.pays]):
         return None
@@ -138,17 +138,33 @@ def _gather(task: Task, seed: int, ways: int, chunks: range) -> None:
         task.store.work.write_arrays(f"{task.name}-{way}", {**flatten(rows, "rows"), "groups": groups})
 
 
-def _try(task: Task, way: int, load_learner: Callable[[Store], Learner], fold: int) -> _Trial:
-    store, plan, classes = task.store, load_fold_plan(task.store), load_classes(task.store, fold)
+def _try(task: Task, attempt: Callable[[Task, int, int], Trial], way: int, fold: int) -> Trial:
+    return attempt(task, way, fold)
+
+
+def piloted_rows(store: Store, way: int, fold: int) -> tuple[Rows, np.ndarray, np.ndarray]:
+    """The rows of the small zones that may predict the fold, with their groups and their keys."""
+    plan = load_fold_plan(store)
     parts = [store.work.read_arrays(f"{_GATHER}/{number}-{way}") for number in range(len(chunk_ranges(store)))]
     rows = join_rows([unflatten(Rows, part, "rows") for part in parts])
     groups = np.concatenate([part["groups"] for part in parts])
     keys = plan.keys(rows, groups)
-    keep = plan.trains(plan.fold_of(keys), fold) & (classes.number(rows.label) >= 0)
+    keep = plan.trains(plan.fold_of(keys), fold)
+    return rows.take(keep), groups[keep], keys[keep]
+
+
+def pays(gain: Gain) -> bool:
+    return gain.value >= max(_PAYING_GAIN * gain.loss, _LEAST_GAIN, _STANDARD_ERRORS * gain.error)
+
+
+def try_zones(load_learner: Callable[[Store], Learner], task: Task, way: int, fold: int) -> Trial:
+    store, plan, classes = task.store, load_fold_plan(task.store), load_classes(task.store, fold)
+    rows, groups, keys = piloted_rows(store, way, fold)
+    keep = classes.number(rows.label) >= 0
     rows, groups, keys = rows.take(keep), groups[keep], keys[keep]
     tested = part_of(keys) < PARTS // 4
     if tested.all() or not tested.any():
-        return _Trial(Gain(0.0, 0.0, 1.0), False, None)
+        return Trial(Gain(0.0, 0.0, 1.0), False, None)
 
     prior = pooled_shares(classes.shares, MOST_OUTPUTS)
     labels = np.minimum(classes.number(rows.label), len(prior) - 1)
@@ -167,11 +183,11 @@ def _try(task: Task, way: int, load_learner: Callable[[Store], Learner], fold: i
 
     with_all_rows = losses_after_fitting(np.ones(len(keys), bool))
     gain = gain_over(losses(start[:, tested]), with_all_rows, worth)
-    if gain.value < max(_PAYING_GAIN * gain.loss, _LEAST_GAIN, _STANDARD_ERRORS * gain.error):
-        return _Trial(gain, False, None)
+    if not pays(gain):
+        return Trial(gain, False, None)
     with_a_quarter = losses_after_fitting(tested | ((keys >> np.uint64(48)) % np.uint64(4) == 0))
     baseline = float(-np.log(prior[labels[tested]]).mean())
-    return _Trial(gain, True, more_rows_help(gain_over(with_a_quarter, with_all_rows, worth), baseline))
+    return Trial(gain, True, more_rows_help(gain_over(with_a_quarter, with_all_rows, worth), baseline))
 
 
 def _logits(predicted: Probabilities, classes: Classes, pooled: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from ..storage.sparse import stacked
 from ..storage.store import Store
 from ..storage.table import Rows, Table, join_rows, load_table, read_rows, stored_width
 from ..storage.target import NO_LABEL, load_target
-from .folds import SAMPLE, class_rates, read_groups
+from .folds import SAMPLE, class_rates, even_rates, read_groups
 from .nonzeros import position_edges, read_nonzeros
 from .packing import flatten, unflatten
 from .planning import chunk_ranges, fold_bits, load_fold_counts, load_fold_plan, plan_folds
@@ -112,11 +112,11 @@ def _drawn(rows: Rows, rates: np.ndarray, run: Run) -> np.ndarray:
 
 def _set_rates(task: Task, most: int) -> None:
     in_fold = load_fold_counts(task.store)
-    class_rows = in_fold.sum(axis=0)
+    class_rows, rates_for = in_fold.sum(axis=0), even_rates if load_target(task.store).is_quantity else class_rates
     rates = SampleRates(
         class_rows - in_fold,
-        np.array([class_rates(outside, most) for outside in class_rows - in_fold]),
-        class_rates(class_rows, min(most, _MOST_JUDGED_CELLS // min(len(class_rows), 64))),
+        np.array([rates_for(outside, most) for outside in class_rows - in_fold]),
+        rates_for(class_rows, min(most, _MOST_JUDGED_CELLS // min(len(class_rows), 64))),
     )
     task.store.work.write_arrays(task.name, rates._asdict())
 

@@ -1,5 +1,6 @@
 """Fit the local models on Dask: move the rows to their zones, and fit each zone's trees for each fold."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -36,9 +37,24 @@ def fit_zones(
     executor: Executor, run: Run, zones: Zones, folds: list[int], labelled: int, sampled_rows: int
 ) -> Step[None]:
     """Task k of the returned step holds the local models of folds[k], as `fit_kind` would hold another learner."""
+    source = RowSupply.of(load_fold_plan(run.store))
+    return start_zones(executor, run, zones, folds, labelled, sampled_rows, source, _fit_zone, _join)
+
+
+def start_zones(
+    executor: Executor,
+    run: Run,
+    zones: Zones,
+    folds: list[int],
+    labelled: int,
+    sampled_rows: int,
+    source: RowSupply,
+    fit_zone: Callable[[Task, int, int, list[MovedRows], float], None],
+    join: Callable[[Task, Run, int, Zones, int], None],
+) -> Step[None]:
+    """The steps, for any kind of target."""
     store, count = run.store, zones.size
     per_zone = min(int(np.ceil(labelled / count / (_BATCH_SIZE * sampled_rows))), _MOST_BATCHES)
-    source = RowSupply.of(load_fold_plan(store))
     deliveries = move_rows(executor, run, _MOVE, source, partial(_destination, zones, per_zone), count * per_zone)
     seed, most_rows = run.settings.random_state, _LARGEST_BATCH * sampled_rows
     jobs = [
@@ -46,10 +62,10 @@ def fit_zones(
         for fold in folds
         for zone in range(count)
     ]
-    fitted = executor.submit(store, _FIT, _fit_zone, jobs)
+    fitted = executor.submit(store, _FIT, fit_zone, jobs)
     executor.discard(store, deliveries[0].parcel.step, after=[fitted])
     jobs_by_fold = [(run, fold, zones, number * count) for number, fold in enumerate(folds)]
-    return executor.submit(store, JOIN, _join, jobs_by_fold, after=[fitted])
+    return executor.submit(store, JOIN, join, jobs_by_fold, after=[fitted])
 
 
 def training_values(
@@ -73,7 +89,7 @@ def _fit_zone(task: Task, seed: int, fold: int, deliveries: list[MovedRows], mos
     for delivery in deliveries:
         if not delivery.parcel.rows:
             continue
-        rows, keys = _training_rows(store, delivery, fold, most_rows, seed)
+        rows, keys = training_rows(store, delivery, fold, most_rows, seed)
         labels = np.minimum(classes.number(rows.label), len(prior) - 1)
         if not (known := labels >= 0).any():
             continue
@@ -91,9 +107,7 @@ def _fit_zone(task: Task, seed: int, fold: int, deliveries: list[MovedRows], mos
     store.work.write_arrays(task.name, flatten(model, "model"))
 
 
-def _training_rows(
-    store: Store, delivery: MovedRows, fold: int, most_rows: float, seed: int
-) -> tuple[Rows, np.ndarray]:
+def training_rows(store: Store, delivery: MovedRows, fold: int, most_rows: float, seed: int) -> tuple[Rows, np.ndarray]:
     """The rows that may predict the fold, in the input's order. Only a heap of copies overfills a batch."""
     plan, parts, kept_keys = load_fold_plan(store), [], []
     barred = delivery.hashes_in_folds(store, plan)[fold] if plan.drops_crossing_copies else None
@@ -110,8 +124,7 @@ def _training_rows(
     return rows.take(order), keys[order]
 
 
-def _join(task: Task, run: Run, fold: int, zones: Zones, first_task: int) -> None:
-    store, classes = task.store, load_classes(task.store, fold)
+def joined_zones(store: Store, fold: int, zones: Zones, first_task: int, shares: np.ndarray) -> Local:
     names = [f"{_FIT}/{first_task + zone}" for zone in range(zones.size)]
     models = [unflatten(Boosted, store.work.read_arrays(name), "model") for name in names]
     columns, views = load_preprocessor(store, fold)
@@ -122,8 +135,12 @@ def _join(task: Task, run: Run, fold: int, zones: Zones, first_task: int) -> Non
     gains = views.credit_trees(joined.gains[: views.tree_width])
     code_gains = joined.gains[views.tree_width :]
     gains[columns.nominal_columns[: len(code_gains)]] += code_gains
-    local = Local(classes.shares, gains, zones, intercepts, first_trees, joined)
+    return Local(shares, gains, zones, intercepts, first_trees, joined)
 
+
+def _join(task: Task, run: Run, fold: int, zones: Zones, first_task: int) -> None:
+    classes, (columns, views) = load_classes(task.store, fold), load_preprocessor(task.store, fold)
+    local = joined_zones(task.store, fold, zones, first_task, classes.shares)
     rows, _ = judged_rows(run, fold, classes)
     positions = np.arange(len(rows.row))
     parts = map(rows.take, batches(positions, len(columns.centre)) or [positions])

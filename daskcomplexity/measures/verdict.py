@@ -5,7 +5,7 @@ share of the baseline's loss that the learners leave. Both take rows as independ
 """
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,16 +54,20 @@ def judge(summary: Summary, warning_codes: Collection[str], report: LearnerRepor
     return verdict._replace(sentence=" ".join([verdict.sentence, *remarks]))
 
 
-def _from_holdouts(summary: Summary, failures: Sequence[HoldoutFindings]) -> Verdict:
-    """`failures` has the weakest first."""
+def leading_failure(failures: Sequence[Any], figure: str, chance: float) -> tuple[Any, list[Any]]:
+    """The holdout that the verdict leads with, and all that it names. `failures` has the weakest by `figure` first."""
     # Beside a test of later rows on a large sample, that of the file's order was only screened, and scores too low.
     later_rows = max((holdout["sampled_rows"] for holdout in failures if holdout["kind"] == "later"), default=0)
     failures = [
         holdout for holdout in failures if holdout["kind"] != "order" or holdout["sampled_rows"] > later_rows / 2
     ]
-    lowest = max(failures[0]["auc"], 0.5)
-    weakest = [holdout for holdout in failures if holdout["auc"] <= lowest + max(_ALIKE, holdout["auc_error"])]
-    leading = min(weakest, key=lambda holdout: _KINDS_BY_CLARITY.index(holdout["kind"]))
+    lowest = max(failures[0][figure], chance)
+    weakest = [holdout for holdout in failures if holdout[figure] <= lowest + max(_ALIKE, holdout[f"{figure}_error"])]
+    return min(weakest, key=lambda holdout: _KINDS_BY_CLARITY.index(holdout["kind"])), failures
+
+
+def _from_holdouts(summary: Summary, failures: Sequence[HoldoutFindings]) -> Verdict:
+    leading, failures = leading_failure(failures, "auc", 0.5)
     auc, error = leading["auc"], leading["auc_error"]
     if auc - 0.5 > _STANDARD_ERRORS * error and summary["model"]["beats_chance"]:
         ratio = float(np.interp(auc, _AUCS, _LOSSES_LEFT))

@@ -41,7 +41,7 @@ class Target:
     median: float | None = None
     """For a quantity, the best prediction that uses no feature. Scored rows keep the stored run's, and its bands."""
     whole: bool = False
-    """For a quantity, whether all of its values are whole numbers. Scored rows keep the stored run's."""
+    """For a quantity, whether all of its values are whole numbers, and under `score` the stored run's too."""
     notes: list[str] = field(default_factory=list)
     """How it was read, where that was decided after the table's own notes were written."""
     labels: list[Any] = field(default_factory=list)

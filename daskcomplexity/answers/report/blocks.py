@@ -112,6 +112,10 @@ def score_cell(value: float | None, digits: int = 2, colour: str | None = None) 
     return _NOTHING if value is None else Cell(f"{value:.{digits}f}", value, [(value, colour)] if colour else ())
 
 
+def r2_cell(r2: float, colour: str, error: float | None = None) -> Cell:
+    return with_margin(Cell(f"{r2:,.3f}", r2, [(max(r2, 0), colour)]), error or 0.0, as_share=False)
+
+
 def amount_cell(value: float | None, largest: float | None = None, colour: str = CLASS_COLOURS[0]) -> Cell:
     """In a quantity's units, with a bar if the `largest` of its column is given."""
     if value is None or np.isnan(value):

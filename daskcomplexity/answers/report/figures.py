@@ -41,7 +41,9 @@ class Plots:
         if not stored.target.labelled:
             return
         self.painters["class_map"] = self._class_map
-        if "model" in measures:
+        if "model" in measures and stored.target.is_quantity:
+            self.painters["predictions"] = lambda axes: model_figures.predictions(axes, executor, stored)
+        elif "model" in measures:
             self.painters["confusion"] = lambda axes: model_figures.confusion(axes, stored)
         if "mrca" in measures:
             self.painters |= {"profiles": self._profiles, "region_map": self._region_map, "hardness": self._hardness}

@@ -2,9 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from ...learning.holdouts.findings import HoldoutFindings, where_tested
-from .blocks import Advice, Block, Cell, Listing, Section, Text, Urgency, score_cell, share_cell, with_margin
+from .blocks import (
+    Advice,
+    Block,
+    Cell,
+    Listing,
+    Section,
+    Text,
+    Urgency,
+    amount_cell,
+    r2_cell,
+    score_cell,
+    share_cell,
+    with_margin,
+)
 from .facts import Facts
 from .words import CLASS_COLOURS, listed, named
 
@@ -23,11 +37,12 @@ def side_by_side(facts: Facts) -> Iterator[Block]:
         return
     whose = " These tests were made on the stored run's rows." if facts.stored.scored else ""
     yield Text(f"{_summary(facts)}{whose}", "Does the score hold in use?")
+    score, plain = ("R²", "Mean error") if facts.stored.target.is_quantity else ("ROC AUC", "Right")
     header = [
         "Test",
-        "ROC AUC on mixed rows",
-        "ROC AUC in this test",
-        "Right in this test",
+        f"{score} on mixed rows",
+        f"{score} in this test",
+        f"{plain} in this test",
         "Always guessing",
         "Result",
     ]
@@ -37,10 +52,10 @@ def side_by_side(facts: Facts) -> Iterator[Block]:
     note = (
         f"Mixed rows are a random split. Each test fits a smaller model than the quick one{sample}: once on mixed "
         "rows, and once in its own way, with as many training rows. It fails if it loses a fifth of the lead over "
-        "guessing, beyond luck."
+        f"guessing{', or quadruples the squared error' * facts.stored.target.is_quantity}, beyond luck."
     )
     if any(holdout["kind"] == "without" for holdout in facts.summary["holdouts"]):
-        note += " Leaving columns out fails if it doubles the squared error of the probabilities."
+        note += " Leaving columns out fails if it doubles the squared error of the predictions."
     if group := facts.summary["reading"].get("group"):
         note += f" Rows with one {named(group)} stay together even when mixed"
         if any(holdout["columns"] == [group] for holdout in facts.summary["holdouts"]):
@@ -76,14 +91,29 @@ def _summary(facts: Facts) -> str:
 
 def _row(holdout: HoldoutFindings) -> list[Cell]:
     where = where_tested(holdout["kind"], holdout["columns"], named)
-    auc = score_cell(holdout["auc"], 3, _HELD if holdout["holds"] else _FAILED)
+    figures = _errors if "r2" in holdout else _scores
     return [
         Cell(where[0].upper() + where[1:], aside=_MEANINGS[holdout["kind"]]),
+        *figures(holdout, _HELD if holdout["holds"] else _FAILED),
+        Cell("Holds" if holdout["holds"] else "Fails"),
+    ]
+
+
+def _scores(holdout: HoldoutFindings, colour: str) -> list[Cell]:
+    return [
         score_cell(holdout["mixed"]["auc"], 3, CLASS_COLOURS[-1]),
-        with_margin(auc, holdout["auc_error"], as_share=False),
+        with_margin(score_cell(holdout["auc"], 3, colour), holdout["auc_error"], as_share=False),
         share_cell(holdout["accuracy"]),
         share_cell(holdout["baseline_accuracy"]),
-        Cell("Holds" if holdout["holds"] else "Fails"),
+    ]
+
+
+def _errors(holdout: Any, colour: str) -> list[Cell]:
+    return [
+        r2_cell(holdout["mixed"]["r2"], CLASS_COLOURS[-1]),
+        r2_cell(holdout["r2"], colour, holdout["r2_error"]),
+        amount_cell(holdout["mae"]),
+        amount_cell(holdout["baseline_mae"]),
     ]
 
 

@@ -68,11 +68,8 @@ def advice(facts: Facts) -> Iterator[Advice]:
     model = cast(ModelFindings, facts.model)
     found = answer(model, facts.labelled, share, named)
     export = f"daskcomplexity export --review {model['suspects']} lists them"
-    if (reviews := facts.summary.get("reviews")) and reviews["worth_another_round"] is not None:
-        if reviews["worth_another_round"]:
-            rows = max(entry["rows"] for entry in reviews["rounds"])
-            reason = f"{reviews['sentence']} daskcomplexity export --review {rows} lists the next."
-            yield Advice(Urgency.LABELS, "Have another round of labels checked.", reason)
+    if (after_reviews := advice_after_reviews(facts)) is not None:
+        yield from after_reviews
     elif found.shows_wrong_labels:
         reason = (
             f"{found.estimate} {found.suspects} The strongest suspects are below, and {export}. If the label is a "
@@ -85,6 +82,16 @@ def advice(facts: Facts) -> Iterator[Advice]:
             f"{found.suspects} Those are the likeliest to be wrong, and {export}."
         )
         yield Advice(Urgency.LABELS, "Have a sample of the labels checked.", reason)
+
+
+def advice_after_reviews(facts: Facts) -> list[Advice] | None:
+    """None where no review shows whether another round would pay."""
+    if not (reviews := facts.summary.get("reviews")) or reviews["worth_another_round"] is None:
+        return None
+    rows = max(entry["rows"] for entry in reviews["rounds"])
+    reason = f"{reviews['sentence']} daskcomplexity export --review {rows} lists the next."
+    step = Advice(Urgency.LABELS, "Have another round of labels checked.", reason)
+    return [step] if reviews["worth_another_round"] else []
 
 
 def _mistakes(facts: Facts) -> Iterator[Block]:
@@ -131,17 +138,22 @@ def _suggestions(frame: pd.DataFrame) -> dict[str, list[Cell]]:
     }
 
 
-def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
+def lookalikes_of(facts: Facts, frame: pd.DataFrame) -> list[pd.DataFrame]:
+    """For each of the frame's rows."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ComplexityWarning)  # They are about the run, which has shown its own.
         near = lookalikes(facts.executor, facts.stored, frame["row"], _LOOKALIKES)
+    return [near[ours(near, "query", "lookalikes").to_numpy() == row] for row in frame["row"]]
+
+
+def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
     columns = _suggestions(frame)
     if (chances := _chances(facts, frame)) is not None:
         columns = {"Suggested": columns["Suggested"], "Chance wrong": chances}
     if "ordinal" in facts.model:
         steps = list(map(value_cell, ours(frame, STEPS_OFF, "model")))
         columns = {"Suggested": columns["Suggested"], "Steps off": steps} | columns
-    blocks = row_listing(facts, frame, columns | {"Lookalikes": list(_lookalike_cells(facts, frame, near))})
+    blocks = row_listing(facts, frame, columns | {"Lookalikes": list(_lookalike_cells(facts, frame))})
     note = f"Lookalikes are the {_LOOKALIKES} most similar labelled rows of this table, counted by the label they have."
     return [*blocks, Text(note, small=True)]
 
@@ -156,9 +168,10 @@ def _chances(facts: Facts, frame: pd.DataFrame) -> list[Cell] | None:
     ]
 
 
-def _lookalike_cells(facts: Facts, frame: pd.DataFrame, near: pd.DataFrame) -> Iterator[Cell]:
-    for row, label, suggested in zip(frame["row"], frame["label"], ours(frame, "suggested", "model")):
-        similar = near[ours(near, "query", "lookalikes").to_numpy() == row]
+def _lookalike_cells(facts: Facts, frame: pd.DataFrame) -> Iterator[Cell]:
+    for similar, label, suggested in zip(
+        lookalikes_of(facts, frame), frame["label"], ours(frame, "suggested", "model")
+    ):
         backing, same = (int((similar["label"] == which).sum()) for which in (suggested, label))
         counts = {"as suggested": backing, "as given": same, "other": len(similar) - backing - same}
         text = ", ".join(f"{count}\N{NO-BREAK SPACE}{which}" for which, count in counts.items() if count)

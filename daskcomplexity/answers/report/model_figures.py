@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.executor import Executor
+from ...errors import amount
 from ...storage.view import StoredRun
+from ..sampling import draw_sample
 from ..slices import Slicing, ValueSlicing
 from .words import CLASS_COLOURS, share, short
 
-MATRIX_CLASSES = 12
+MATRIX_CLASSES, _POINTS = 12, 5000
 
 
 def slices(axes: Any, slicing: Slicing | ValueSlicing) -> None:
@@ -30,6 +33,27 @@ def slices(axes: Any, slicing: Slicing | ValueSlicing) -> None:
         text = f"{short(part.rule, 150)} ({share(part.share)} of rows)"
         axes.text(0.005 * axes.get_xlim()[1], position - 0.18, textwrap.fill(text, 95), size=8, va="bottom")
     axes.set_ylim(len(slicing.slices) - 0.7, -0.8)
+
+
+def predictions(axes: Any, executor: Executor, stored: StoredRun) -> None:
+    """A quantity's given values against the suggested ones. Wild values are drawn at the edge."""
+    arrays = [str(stored.target.values), "suggested", "suspect"]
+    given, suggested, suspect = (values[:_POINTS] for values in draw_sample(executor, stored, arrays).scores.values())
+    usual = np.append(given[~suspect], suggested)
+    reach = np.ptp(usual) / 4
+    given = given.clip(usual.min() - reach, usual.max() + reach)
+    axes.scatter(
+        suggested[~suspect], given[~suspect], 22 if len(given) < 1000 else 6, CLASS_COLOURS[0], alpha=0.4, lw=0
+    )
+    axes.scatter(suggested[suspect], given[suspect], 20, CLASS_COLOURS[5], marker="x", lw=1)
+    axes.plot(*[[usual.min(), usual.max()]] * 2, color="black", lw=0.8)
+    # Values that span orders of magnitude would crowd into one corner.
+    if min(given.min(), usual.min()) > 0 and usual.max() > 30 * usual.min() and np.mean(usual) > 1.3 * np.median(usual):
+        axes.set(xscale="log", yscale="log")
+        axes.minorticks_off()
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda value, _: amount(value, 6))
+    axes.set(xlabel="Suggested", ylabel=f"Given {short(stored.target.name, 40)}")
 
 
 def confusion(axes: Any, stored: StoredRun) -> None:

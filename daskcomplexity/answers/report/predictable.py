@@ -13,25 +13,30 @@ _OPENINGS = {"easy": "Yes.", "moderate": "Largely, yes.", "hard": "Only in part.
 _OURS, _GUESS = CLASS_COLOURS[0], CLASS_COLOURS[-1]
 _COLUMNS_NAMED, _LEAST_IMPORTANCE = 4, 0.05
 _LOPSIDED = 0.7
+QUESTION = "Can this be predicted?"
+MORE_ROWS = Advice(
+    Urgency.MORE_ROWS,
+    "Add labelled rows if they come cheaply.",
+    "With a quarter of its rows, the quick model does measurably worse.",
+)
 
 
 def section(facts: Facts) -> Section | None:
-    question = "Can this be predicted?"
     if not facts.labelled:
         answer = "These rows have no label, so how well they are predicted cannot be measured."
-        return Section("verdict", question, answer, list(facts.notices_for("verdict")))
+        return Section("verdict", QUESTION, answer, list(facts.notices_for("verdict")))
     if facts.word is None:
         return (
-            Section("verdict", question, near.agreement(facts), list(near.best_accuracy(facts)))
+            Section("verdict", QUESTION, near.agreement(facts), list(near.best_accuracy(facts)))
             if facts.has("nearest")
             else None
         )
-    answer = f"{_opening(facts)} {facts.summary['verdict']['sentence']}".strip()
+    answer = f"{opening(facts)} {facts.summary['verdict']['sentence']}".strip()
     if facts.word != "easy" or not facts.warned("copies_label"):
         shown = [*(_quick_model(facts) if facts.model else _counts_alone(facts)), *near.best_accuracy(facts)]
     else:
         answer, shown = "Only with a column that gives the label away, which proves nothing.", []
-    return Section("verdict", question, answer, [*shown, *facts.notices_for("verdict")], list(advice(facts)))
+    return Section("verdict", QUESTION, answer, [*shown, *facts.notices_for("verdict")], list(advice(facts)))
 
 
 def headline(summary: Summary) -> str:
@@ -45,7 +50,7 @@ def headline(summary: Summary) -> str:
     )
 
 
-def _opening(facts: Facts) -> str:
+def opening(facts: Facts) -> str:
     if facts.doubts.leak and facts.word in ("easy", "moderate"):
         return "Only if this is no leak."
     return _OPENINGS.get(facts.word or "", "")
@@ -78,6 +83,10 @@ def _quick_model(facts: Facts) -> Iterator[Block]:
     else:
         yield from _against_guessing(facts)
         yield from holdouts.side_by_side(facts)
+    yield from rows_and_columns(facts)
+
+
+def rows_and_columns(facts: Facts) -> Iterator[Block]:
     if more_rows := _more_rows(facts):
         yield Text(more_rows, "Would more rows help?")
     leading = [(name, part) for name, part in facts.model["importance"].items() if part >= _LEAST_IMPORTANCE]
@@ -130,14 +139,18 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
     yield Listing(
         ["Measure", "Quick model, on mixed rows" if facts.doubts.flattered else "Quick model", "Always guessing"], rows
     )
+    yield Text(note_on_figures(facts), small=True)
+
+
+def note_on_figures(facts: Facts) -> str:
     note = "± is two standard errors."
     if facts.doubts.flattered:
         note = "These figures are not what to expect in use. " + note
     elif facts.doubts.leak:
         note = "These figures are with the possible leak. " + note
-    elif facts.has_signal and not given:
+    elif facts.has_signal and not facts.model.get("given_probabilities"):
         note = "This is what a quick model reaches: a tuned one may do better. " + note
-    yield Text(note, small=True)
+    return note
 
 
 def _cell(key: str, value: float, colour: str) -> Cell:
@@ -161,7 +174,8 @@ def _more_rows(facts: Facts) -> str | None:
     if facts.doubts.flattered:
         return "These rows cannot tell. On mixed rows, more of them may help only because more are related."
     if not model["enough_rows"]:
-        return "Yes. There are too few outside the largest class to be sure of anything."
+        where = "" if facts.stored.target.is_quantity else " outside the largest class"
+        return f"Yes. There are too few{where} to be sure of anything."
     if model["more_rows_help"] is None:
         return _cannot_tell(facts)
     if not model["more_rows_help"]:
@@ -181,10 +195,10 @@ def _cannot_tell(facts: Facts) -> str:
     return "These rows cannot tell. They show no clear gain over a quarter as many, but are too few to rule one out."
 
 
-def advice(facts: Facts) -> Iterator[Advice]:
+def advice_on_signal(facts: Facts) -> Iterator[Advice]:
+    """The steps that are the same for every kind of target."""
     if facts.word is None:
         return
-    model = facts.model
     yield from holdouts.advice(facts)
     if facts.warned("copies_label"):
         return
@@ -206,15 +220,20 @@ def advice(facts: Facts) -> Iterator[Advice]:
     if facts.warned("probabilities_too_good", "probabilities_mismatch"):
         warning = next(notice.text for notice in facts.notices if notice.code.startswith("probabilities_"))
         yield Advice(Urgency.SIGNAL, "Check how your probabilities were made.", warning)
+
+
+def advice(facts: Facts) -> Iterator[Advice]:
+    yield from advice_on_signal(facts)
+    if facts.word is None or facts.warned("copies_label", "probabilities_too_good", "probabilities_mismatch"):
         return
+    model = facts.model
     if not model or facts.stored.scored or model["used_copies"]:
         return
     if not model["enough_rows"]:
         reason = "There are too few outside the largest class to be sure of anything."
         yield Advice(Urgency.SIGNAL, "Collect more labelled rows, of the smaller classes above all.", reason)
     elif model["more_rows_help"] and facts.figure("balanced_accuracy") < 0.98 and not facts.doubts.flattered:
-        reason = "With a quarter of its rows, the quick model does measurably worse."
-        yield Advice(Urgency.MORE_ROWS, "Add labelled rows if they come cheaply.", reason)
+        yield MORE_ROWS
     if (
         facts.has_signal
         and facts.figure("baseline_accuracy") >= _LOPSIDED

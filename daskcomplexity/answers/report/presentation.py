@@ -7,8 +7,19 @@ import pandas as pd
 
 from ...errors import counted
 from ...measures.base import Summary
-from .. import lines
-from . import confused, labels, near, papers, predictable, standard, where
+from .. import lines, quantity
+from . import (
+    confused,
+    labels,
+    near,
+    papers,
+    predictable,
+    quantity_suspects,
+    quantity_verdict,
+    standard,
+    where,
+    where_values,
+)
 from .blocks import Advice, Section
 from .facts import Facts
 
@@ -57,7 +68,15 @@ _CLASSES = TargetPresentation(
     predictable.headline,
     lines.suspect_columns,
 )
-_BY_KIND: dict[str, TargetPresentation] = {}
+_QUANTITY = TargetPresentation(
+    Presentation(quantity.lines, answers=(where_values.section, quantity_suspects.section)),
+    quantity_verdict.section,
+    lambda facts: [*quantity_verdict.advice(facts), *quantity_suspects.advice(facts)],
+    lambda summary: f"{len(summary['reading']['bands'])} quantile bands",
+    quantity.headline,
+    quantity.suspect_columns,
+)
+_BY_KIND = {"regression": _QUANTITY}
 
 
 def presentation_of_target(summary: Summary) -> TargetPresentation:

@@ -9,7 +9,7 @@ from ...storage.table import Table
 from ..folds import FoldPlan
 from ..local_models import LOCAL
 from .entities import entity_holdouts
-from .findings import Figures, Holdout
+from .findings import Figures, Holdout, skill
 from .ordering import rank_correlation
 from .sample import HoldoutSample, carried_dates, carried_numbers
 
@@ -60,7 +60,7 @@ def choose_holdouts(
         holdouts += [Holdout("order", columns, True) for columns in _orders(table, sample)]
         holdouts += entity_holdouts(table, sample, 1 - model.loss_left, plan.seed)
     entities = [holdout.columns[0] for holdout in holdouts if holdout.kind == "new" and holdout.decides]
-    return holdouts + leaks(table, sample, model.figures["auc"], entities, plan.seed)
+    return holdouts + leaks(table, sample, skill(model.figures), entities, plan.seed)
 
 
 def groups_by_id(table: Table) -> bool:

@@ -1,7 +1,7 @@
 """summary["holdouts"], and the sentence that goes with each."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypedDict
 
 Kind = Literal["later", "order", "new", "without"]
 _COLUMNS_NAMED, _LONGEST_NAME = 6, 60
@@ -36,10 +36,15 @@ class HoldoutFindings(Figures):
     sampled_rows: int
 
 
+def skill(figures: Mapping[str, Any]) -> float:
+    """The figure that holdouts are judged by: ROC AUC, or for a quantity R²."""
+    return figures["r2" if "r2" in figures else "auc"]
+
+
 def failed(holdouts: Sequence[HoldoutFindings]) -> list[HoldoutFindings]:
     """Those that decide the verdict come first, and among them the lowest score."""
     return sorted(
-        (found for found in holdouts if not found["holds"]), key=lambda found: (not found["decides"], found["auc"])
+        (found for found in holdouts if not found["holds"]), key=lambda found: (not found["decides"], skill(found))
     )
 
 
@@ -81,20 +86,25 @@ def sentence_if_partly_tested(model: Figures) -> str:
 
 def sentence_if_failed(holdout: Holdout, mixed: Figures, held_out: Figures, with_accuracy: bool, is_group: bool) -> str:
     """`is_group` says that the quick model's own folds go by this column."""
-    where, names = where_tested(holdout.kind, holdout.columns), column_names(holdout.columns)
     before, after = _aucs(mixed, held_out)
     accuracy = ""
     if with_accuracy:
         accuracy = (
             f", and balanced accuracy from {mixed['balanced_accuracy']:.0%} to {held_out['balanced_accuracy']:.0%}"
         )
+    return failure_sentence(holdout, "ROC AUC", before, after, accuracy, is_group)
+
+
+def failure_sentence(holdout: Holdout, figure: str, before: str, after: str, more: str, is_group: bool) -> str:
+    """`more` follows the fall of the `figure`."""
+    where, names = where_tested(holdout.kind, holdout.columns), column_names(holdout.columns)
     if holdout.kind == "without":
         subject, it, it_is = ("Each of", "them", "they are") if holdout.columns[1:] else ("The column", "it", "it is")
         return (
-            f"{subject} {names} nearly gives the label alone: without {it}, ROC AUC falls from {before} to {after}"
-            f"{accuracy}. If {it_is} known only after the outcome, that is a leak."
+            f"{subject} {names} nearly gives the label alone: without {it}, {figure} falls from {before} to {after}"
+            f"{more}. If {it_is} known only after the outcome, that is a leak."
         )
-    fall = f"ROC AUC falls from {before} on mixed rows to {after} {where}{accuracy}."
+    fall = f"{figure} falls from {before} on mixed rows to {after} {where}{more}."
     if is_group:
         return f"{fall} So the quick model keeps the rows of each {names} together."
     if not holdout.decides:

@@ -64,14 +64,16 @@ def judge(holdout: Holdout, trial: Trial, model: QuickModel, baseline: int, is_g
             within_parts = trial.auc(trial.mixed.votes, trial.held_out.folds)
             like_with_like = min(within_parts or like_with_like, like_with_like, key=lambda score: score.value)
         surplus = before["auc"] - mixed["auc"].value
-        fails, doubt, large_loss = _loses(held_out["auc"], like_with_like, surplus, 0.5, trial)
+        fails, doubt, large_loss = loses(held_out["auc"], like_with_like, surplus, 0.5, trial.clusterings)
         accuracy, chance = mixed["balanced_accuracy"], 1 / classes
         by_accuracy = False
         fall = like_with_like.minus(held_out["auc"])
         auc_falls = fall.value > max(_TELLING_ERRORS * fall.error(trial.clusterings), -surplus)
         if not fails and auc_falls and accuracy.value - chance > _LEAST_ACCURACY_SKILL * (1 - chance):
             surplus = min(before["balanced_accuracy"] - accuracy.value, 0)
-            by_accuracy, accuracy_doubt, _ = _loses(held_out["balanced_accuracy"], accuracy, surplus, chance, trial)
+            by_accuracy, accuracy_doubt, _ = loses(
+                held_out["balanced_accuracy"], accuracy, surplus, chance, trial.clusterings
+            )
             fails, doubt = by_accuracy, max(doubt, accuracy_doubt)
     if fails:
         sentence = sentence_if_failed(holdout, before, after, by_accuracy or classes > 2, is_group)
@@ -87,7 +89,9 @@ def judge(holdout: Holdout, trial: Trial, model: QuickModel, baseline: int, is_g
     return Judgement(cast(HoldoutFindings, {**described, **figures, "mixed": mixed_figures}), doubt)
 
 
-def _loses(held_out: Score, mixed: Score, surplus: float, chance: float, trial: Trial) -> tuple[bool, float, bool]:
+def loses(
+    held_out: Score, mixed: Score, surplus: float, chance: float, clusterings: list[np.ndarray]
+) -> tuple[bool, float, bool]:
     """Whether it fails, the doubt, and whether it would fail but for luck.
 
     `surplus` is how far the quick model is above the small one on mixed folds. A model that learns from more rows
@@ -95,7 +99,7 @@ def _loses(held_out: Score, mixed: Score, surplus: float, chance: float, trial: 
     that scores no higher than the holdout is not flattered, whatever the small one is.
     """
     loss = mixed.minus(held_out)
-    skill, error = mixed.value - chance, loss.error(trial.clusterings)
+    skill, error = mixed.value - chance, loss.error(clusterings)
     if skill <= 0 or skill + surplus <= 0:
         return False, 0.0, False
     lost, lost_by_model = loss.value / skill, (loss.value + surplus) / (skill + surplus)

@@ -36,7 +36,7 @@ def leak_holdouts(
         np.unique(sample.rows.label, return_inverse=True)[1],
         (sample.copies % np.uint64(_PARTS)).astype(int),
     )
-    codes = {column["name"]: _bins(values) for column, values in zip(table.numeric, sample.rows.numeric.T)}
+    codes = {column["name"]: quantile_bins(values) for column, values in zip(table.numeric, sample.rows.numeric.T)}
     for column, levels in zip(table.nominal, sample.rows.nominal.T):
         codes[column["name"]] = np.unique(levels, return_inverse=True)[1]
     enough = max(_LEAST_AUC, model_auc - _NEARLY)
@@ -45,7 +45,7 @@ def leak_holdouts(
     return [Holdout("without", sufficient, False)] if 0 < len(sufficient) < len(table.features) else []
 
 
-def _bins(values: np.ndarray) -> np.ndarray:
+def quantile_bins(values: np.ndarray) -> np.ndarray:
     """Quantile bins. Missing values have one of their own, and so has a value that is a quantile, such as a zero."""
     present = np.sort(values[~np.isnan(values)])
     count = int(np.clip(len(present) // _ROWS_PER_BIN, 2, _MOST_BINS))

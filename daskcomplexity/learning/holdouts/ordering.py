@@ -8,6 +8,7 @@ from .sample import HoldoutSample
 
 _SORTED, _FEWEST_TO_SEE_SORTING, _ROWS_TO_SEE_SORTING = 0.95, 30, 2000
 _BLOCKS_PER_PART, _LABELS_TRIED = 5, 16
+_ONE_WAY, _BLOCKS_IF_SORTED_BY_VALUE = 0.6, 40
 _MOST_RUNS_PER_CODE = 5
 # In a sorted file the middle half of a code's rows spans half their number. In a shuffled one it spans half the file.
 _SPAN_IF_SORTED, _SHARE_IF_SORTED = 0.75, 0.8
@@ -21,6 +22,8 @@ def parts_of_file(table: Table, sample: HoldoutSample, order: np.ndarray) -> tup
     """
     places = places_in_order(order)
     by_place = np.argsort(places)
+    if sample.answers.ndim == 1 and _is_sorted_in_stretches(sample.answers[by_place]):
+        return places, places * _BLOCKS_IF_SORTED_BY_VALUE % 1
     if numbers := _sorting_numbers(table, sample, by_place):
         return places, places if any(is_time for _, is_time in numbers) else _dealt_in_turn(places)
     for codes in (*_labels(sample), *sample.rows.nominal.T):
@@ -46,6 +49,15 @@ def _labels(sample: HoldoutSample) -> list[np.ndarray]:
         return [sample.rows.label]
     members = unpacked(sample.answers, 8 * sample.answers.shape[1])
     return [set_keys(members), *members.T[np.argsort(-members.sum(axis=0), kind="stable")[:_LABELS_TRIED]]]
+
+
+def _is_sorted_in_stretches(values: np.ndarray) -> bool:
+    """Whether a quantity nearly always moves one way along the file. A part of it would be a range of the values."""
+    for lag in (1, 8):
+        steps = np.sign(values[lag:] - values[:-lag])
+        if abs(steps.sum()) > _ONE_WAY * max(int(np.count_nonzero(steps)), _FEWEST_TO_SEE_SORTING):
+            return True
+    return False
 
 
 def _sorting_numbers(table: Table, sample: HoldoutSample, rows: np.ndarray) -> list[tuple[np.ndarray, bool]]:

@@ -19,7 +19,7 @@ from ..votes import Votes
 from .choice import LeakFinder, QuickModel
 from .counted import count_for, encodings_for
 from .figures import NOT_TESTED, Predicted
-from .findings import Holdout, HoldoutFindings
+from .findings import Holdout, HoldoutFindings, skill
 from .judging import Judgement, Trial, judge
 from .leaks import leak_holdouts
 from .preparing import Fit, Test, prepare, read_sample
@@ -99,7 +99,7 @@ def _worth_confirming(screened: list[tuple[Test, Judgement]], model: QuickModel)
     """Only the worst of each kind can reach the verdict. Later rows, where they are in doubt, speak for the order."""
     worst: dict[tuple[str, bool], Holdout] = {}
     for test, judged in sorted(screened, key=lambda pair: -pair[1].doubt):
-        ahead = model.figures["auc"] - judged.findings["mixed"]["auc"] > _TELLING_SURPLUS
+        ahead = skill(model.figures) - skill(judged.findings["mixed"]) > _TELLING_SURPLUS
         unfair = test.holdout.kind == "later" and ahead and (model.counted_levels or model.is_local)
         if (judged.doubt or unfair) and not test.used_all_rows:
             worst.setdefault((test.holdout.kind, test.holdout.decides), test.holdout)

@@ -14,7 +14,7 @@ from ...learning.holdouts.running import run_holdouts
 from ...learning.holdouts.sample import LARGEST_SAMPLE
 from ...learning.learner import load_stored_plan
 from ...storage.view import StoredRun
-from ..base import Findings
+from ..base import F, Findings
 from .findings import ModelFindings
 
 Audit = Callable[[Executor, Run], Findings[ModelFindings]]
@@ -32,7 +32,7 @@ def with_holdouts(audit: Audit, executor: Executor, run: Run) -> Findings[ModelF
     return replace(findings, beside={"holdouts": _holdouts_of(executor, run, findings.summary)})
 
 
-def with_stored_holdouts(audit: Audit, executor: Executor, run: Run) -> Findings[ModelFindings]:
+def with_stored_holdouts(audit: Callable[[Executor, Run], Findings[F]], executor: Executor, run: Run) -> Findings[F]:
     """Scored rows may share the stored rows' people, days and leaks, so what failed there is still in doubt."""
     return replace(audit(executor, run), beside={"holdouts": StoredRun(run.reference).summary.get("holdouts", [])})
 
