@@ -45,6 +45,8 @@ def shown_classes(stored: StoredRun) -> tuple[np.ndarray, list[str]]:
     """
     target = stored.target
     largest = np.argsort(-np.array(target.class_rows), kind="stable")[: np.count_nonzero(target.class_rows)]
+    # A quantity's bands keep their order.
+    largest = np.sort(largest) if target.is_quantity else largest
     shown = largest[: CLASSES_SHOWN + (len(largest) == CLASSES_SHOWN + 1)]
     position = np.full(len(target.classes), CLASSES_SHOWN)
     position[shown] = np.arange(len(shown))

@@ -7,12 +7,13 @@ from typing import Any
 from ..answers.plain_text import table, with_texts
 from ..answers.report.blocks import Advice
 from ..answers.report.presentation import presentation_of_target, presentations_of
-from ..errors import counted, quoted
+from ..errors import amount, counted, quoted
 
 
 def reading_lines(summary: dict[str, Any]) -> list[str]:
     reading = summary["reading"]
     classes = f"in {presentation_of_target(summary).label(summary)} of {quoted([reading['label']])}"
+    classes = f"of the quantity {quoted([reading['label']])}" if "bands" in reading else classes
     kinds = [f"{len(reading[kind]):,} {kind}" for kind in ("numeric", "nominal", "text") if kind in reading]
     lines = [
         f"Read {counted(summary['rows'], 'row')} {'without a label' if reading['label'] is None else classes}, "
@@ -82,6 +83,11 @@ def _listed(rows: Any, identifier: list[str], scores: list[str], text: str | Non
         *(f"{name} (model)" if f"{name} (model)" in rows else name for name in scores),
     ]
     as_text = [name for name in names if name in ("row", *identifier, "label") or name.startswith("suggested")]
+    if "spread" in scores:
+        amounts = [name for name in names if name.startswith(("suggested", "spread"))]
+        rows = rows.assign(**{name: rows[name].map(amount) for name in amounts})
+    if rows["label"].dtype.kind == "f":
+        rows = rows.assign(label=rows["label"].map("{:.8g}".format))
     cells = rows[names].astype(dict.fromkeys(as_text, str)).itertuples(index=False)
     lines = table([name.removesuffix("_name") for name in names], cells)
     return lines if text is None else with_texts(lines, text, rows[text])

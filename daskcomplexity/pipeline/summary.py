@@ -64,7 +64,10 @@ def _add_verdict(
         next((measure.judge for measure in findings if measure.judge), None),
     )
     if verdict := own_judge(summary, codes, report is None) if own_judge else judge(summary, codes, report):
-        summary["verdict"] = Verdict(*verdict)._asdict()
+        word, sentence = verdict
+        if "bands" in summary["reading"] and not own_judge:
+            sentence += " Here the classes are the label's quantile bands."
+        summary["verdict"] = Verdict(word, sentence)._asdict()
 
 
 def _gathered(

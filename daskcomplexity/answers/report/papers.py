@@ -29,7 +29,7 @@ def section(facts: Facts) -> Section | None:
         return None
     if doubt := doubt_about(facts.summary):
         return Section("papers", _QUESTION, f"Nothing that can be trusted, since {doubt}.", list(_warnings(facts)))
-    summary, blocks = facts.summary, []
+    summary, blocks = facts.summary, list(_bands(facts))
     if facts.has("mrca"):
         answer = (
             f"Near rows differ in label {summary['mri_ratio']:.2f} times as often as they would if the labels were "
@@ -42,6 +42,15 @@ def section(facts: Facts) -> Section | None:
         blocks += _variation(facts)
     blocks += [*_rules(facts), *_hardest(facts), *_warnings(facts)]
     return Section("papers", _QUESTION, answer, blocks)
+
+
+def _bands(facts: Facts) -> Iterator[Block]:
+    if bands := facts.summary["reading"].get("bands"):
+        yield Text(
+            f"These measures need classes, so here a row's class is its quantile band: {'; '.join(bands)}. Two rows "
+            "on either side of an edge count as rivals however close their values are, so go by R² for the difficulty.",
+            "Bands.",
+        )
 
 
 def _index(facts: Facts) -> Iterator[Block]:
@@ -65,7 +74,7 @@ def _index(facts: Facts) -> Iterator[Block]:
 def _regions(facts: Facts) -> Iterator[Block]:
     regions, mix = facts.summary["regions"], facts.plots.totals.mix
     yield Heading("Regions")
-    slices = "slices above" if facts.has_signal and facts.plots.slicing.slices else "quick model's slices"
+    slices = "slices above" if facts.has_signal and facts.plots.slices.slices else "quick model's slices"
     yield Text(
         "A region is a group of rows whose spheres fill with rivals in a similar way. Regions are ranked by MRI, and "
         f"their names are only ranks. A row's region depends on its own label. So, unlike the {slices}, regions "

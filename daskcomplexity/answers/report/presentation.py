@@ -72,7 +72,7 @@ _QUANTITY = TargetPresentation(
     Presentation(quantity.lines, answers=(where_values.section, quantity_suspects.section)),
     quantity_verdict.section,
     lambda facts: [*quantity_verdict.advice(facts), *quantity_suspects.advice(facts)],
-    lambda summary: f"{len(summary['reading']['bands'])} quantile bands",
+    lambda summary: "a quantity to predict",
     quantity.headline,
     quantity.suspect_columns,
 )

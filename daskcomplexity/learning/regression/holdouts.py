@@ -55,6 +55,10 @@ def _fit(split: Split) -> Arrays:
     # Extra trees recall single rows, and so are flattered by whatever flatters the quick model.
     forest = trees.fit_forest(values, residuals, parts, split.seed, _FOREST_TREES)
     predicted = predicted + 0.75 * booster.logits(test_values)[0] + 0.25 * forest.logits(test_values)[0]
+    if train.nonzeros is not None and split.test.nonzeros is not None:
+        on_nonzeros = linear.fit_sparse_ridge(train.nonzeros, scale.linear(train.answers), parts, split.seed)
+        weight = 0.85 if len(split.table.sparse) == len(split.table.features) else 0.5
+        predicted += weight * (on_nonzeros.logits(split.test.nonzeros)[0] - predicted)
     return {"predicted": scale.from_linear(predicted)}
 
 

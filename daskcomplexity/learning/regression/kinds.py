@@ -52,7 +52,7 @@ KINDS = {
 def kinds_for(table: Table, labelled: int) -> list[str]:
     only_sparse = len(table.sparse) == len(table.features)
     suits = {
-        "boosted": not only_sparse,
+        "boosted": len(table.texts) < len(table.features),
         "robust": True,
         "forest": labelled <= _SHORT and not only_sparse,
         "linear": not only_sparse,

@@ -95,7 +95,8 @@ def fit_sparse_ridge(nonzeros: sparse.csr_array, targets: np.ndarray, parts: np.
             trials.append((least := loss, penalty, scaling))
     _, penalty, scaling = min(trials, key=lambda trial: trial[0])
     matrix = scaling.apply(nonzeros)
-    return SparseRidge(quantised(scaling, matrix, 1, lambda _: _solve_sparse(matrix, targets, penalty)))
+    coefficients, intercept = _solve_sparse(matrix, targets, penalty)
+    return SparseRidge(quantised(scaling, matrix, [(coefficients[None], np.array([intercept]))]))
 
 
 def _solve_sparse(matrix: sparse.csr_array, targets: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:

@@ -9,7 +9,6 @@ from ....engine.run import Run
 from ....learning.holdouts.choice import QuickModel
 from ....learning.holdouts.running import run_holdouts
 from ....learning.learner import load_stored_plan
-from ....learning.local_models import LOCAL
 from ....learning.regression.holdouts import SCORING
 from ...base import Findings
 from .findings import QuantityFindings
@@ -24,9 +23,8 @@ def with_holdouts(
     model, holdouts = findings.summary, []
     if model["r2"] is not None and not model["given_probabilities"]:
         figures: Any = {name: value for name, value in model.items() if name in _FIGURES}
-        linear = sum(weight for name, weight in model["weights"].items() if name.endswith("linear"))
-        local = model["weights"].get(LOCAL, 0)
-        weights = {"linear": linear, LOCAL: local, "trees": sum(model["weights"].values()) - linear - local}
+        weights = dict(model["weights"])
+        weights["linear"] = weights.get("linear", 0) + weights.pop("log_linear", 0)
         quick = QuickModel(figures, model["beats_chance"], model["loss_left"], weights, bool(model["counted_columns"]))
         holdouts = run_holdouts(executor, run, load_stored_plan(run.store), quick, SCORING)
     return replace(findings, beside={"holdouts": holdouts})
