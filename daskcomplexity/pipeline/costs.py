@@ -25,5 +25,5 @@ def _of_the_table(workload: Workload) -> Resources:
         task_bytes=6 * min(CHUNK_BYTES, rows * 8 * max(columns, settings.scores_per_row)),
         disk_bytes_per_row=2 * (8 * columns + 8),
         seconds={step: rate * workload.millions * max(1.0, columns / 5) for step, rate in _SECONDS.items()},
-        most_rows={"spaces.columns": 20_000, "tidy": 1},
+        most_rows={"spaces.columns": 20_000, "ingest.texts.fit": 10_000, "ingest.texts.probe": 1, "tidy": 1},
     )

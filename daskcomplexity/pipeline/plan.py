@@ -25,6 +25,7 @@ from ..search.costs import forecast
 from ..search.geometry import load_geometry
 from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout
+from ..storage.table import Table, stored_width
 from .costs import resources_of
 from .output import Output
 from .running import run_table
@@ -46,14 +47,17 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     if rows < 2:
         raise InputError("The data has under two rows. Give a table with more.")
     rates = ladder.full_ladder(rows, settings.method)
+    # The user's own probabilities are not sampled. The quick model stands in for them, and takes longer.
+    trial = replace(settings, method="sampled" if rates[1:] else "exact", probabilities=None, reviews=None)
+    # The first trial loads the code, and shows the room that text takes once it is stored.
+    table = _timed(selection, _sample(selection, _WARM_UP_ROWS)[0], trial)[2]
+    if table.texts:
+        columns = stored_width(table.features, table.rows)
     most = min(_SAMPLED_ROWS if rates[1:] else _EXACT_ROWS, max(_WARM_UP_ROWS, 2 * CHUNK_BYTES // (8 * columns)))
     # A sample the size of one of the table's rungs has the same rungs below it.
     wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
     sample, decoding = _sample(selection, wanted if wanted >= _FEWEST_FOR_CELLS else most)
-    # The user's own probabilities are not sampled. The quick model stands in for them, and takes longer.
-    trial = replace(settings, method="sampled" if rates[1:] else "exact", probabilities=None, reviews=None)
-    _timed(selection, sample[:_WARM_UP_ROWS], trial)
-    executor, tried = _timed(selection, sample, trial)
+    executor, tried, _ = _timed(selection, sample, trial)
 
     resources = resources_of(Workload(rows, columns, settings))
     seconds = rows * decoding + sum(
@@ -70,7 +74,7 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     return {
         "rows": rows,
         "rows_exact": exact_rows,
-        "columns": columns,
+        "columns": selection.width,
         "made_dense": source.sparse,
         "method": "sampled" if rates[1:] else "exact",
         "spaces": spaces,
@@ -109,7 +113,7 @@ def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:
     return sample.take(np.random.default_rng(0).permutation(len(sample))), decoding
 
 
-def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[Executor, dict[str, Any]]:
+def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[Executor, dict[str, Any], Table]:
     source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
     trial = replace(selection, source=source, carried=[], group=None, time=None)
     # The learners' cost depends on the labels. But the top of a sorted file may hold one class, and a sample of very
@@ -124,7 +128,7 @@ def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[
     return _run_trial(replace(trial, labels=labels, label=labels.names[0], label_columns=[], reading=reading), settings)
 
 
-def _run_trial(trial: Selection, settings: Settings) -> tuple[Executor, dict[str, Any]]:
+def _run_trial(trial: Selection, settings: Settings) -> tuple[Executor, dict[str, Any], Table]:
     executor, level = Executor(lambda: None), log.level
     log.setLevel(logging.WARNING)
     try:
@@ -132,4 +136,5 @@ def _run_trial(trial: Selection, settings: Settings) -> tuple[Executor, dict[str
             finished = run_table(executor, settings, trial, Output(None, False))
     finally:
         log.setLevel(level)
-    return executor, {name: load_geometry(finished.stored.store, name) for name in executor.costs}
+    geometries = {name: load_geometry(finished.stored.store, name) for name in executor.costs}
+    return executor, geometries, finished.stored.table

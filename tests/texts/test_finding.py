@@ -11,7 +11,9 @@ from helpers import analyze_by_default as analyze
 from messages import messages, without_spaces
 
 import daskcomplexity as dc
+from daskcomplexity.ingest.readers import open_source, source, spread
 from daskcomplexity.ingest.texts.ngrams import count_ngrams
+from daskcomplexity.settings import Reading
 
 ROW = np.arange(300)
 MESSAGES = messages(300).message.to_numpy(object)
@@ -100,3 +102,16 @@ def test_hashed_counts_have_the_inner_products_of_the_ngrams_themselves():
         [sum(count * second[gram] for gram, count in first.items()) for second in expected] for first in expected
     ]
     assert (counts @ counts.T).toarray().tolist() == products
+
+
+@pytest.mark.parametrize("form", ["frame", "list", "dict", "parquet", "arrow"])
+def test_long_texts_are_read_a_few_at_a_time(form, tmp_path, monkeypatch):
+    for module in (source, spread):
+        monkeypatch.setattr(module, "BATCH_BYTES", 2**18)
+    frame = pd.DataFrame({"text": [f"{row} {text * 100}" for row, text in enumerate(MESSAGES)]})
+    frame.to_parquet(tmp_path / "parquet")
+    frame.to_feather(tmp_path / "arrow")
+    data = {"frame": frame, "list": list(frame.text), "dict": {"text": list(frame.text)}}.get(form, tmp_path / form)
+    opened = open_source(data, Reading())
+    sizes = [len(batch) for part in opened.parts for batch in part(opened.names)]
+    assert sum(sizes) == 300 and max(sizes) < 120

@@ -14,7 +14,7 @@ from ...settings import Reading
 from . import arrow_types
 from .access import File, is_system_fault, open_binary
 from .arrow_types import RANGE_INDEX
-from .source import Source, batch_rows
+from .source import Source, batch_rows, room_for_strings
 from .spread import Span, require_same_columns, spread
 
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
@@ -39,7 +39,7 @@ def read(files: list[File], reading: Reading) -> Source:
         source.names, source.index = [*schema.names, RANGE_INDEX], {RANGE_INDEX: index.name}
     batches_per_byte = 1 / max(top.nbytes, 1) if batch_count is None else batch_count / first.size
     source.estimated_rows = int(len(top) * batches_per_byte * sum(file.size for file in files))
-    rows = batch_rows(len(schema) + sum(source.widths.values()))
+    rows = batch_rows(len(schema) + sum(source.widths.values()) + room_for_strings(top.columns))
     return spread(
         source, files, partial(_batches, first, schema.names, rows, index), lambda _: is_file and index is None
     )

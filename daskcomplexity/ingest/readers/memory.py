@@ -14,7 +14,7 @@ from scipy import sparse
 from ...errors import InputError
 from . import arrays, arrow_types, zarrs
 from .mixed import is_mixed, with_marks
-from .source import Part, Source, batch_rows, require_few_rows, row_spans, unnamed
+from .source import Part, Source, batch_rows, require_few_rows, room_for_strings, row_spans, unnamed
 from .zarr_types import is_zarr_array, is_zarr_group
 
 
@@ -35,7 +35,7 @@ def read(data: Any) -> Source:
     if isinstance(data, pd.DataFrame):
         source = describe_frame(data, keep_index=not data.index.equals(pd.RangeIndex(len(data))))
         source.widths = _frame_widths(data)
-        return _sliced(source, len(data), lambda rows: frame_part(data.iloc[rows], source.names))
+        return _sliced(source, len(data), lambda rows: frame_part(data.iloc[rows], source.names), _frame_room(data))
     if _is_from("xarray", data) and hasattr(data, "data_vars"):
         return zarrs.from_xarray(data)
     if _is_from("polars", data):
@@ -57,7 +57,8 @@ def read(data: Any) -> Source:
         array = np.where(np.ma.getmaskarray(array), np.array(None), array.data.astype(object))
     array = np.asarray(array)
     source = Source(arrays.column_names(array.shape, array.dtype), [], named=bool(array.dtype.names))
-    return _sliced(source, len(array), lambda rows: _array_part(array[rows]))
+    room = room_for_strings(np.atleast_2d(array.T)) if array.dtype.kind in "OUT" and array.ndim <= 2 else 0
+    return _sliced(source, len(array), lambda rows: _array_part(array[rows]), room)
 
 
 def from_sparse(matrix: Any) -> Source:
@@ -118,7 +119,7 @@ def _from_arrow(table: pa.Table, unreadable: dict[str, str]) -> Source:
         copies = [pa.concat_arrays(arrow_types.without_views(column[rows]).chunks) for column in columns]
         return partial(_arrow_batches, pa.table(copies, source.names), table.schema, unreadable)
 
-    return _sliced(source, len(table), part)
+    return _sliced(source, len(table), part, room_for_strings(table.columns))
 
 
 def _frame_widths(frame: pd.DataFrame) -> dict[str, int]:
@@ -136,8 +137,12 @@ def _frame_widths(frame: pd.DataFrame) -> dict[str, int]:
     return widths
 
 
-def _sliced(source: Source, rows: int, part: Any) -> Source:
-    size = batch_rows(len(source.names) + sum(source.widths.values()))
+def _frame_room(frame: pd.DataFrame) -> int:
+    return room_for_strings(frame.iloc[:, k] for k, dtype in enumerate(frame.dtypes) if dtype.kind in "OUT")
+
+
+def _sliced(source: Source, rows: int, part: Any, string_room: int = 0) -> Source:
+    size = batch_rows(len(source.names) + sum(source.widths.values()) + string_room)
     source.rows, source.parts = rows, list(map(part, row_spans(rows, size)))
     return source
 
@@ -190,7 +195,7 @@ def _frame_batches(frame: pd.DataFrame, names: list[str], columns: Sequence[str]
     if [str(name) for name in frame.columns] != names[: frame.shape[1]]:
         raise InputError("The partitions of the frame have different columns. Give them all the same ones.")
     positions = {name: position for position, name in enumerate(names)}
-    size = batch_rows(len(columns) + sum(_frame_widths(frame).values()))
+    size = batch_rows(len(columns) + sum(_frame_widths(frame).values()) + _frame_room(frame))
     for start in range(0, len(frame), size):
         rows = frame.iloc[start : start + size]
         values = [column for _, column in rows.items()]

@@ -106,6 +106,18 @@ def _widths(parquet: pq.ParquetFile) -> dict[str, int]:
     return widths
 
 
+def _string_room(parquet: pq.ParquetFile, groups: list[int], columns: list[str]) -> int:
+    """How many values of eight bytes a row's strings take, in the row group where they are longest."""
+    wanted, names = set(columns), _leaf_columns(parquet.schema_arrow)
+    leaves = [
+        k for k, name in enumerate(names) if name in wanted and parquet.schema.column(k).physical_type == "BYTE_ARRAY"
+    ]
+    return max(
+        sum(group.column(leaf).total_uncompressed_size for leaf in leaves) // (8 * group.num_rows)
+        for group in map(parquet.metadata.row_group, groups)
+    )
+
+
 def _leaf_columns(schema: pa.Schema) -> list[str]:
     """The table's column that each of Parquet's columns belongs to. Parquet has one for each field of a record."""
 
@@ -139,7 +151,7 @@ def _batches(
         width = max(1, _DECODING_BYTES // min(_COLUMN_BYTES, 32 * most_rows))
         bands = [stored[start : start + width] for start in range(0, len(stored), width)]
         widths = _widths(parquet)
-        size = batch_rows(sum(widths.get(name, 1) for name in columns))
+        size = batch_rows(sum(widths.get(name, 1) for name in columns) + _string_room(parquet, groups, stored))
         readers = (parquet.iter_batches(size, groups, band, use_threads=False) for band in bands)
         side_by_side = _side_by_side(readers) if bands[1:] else ([batch] for batch in next(readers))
         tables: Iterator[pa.Table] = (arrow_types.decoded(_joined(batches), schema) for batches in side_by_side)

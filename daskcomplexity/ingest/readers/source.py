@@ -1,16 +1,17 @@
 """What every reader returns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from ... import limits
 from ...errors import InputError, Notice
 
 BATCH_BYTES = 16 * 2**20
-_BATCH_ROWS = 131_072
+_BATCH_ROWS, _ROWS_MEASURED = 131_072, 32
 MOST_NAMES = 1_100_000
 
 Part = Callable[[Sequence[str]], Iterator[pa.Table]]
@@ -60,6 +61,23 @@ class Source:
 
 def batch_rows(columns: int, bytes_per_value: int = 8) -> int:
     return max(16, min(_BATCH_ROWS, BATCH_BYTES // (bytes_per_value * max(columns, 1))))
+
+
+def room_for_strings(columns: Iterable[Any]) -> int:
+    """How many values of eight bytes a row's strings take, by a few rows from all over these arrays or series."""
+    room = 0
+    for column in columns:
+        places = np.linspace(0, len(column) - 1, min(len(column), _ROWS_MEASURED)).astype(int)
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            cells = [column[place].as_py() for place in places.tolist()] if _holds_strings(column.type) else []
+        else:
+            cells = column.take(places) if column.dtype.kind in "OUT" else []
+        room += sum(len(cell) for cell in cells if isinstance(cell, str)) // (8 * max(len(places), 1))
+    return room
+
+
+def _holds_strings(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
 
 
 def require_few_columns(count: int) -> None:
