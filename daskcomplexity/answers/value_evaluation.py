@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +69,7 @@ def evaluate_values(executor: Executor, stored: StoredRun, y_pred: Any, slicing:
         raise refusal
     stored.check_unchanged()
 
-    exact, places = sum(found.sums for found in tallies), max(len(regions), 1)
+    exact, places = reduce(np.add, (found.sums for found in tallies)), max(len(regions), 1)
     whole, by_place = as_floats(exact[:places].sum(axis=0)), as_floats(exact)
     compared = partial(_compared, has_learner=has_learner)
     overall, totals = compared(whole), _Sums(*whole.sum(axis=0).tolist())

@@ -42,7 +42,7 @@ def as_values(typed: list[Decimal | None], given: np.ndarray) -> np.ndarray:
     """(lines,) float64, with NaN for None. One that only lacks the last digits of the given value is that value."""
     values = np.array([np.nan if number is None else float(number) for number in typed], np.float64)
     for line in np.flatnonzero((np.abs(values - given) <= _ROUNDING * np.abs(given)) & (given != np.round(given))):
-        if is_rounding_of(typed[line], given[line]):
+        if (number := typed[line]) is not None and is_rounding_of(number, given[line]):
             values[line] = given[line]
     return values
 

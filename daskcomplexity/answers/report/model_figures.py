@@ -29,7 +29,8 @@ def slices(axes: Any, slicing: Slicing | ValueSlicing) -> None:
         return
     axes.figure.set_size_inches(6.4, 1 + 0.6 * len(slicing.slices))
     axes.barh(range(len(slicing.slices)), lengths, 0.28, color=CLASS_COLOURS[5])
-    for position, part in enumerate(slicing.slices):
+    for position in range(len(slicing.slices)):
+        part = slicing.slices[position]
         text = f"{short(part.rule, 150)} ({share(part.share)} of rows)"
         axes.text(0.005 * axes.get_xlim()[1], position - 0.18, textwrap.fill(text, 95), size=8, va="bottom")
     axes.set_ylim(len(slicing.slices) - 0.7, -0.8)
