@@ -149,7 +149,7 @@ class SettingOptions:
     probabilities: Annotated[
         Any,
         Option(
-            "your model's out-of-fold probabilities, with a column for each class",
+            "your model's out-of-fold probabilities, with a column for each class, or its predictions of a quantity",
             Values(lambda _, value: value, "FILE"),
             none="the quick model's",
         ),

@@ -70,7 +70,7 @@ def require_row_for_row(found: int, rows: int) -> None:
     if found != rows:
         raise InputError(
             f"The probabilities have {counted(found, 'row')}, and the table has {rows:,}. Give a row for each of the "
-            "table's, in its order, with a column for each class."
+            "table's, in its order, with a column for each class or a single one for a quantity."
         )
 
 

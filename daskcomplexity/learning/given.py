@@ -25,6 +25,7 @@ from .predictions import (
     write_probabilities,
 )
 from .product import PREDICTIONS
+from .regression.given import store_given_values
 from .report import LearnerReport
 
 
@@ -32,6 +33,8 @@ def store_given(executor: Executor, run: Run, source: Source) -> None:
     """Afterwards, `predict_out_of_fold` finds the predictions made."""
 
     def make() -> LearnerReport:
+        if load_target(run.store).is_quantity:
+            return store_given_values(executor, run, source)
         _copy(executor, run, source)
         save_report(run.store, report := report_on_given(executor, run))
         return report
@@ -42,8 +45,11 @@ def store_given(executor: Executor, run: Run, source: Source) -> None:
 
 def store_given_for_scored_rows(executor: Executor, run: Run, source: Source) -> None:
     """As with a stored learner, what is known of the model comes from the stored run."""
-    _copy(executor, run, source)
-    save_report(run.store, read_report(run.reference))
+    if load_target(run.store).is_quantity:
+        store_given_values(executor, run, source)
+    else:
+        _copy(executor, run, source)
+        save_report(run.store, read_report(run.reference))
 
 
 def _copy(executor: Executor, run: Run, source: Source) -> None:

@@ -10,4 +10,5 @@ fitting           the steps on Dask
 regressor         the stored result, which predicts
 bands             the probability of each quantile band
 predictions       what it writes for each row
+given             the user's own predictions, which take the learners' place
 """

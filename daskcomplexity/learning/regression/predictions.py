@@ -22,7 +22,7 @@ from .regressor import load_regressor
 
 GIVEN_VALUES = f"{GROUP}/given"
 """The user's own predictions, as float64. NaN, which only a row without a label may have, counts as the mean."""
-_GIVEN_REGRESSOR = f"{GROUP}/regressor"
+GIVEN_REGRESSOR = f"{GROUP}/regressor"
 _PURPOSE = 72
 
 
@@ -56,9 +56,9 @@ def predict_values(executor: Executor, run: Run, fitted_in: Store, report: Learn
 def predict_around_given(executor: Executor, run: Run) -> LearnerReport:
     """Complete the predictions once GIVEN_VALUES is stored. The spread is fitted here, or under `score` was already."""
     if run.store == run.reference:
-        fit_regressor(executor, run, _GIVEN_REGRESSOR, GIVEN_VALUES)
-    report = LearnerReport(**run.reference.attributes(_GIVEN_REGRESSOR)["report"])
-    _write_all(executor, run, run.reference, _GIVEN_REGRESSOR, report)
+        fit_regressor(executor, run, GIVEN_REGRESSOR, GIVEN_VALUES)
+    report = LearnerReport(**run.reference.attributes(GIVEN_REGRESSOR)["report"])
+    _write_all(executor, run, run.reference, GIVEN_REGRESSOR, report)
     return report
 
 
@@ -73,7 +73,7 @@ def _write_all(executor: Executor, run: Run, fitted_in: Store, group: str, repor
 def _predict(task: Task, fitted_in: Store, group: str, chunk: int) -> None:
     store, regressor, target = task.store, load_regressor(fitted_in, group), load_target(fitted_in)
     rows, span, scale = read_rows(store, chunk), load_table(store).span(chunk), regressor.scale
-    given = np.nan_to_num(store.read(GIVEN_VALUES, span), nan=float(scale.mean)) if group == _GIVEN_REGRESSOR else None
+    given = np.nan_to_num(store.read(GIVEN_VALUES, span), nan=float(scale.mean)) if group == GIVEN_REGRESSOR else None
     suggested, median, spreads = regressor.predict(rows, read_groups(store, chunk), read_nonzeros(store, chunk), given)
     swapped = scale.quantiles[ranks.bits(rows.row, regressor.plan.seed, _PURPOSE) % np.uint64(len(scale.quantiles))]
     found = ValuePredictions(

@@ -23,6 +23,7 @@ from ..holdouts import with_stored_holdouts
 from ..reviewed import settled
 from . import errors, mixture
 from .findings import QuantityFindings
+from .given import given_notices
 from .holdouts import with_holdouts
 from .verdict import judge
 
@@ -63,7 +64,8 @@ def _audit(executor: Executor, run: Run, report: LearnerReport, refit: bool) -> 
         **figures.learned(report),
     }
     del summary["balanced_loss_left"]
-    return Findings(cast(QuantityFindings, summary))
+    model = cast(QuantityFindings, summary)
+    return Findings(model, given_notices(run, model))
 
 
 def _deviations(store: Store, chunk: int, deviation: np.ndarray) -> np.ndarray:
