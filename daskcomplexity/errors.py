@@ -33,8 +33,17 @@ class ComplexityWarning(UserWarning):
         self.code = code
 
 
+NO_LABELS = "(none)"
+"""How the empty set of labels is written."""
+
+
+def spelled(label: object) -> str:
+    """A label or a name as text. A set of labels is such as Action|Comedy."""
+    return "|".join(map(str, label)) or NO_LABELS if isinstance(label, list) else str(label)
+
+
 def quoted(names: Iterable[object], most: int = 8) -> str:
-    shown = [f'"{name}"' for name in names]
+    shown = [f'"{spelled(name)}"' for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 

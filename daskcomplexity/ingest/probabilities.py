@@ -115,7 +115,7 @@ def class_columns(source: Source, names: list[str] | None, classes: list[Any], l
         columns, names, width = columns[1:], names[1:], width - 1
     # A frame that was made from an array has its positions for names, and so has a file that was saved from it.
     positions = names == [str(position) for position in range(width)]
-    matched = _matched(names, classes) if names else []
+    matched = matched_names(names, classes) if names else []
     class_of = [code for code in matched if code is not None]
     one_of_two = width == 1 and len(classes) == 2 and not positions
     if len(set(class_of)) == width and (width == len(classes) or one_of_two):
@@ -138,7 +138,7 @@ def by_chunk(
     """A chunk's number, some rows within it, and their (rows, classes) probabilities. A row without any is NaN."""
 
     def convert(batch: pa.Table, row: int) -> np.ndarray:
-        return _checked(_numbers(batch, columns, row), columns, row)
+        return _checked(read_numbers(batch, columns, row), columns, row)
 
     return cut_by_chunk(columns.names, convert, rows, parts, chunk_rows)
 
@@ -196,7 +196,7 @@ def _is_probability(cell: Any) -> bool:
     return is_number(cell) and not abs(_number(cell) - 0.5) > 0.5
 
 
-def _matched(names: list[str], classes: list[Any]) -> list[int | None]:
+def matched_names(names: list[str], classes: list[Any]) -> list[int | None]:
     """Each name's class, or None. Names may share a start, as "p_yes" and "p_no" do."""
     position = {label: code for code, label in enumerate(classes)}
 
@@ -220,7 +220,7 @@ def _mismatch(names: list[str], matched: list[int | None], classes: list[Any]) -
     )
 
 
-def _numbers(batch: pa.Table, columns: ClassColumns, first_row: int) -> np.ndarray:
+def read_numbers(batch: pa.Table, columns: ClassColumns, first_row: int) -> np.ndarray:
     """(rows, values) float64, with NaN for what is missing."""
     if len(columns.names) < len(columns.class_of):
         return _from_lists(batch[columns.names[0]].combine_chunks(), len(columns.class_of), first_row)
@@ -256,8 +256,8 @@ def _not_a_probability(value: Any, row: int) -> InputError:
     )
 
 
-def _checked(numbers: np.ndarray, columns: ClassColumns, first_row: int) -> np.ndarray:
-    """In the classes' order, and scaled to sum to exactly 1."""
+def in_class_order(numbers: np.ndarray, columns: ClassColumns, first_row: int) -> np.ndarray:
+    """Each must be a probability, unless its whole row is missing."""
     missing = np.isnan(numbers)
     bad = (np.abs(numbers - 0.5) > 0.5 + 1e-6) | (missing & ~missing.all(axis=1, keepdims=True))
     if bad.any():
@@ -265,6 +265,12 @@ def _checked(numbers: np.ndarray, columns: ClassColumns, first_row: int) -> np.n
         raise _not_a_probability(float(numbers[row, position]), first_row + row)
     p = np.empty((len(numbers), columns.classes))
     p[:, columns.class_of] = numbers.clip(0, 1)
+    return p
+
+
+def _checked(numbers: np.ndarray, columns: ClassColumns, first_row: int) -> np.ndarray:
+    """In the classes' order, and scaled to sum to exactly 1."""
+    p = in_class_order(numbers, columns, first_row)
     if len(columns.class_of) == 1:
         p[:, 1 - columns.class_of[0]] = 1 - p[:, columns.class_of[0]]
     sums = p.sum(axis=1, keepdims=True)

@@ -37,6 +37,8 @@ class RowArray(NamedTuple):
     """Whether frames and exports have it."""
     labels: bool = False
     """Whether it holds positions in the table's classes, which are shown as the labels themselves."""
+    sets: bool = False
+    """Whether it holds a set of the target's labels for each row, as bits, which are shown as a list."""
     second_axis: tuple[str, Callable[[Settings], int]] | None = None
     """Its name and length, where each row has several values."""
 

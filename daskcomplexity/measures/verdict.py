@@ -70,7 +70,7 @@ def _from_holdouts(summary: Summary, failures: Sequence[HoldoutFindings]) -> Ver
     leading, failures = leading_failure(failures, "auc", 0.5)
     auc, error = leading["auc"], leading["auc_error"]
     if auc - 0.5 > _STANDARD_ERRORS * error and summary["model"]["beats_chance"]:
-        ratio = float(np.interp(auc, _AUCS, _LOSSES_LEFT))
+        ratio = ratio_at_auc(auc)
         if (classes := len(summary["classes"])) > 2:
             # With many classes, AUC is high while many rows are still wrong.
             ratio = max(ratio, _ratio_from_errors(1 - leading["balanced_accuracy"], 1 - 1 / classes))
@@ -99,6 +99,17 @@ def _from_mixed_rows(summary: Summary, warning_codes: Collection[str], report: L
             f"These scores overstate the difficulty: a model on all columns is {loss['accuracy_all']:.0%} right, "
             "using columns that the probe space has lost. Follow the warning, and run again."
         )
+    if doubt := doubt_about_probabilities(warning_codes):
+        return doubt
+    if "projection_too_good" in warning_codes:
+        return _undecided(
+            "The projection separates the classes far better than any model that has not seen these labels. "
+            "If it was fitted on these rows, the scores mean nothing."
+        )
+    return verdict
+
+
+def doubt_about_probabilities(warning_codes: Collection[str]) -> Verdict | None:
     if "probabilities_mismatch" in warning_codes:
         return _undecided("Your probabilities do not fit these labels, so they show nothing. See the warning.")
     if "probabilities_too_good" in warning_codes:
@@ -106,12 +117,12 @@ def _from_mixed_rows(summary: Summary, warning_codes: Collection[str], report: L
             "Your probabilities are far better than those of a model that has not seen these labels. If your model "
             "was fitted on these rows, the figures mean nothing."
         )
-    if "projection_too_good" in warning_codes:
-        return _undecided(
-            "The projection separates the classes far better than any model that has not seen these labels. "
-            "If it was fitted on these rows, the scores mean nothing."
-        )
-    return verdict
+    return None
+
+
+def ratio_at_auc(auc: float) -> float:
+    """The share of the baseline's loss that goes with an AUC."""
+    return float(np.interp(auc, _AUCS, _LOSSES_LEFT))
 
 
 def _auc(summary: Summary, report: LearnerReport | None) -> float | None:

@@ -121,5 +121,7 @@ def declare_arrays(run: Run, measure: Measure[Any]) -> None:
     table, declared = load_table(run.store), {}
     for array in measure.arrays:
         axis = None if array.second_axis is None else (array.second_axis[0], array.second_axis[1](run.settings))
+        if array.sets:
+            axis = "label_byte", -(-len(load_target(run.store).labels) // 8)
         declared[array.name] = table.array_of(array.dtype, axis)
     run.store.create_all(declared)

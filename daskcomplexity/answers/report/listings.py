@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import counted
+from ...errors import counted, spelled
 from ..names import input_names
 from ..rows import id_columns
 from ..sampling import column_importance, shown_text
@@ -24,7 +24,7 @@ def value_cell(value: Any) -> Cell:
         return Cell(f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value:.5g}", float(value))
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return Cell(str(value), float(value))
-    return Cell(short(str(value), 200))
+    return Cell(short(spelled(value), 200))
 
 
 def row_listing(facts: Facts, frame: pd.DataFrame, figures: dict[str, list[Cell]]) -> list[Block]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ...errors import spelled
+
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart. Grey is for "all others".
 CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 
@@ -28,7 +30,7 @@ def short(text: str, most: int, middle: bool = False) -> str:
 
 def named(label: Any) -> str:
     """A class or a column, in quotes, so that it cannot be read as part of the sentence."""
-    return f"“{short(str(label), 60)}”"
+    return f"“{short(spelled(label), 60)}”"
 
 
 def listed(phrases: Sequence[str]) -> str:

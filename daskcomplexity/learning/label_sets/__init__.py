@@ -7,5 +7,6 @@ blend         the weights that join them, and the evidence that they beat chance
 learner       the stored result, which predicts
 fitting       the steps on Dask
 predictions   the stored probabilities
+given         the user's own probabilities in their place
 holdouts      the small model of the holdouts, and how it is judged
 """

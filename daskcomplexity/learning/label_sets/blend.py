@@ -38,6 +38,7 @@ class SetBlend(NamedTuple):
 class JudgedSets(NamedTuple):
     """Sampled rows that their learners have not seen."""
 
+    row: np.ndarray
     members: np.ndarray
     worth: np.ndarray
     """(rows,): each row's weight as evidence: 1 for an independent row, and less for one of several copies."""
@@ -65,7 +66,9 @@ def no_set_blend(learners: int, shares: np.ndarray) -> SetBlend:
 
 def fit_set_blend(log_ratios: np.ndarray, judged: JudgedSets, shares: np.ndarray) -> tuple[SetBlend, np.ndarray]:
     """From (learners, rows, labels) ratios. Also returns each label's gain in log-likelihood over its share."""
-    (members, worth, stands_for), ratios = judged, bounded(log_ratios)
+    (_, members, worth, stands_for), ratios = judged, bounded(log_ratios)
+    if not len(worth):
+        return no_set_blend(len(ratios), shares), np.zeros(len(shares))
     offsets = logit((worth @ members + 0.5) / (worth.sum() + 1))
     shared = _shared_weights(ratios, members, worth, offsets)
     used, blend, gains = np.flatnonzero(shared), no_set_blend(len(ratios), shares), np.zeros(len(shares))
@@ -135,7 +138,7 @@ def fit_logistic(
 
 def weigh_sets(p: np.ndarray, gains: np.ndarray, judged: JudgedSets) -> SetEvidence:
     """Whether the blend beats chance: on some label beyond the luck of trying many, or on all labels together."""
-    members, worth, stands_for = judged
+    _, members, worth, stands_for = judged
     smaller_sides = np.minimum(worth @ members, worth @ ~members)
     varies = smaller_sides > 0
     if not varies.any():

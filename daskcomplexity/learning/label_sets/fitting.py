@@ -6,7 +6,7 @@ import numpy as np
 
 from ...engine.executor import Executor
 from ...engine.run import Run
-from ...engine.step import Task
+from ...engine.step import Step, Task
 from ...storage import ranks
 from ...storage.label_sets import packed, unpacked
 from ...storage.store import Store
@@ -40,21 +40,41 @@ class _Job(NamedTuple):
     stop: int
 
 
+class Fitted(NamedTuple):
+    jobs: list[_Job]
+    sampled_rows: int
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(job.kind for job in self.jobs))
+
+    @property
+    def folds(self) -> list[int]:
+        """Those whose training rows had something to learn from."""
+        return sorted({job.fold for job in self.jobs})
+
+
 def fit_set_learner(executor: Executor, run: Run) -> LearnerReport:
     """Fit the learner and keep it in the store."""
-    store, target = run.store, load_target(run.store)
     with executor.stage("learning"), executor.working():
-        gathered = gather_sets(executor, store, _SETS, sampled_rows, draw_sample(executor, run))
-        sizes = executor.step(store, _ENCODE, _encode, [(run, fold) for fold in range(FOLDS)], [gathered])
-        jobs = [
-            _Job(kind, fold, *span)
-            for kind in set_kinds_for(load_table(store), target)
-            for fold in np.flatnonzero(sizes).tolist()
-            for span in SET_KINDS[kind].spans(len(target.labels))
-        ]
-        fitted = executor.submit(store, _FIT, _fit, [(run.settings.random_state, job) for job in jobs])
-        executor.step(store, _SAVE, _save, [(jobs, max(sizes))], after=[fitted])
-    return load_report(store)
+        fitted, step = fit_models(executor, run)
+        executor.step(run.store, _SAVE, _save, [(fitted,)], after=[step])
+    return load_report(run.store)
+
+
+def fit_models(executor: Executor, run: Run) -> tuple[Fitted, Step[None]]:
+    """Start the fits. Once the step is done, `blend_of` can judge them."""
+    store, target = run.store, load_target(run.store)
+    gathered = gather_sets(executor, store, _SETS, sampled_rows, draw_sample(executor, run))
+    sizes = executor.step(store, _ENCODE, _encode, [(run, fold) for fold in range(FOLDS)], [gathered])
+    jobs = [
+        _Job(kind, fold, *span)
+        for kind in set_kinds_for(load_table(store), target)
+        for fold in np.flatnonzero(sizes).tolist()
+        for span in SET_KINDS[kind].spans(len(target.labels))
+    ]
+    step = executor.submit(store, _FIT, _fit, [(run.settings.random_state, job) for job in jobs])
+    return Fitted(jobs, max(sizes)), step
 
 
 def _encode(task: Task, run: Run, fold: int) -> int:
@@ -79,7 +99,7 @@ def _encode(task: Task, run: Run, fold: int) -> int:
     judged_plain = columns.plain(judged)._replace(nonzeros=sampled_nonzeros(store, judged.row))
     prepared = flatten(Prepared(views, plain, rows.label, keys, judged_plain), "prepared")
     store.work.write_arrays(f"{task.name}-prepared", prepared | {"sets": packed(members)})
-    arrays = flatten(JudgedSets(judged_members, worth, 1 / rates[judged.label]), "judged")
+    arrays = flatten(JudgedSets(judged.row, judged_members, worth, 1 / rates[judged.label]), "judged")
     store.work.write_arrays(task.name, arrays | flatten(Preprocessor(columns, views), "preprocessor"))
     return len(keys)
 
@@ -102,31 +122,35 @@ def _written(store: Store, jobs: list[_Job], kind: str, fold: int, suffix: str =
     return [store.work.read_arrays(f"{_FIT}/{k}{suffix}") for k, job in enumerate(jobs) if job[:2] == (kind, fold)]
 
 
-def _blend(store: Store, jobs: list[_Job], kinds: list[str], folds: list[int]) -> tuple[SetBlend, SetEvidence]:
-    shares = load_target(store).label_shares
+def load_judged(store: Store, folds: list[int]) -> JudgedSets:
+    none = JudgedSets(np.empty(0, np.int64), np.empty((0, len(load_target(store).labels)), bool), *np.empty((2, 0)))
     parts = [unflatten(JudgedSets, store.work.read_arrays(f"{_ENCODE}/{fold}"), "judged") for fold in folds]
-    if not any(len(part.worth) for part in parts):
-        return no_set_blend(len(kinds), shares), SetEvidence(False, [], False, 1.0, 1.0)
-    judged = JudgedSets(*map(np.concatenate, zip(*parts)))
-    ratios = np.array(
-        [
-            np.block([[found["ratios"] for found in _written(store, jobs, kind, fold)] for fold in folds])
-            for kind in kinds
-        ]
-    )
+    return JudgedSets(*map(np.concatenate, zip(none, *parts)))
+
+
+def blend_of(store: Store, fitted: Fitted) -> tuple[SetBlend, SetEvidence, np.ndarray]:
+    """Also returns each label's gain in log-likelihood."""
+    shares, judged = load_target(store).label_shares, load_judged(store, fitted.folds)
+    nothing = no_set_blend(len(fitted.kinds), shares)
+    if not len(judged.row):
+        return nothing, SetEvidence(False, [], False, 1.0, 1.0), np.zeros(len(shares))
+
+    def ratios_of(kind: str) -> np.ndarray:
+        return np.block([[part["ratios"] for part in _written(store, fitted.jobs, kind, k)] for k in fitted.folds])
+
+    ratios = np.array([ratios_of(kind) for kind in fitted.kinds])
     blend, gains = fit_set_blend(ratios, judged, shares)
-    evidence = weigh_sets(blend.p(ratios, len(judged.worth)), gains, judged)
-    return blend if evidence.beats_chance else no_set_blend(len(kinds), shares), evidence
+    evidence = weigh_sets(blend.p(ratios, len(judged.row)), gains, judged)
+    return blend if evidence.beats_chance else nothing, evidence, gains
 
 
-def _save(task: Task, jobs: list[_Job], sampled: int) -> None:
-    store, plan = task.store, load_fold_plan(task.store)
-    kinds, fitted_folds = list(dict.fromkeys(job.kind for job in jobs)), sorted({job.fold for job in jobs})
-    blend, evidence = _blend(store, jobs, kinds, fitted_folds)
+def _save(task: Task, fitted: Fitted) -> None:
+    store, plan, jobs, kinds = task.store, load_fold_plan(task.store), fitted.jobs, fitted.kinds
+    blend, evidence, _ = blend_of(store, fitted)
     is_used = blend.weights.any(axis=1)
     weights = dict(zip(kinds, blend.weights.clip(0).mean(axis=1, dtype=float).tolist()))
     folds, credits = {}, []
-    for fold in fitted_folds if is_used.any() else ():
+    for fold in fitted.folds if is_used.any() else ():
         preprocessor = unflatten(Preprocessor, store.work.read_arrays(f"{_ENCODE}/{fold}"), "preprocessor")
         models = {
             kind: [
@@ -147,7 +171,7 @@ def _save(task: Task, jobs: list[_Job], sampled: int) -> None:
         **evidence._asdict(),
         used_copies=plan.split_copies,
         more_rows_help=None,
-        sampled_rows=sampled,
+        sampled_rows=fitted.sampled_rows,
         weights=weights,
         importance=by_column,
         date_parts=date_parts,

@@ -21,7 +21,7 @@ from ..copies import compare_copies, read_copies
 from ..histograms import UNITS_PER_ROW
 from ..label_noise import GROUP, LabelNoise
 from .companions import Companions, fit_companions, read_companions
-from .figures import design_effect, errors_by_batch
+from .figures import design_effect, errors_by_batch, is_bulky
 from .noise import count_bins, estimate_label, load_set_noise, save_set_noise, stacked, tabulate, with_usual_rates
 
 _COUNT, _ESTIMATE, _SAVE = (f"measures.noise.{name}" for name in ("count", "estimate", "save"))
@@ -34,7 +34,7 @@ def estimate_set_noise(executor: Executor, run: Run, report: LearnerReport) -> N
     compare_copies(executor, run)
     if not _is_scoring(run):
         fit_companions(executor, run)
-    reduction = Reduction(partial(_count_chunk, run, report.used_copies), added, bulky=labels > 4 * _LABELS_PER_TASK)
+    reduction = Reduction(partial(_count_chunk, run, report.used_copies), added, bulky=is_bulky(load_target(store)))
     jobs = [(run, span) for span in groups(labels, -(-labels // _LABELS_PER_TASK))]
     with executor.working():
         counted = start_reduction(executor, store, _COUNT, len(load_table(store).chunks), reduction)

@@ -44,6 +44,11 @@ class LabelFigures(TypedDict):
     """The estimated share of the rows that should lack it and have it."""
 
 
+def is_bulky(target: Target) -> bool:
+    """Whether a chunk's histograms are too large to be written before they are merged."""
+    return len(target.labels) > 100
+
+
 def tally(p: np.ndarray, members: np.ndarray, shares: np.ndarray, batch: np.ndarray) -> Arrays:
     """Of labelled rows, and the labels that the model knows. `batch` is equal for the rows of a group."""
     log_odds, wrong = log_odds_of(p), ((p > 0.5) != members).sum(axis=1)
@@ -152,12 +157,17 @@ def reached(totals: Arrays, by_groups: bool) -> dict[str, Any]:
     }
 
 
-def wrong_sets(totals: Arrays, noise: SetNoise | None, reason: str = NO_SIGNAL) -> dict[str, Any]:
+def wrong_sets(totals: Arrays, target: Target, noise: SetNoise | None, beats_chance: bool) -> dict[str, Any]:
     """`wrong_labels` is the mean of `chance_wrong`: the share of rows whose set has a mistake."""
     if noise is None or not totals["judged"]:
-        return not_estimated(_NOT_JUDGED if noise else reason)
+        return not_estimated(_NOT_JUDGED if noise else _OVERLAP if beats_chance else NO_SIGNAL)
     share = float(totals["chance_wrong"] / tallies.PARTS / totals["judged"])
     at_most = max(float(1 - (1 - noise.by_label.share_at_most[noise.checked]).prod()), share)
     if noise.by_label.set_aside.all():
         return not_estimated(_OVERLAP) | {"wrong_labels_at_most": at_most}
-    return not_estimated("") | {"wrong_labels": share, "wrong_labels_reason": None, "wrong_labels_at_most": at_most}
+    return {
+        "wrong_labels": share,
+        "wrong_labels_reason": None,
+        "wrong_labels_at_most": at_most,
+        "wrong_labels_leave_out": [target.labels[k] for k in np.flatnonzero(noise.by_label.set_aside.any(axis=1))],
+    }

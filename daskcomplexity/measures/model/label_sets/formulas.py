@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from ....storage.target import NO_LABEL
 from ..histograms import bin_of_log_odds
 from .companions import log_odds_of
 from .noise import SetNoise
@@ -26,27 +27,48 @@ class Doubts(NamedTuple):
     """(rows,) the position of the most doubtful label."""
     changes: np.ndarray
     """(rows, labels) bool: the labels to add or to remove."""
-    chances: np.ndarray
-    """(rows, labels): the chance that each is wrong, or NaN."""
 
 
-def of_predictions(p: np.ndarray, shares: np.ndarray) -> dict[str, np.ndarray]:
-    """The scores that need no label. `shares` are the labels' among the rows that the model learned from."""
+def row_scores(
+    p: np.ndarray,
+    members: np.ndarray,
+    labelled: np.ndarray,
+    judged: np.ndarray,
+    is_reviewed: np.ndarray,
+    shares: np.ndarray,
+    noise: SetNoise | None,
+) -> dict[str, np.ndarray]:
+    """The measure's arrays, with sets as booleans. `members` may have further labels, which the model does not know.
+
+    `shares` are the labels' among the rows that the model learned from. A reviewed set is right, whatever it says.
+    """
+    known, doubtful = members[:, : len(shares)], judged & ~is_reviewed
+    given = p[doubtful], known[doubtful], shares
+    found = _doubts_without_noise(*given) if noise is None else _doubts(*given, noise)
+    scores = {name: np.where(judged, 0, np.nan) for name in ("suspicion", "chance_wrong")}
+    scores |= {"suspect": np.zeros(len(p), bool), "doubted": np.full(len(p), NO_LABEL, np.int32)}
+    for name, values in scores.items():
+        values[doubtful] = getattr(found, name)
+    changes, predicted = np.zeros((2, *members.shape), bool)
+    changes[doubtful, : len(shares)], predicted[:, : len(shares)] = found.changes, p > 0.5
     p = p.astype(np.float64)
-    return {
+    return scores | {
+        "suggested": np.where(labelled[:, None], members ^ changes, predicted),
+        "to_add": changes & ~members,
+        "to_remove": changes & members,
         "confidence": np.maximum(p, 1 - p).prod(axis=1),
         "ambiguity": np.minimum((p * (1 - p)).sum(axis=1) / max(shares @ (1 - shares), 1e-12), 1),
     }
 
 
-def doubts_without_noise(p: np.ndarray, members: np.ndarray, shares: np.ndarray) -> Doubts:
+def _doubts_without_noise(p: np.ndarray, members: np.ndarray, shares: np.ndarray) -> Doubts:
     """Where nothing is known of how often labels are wrong. The rows are still ranked."""
     odds = _ASSUMED_RATE * np.where(members, shares, 1 - shares) * _odds_against(log_odds_of(p), members)
-    unknown, nothing = np.full(members.shape, np.nan), np.zeros_like(members)
-    return Doubts(_suspicion(odds), unknown[:, 0], nothing[:, 0].copy(), odds.argmax(axis=1), nothing, unknown)
+    unknown, nothing = np.full(len(p), np.nan), np.zeros_like(members)
+    return Doubts(_suspicion(odds), unknown, nothing[:, 0], odds.argmax(axis=1), nothing)
 
 
-def doubts(p: np.ndarray, members: np.ndarray, shares: np.ndarray, noise: SetNoise) -> Doubts:
+def _doubts(p: np.ndarray, members: np.ndarray, shares: np.ndarray, noise: SetNoise) -> Doubts:
     log_odds, odds, chances, suspect = _weighed(p, members, noise)
     rows, is_suspect = np.arange(len(p)), suspect.any(axis=1)
     doubted = np.where(is_suspect, (odds * suspect).argmax(axis=1), odds.argmax(axis=1))
@@ -67,7 +89,7 @@ def doubts(p: np.ndarray, members: np.ndarray, shares: np.ndarray, noise: SetNoi
     chance_wrong = 1 - (1 - np.nan_to_num(chances)).prod(axis=1)
     if noise.by_label.set_aside.all():
         chance_wrong[np.isnan(chances).all(axis=1)] = np.nan
-    return Doubts(_suspicion(odds), chance_wrong, is_suspect, doubted, changes, chances)
+    return Doubts(_suspicion(odds), chance_wrong, is_suspect, doubted, changes)
 
 
 def _weighed(p: np.ndarray, members: np.ndarray, noise: SetNoise) -> tuple[np.ndarray, ...]:
