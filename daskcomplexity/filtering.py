@@ -37,7 +37,8 @@ class ComplexityFilter(AnalysisEstimator):
     touched only if the suggested label has a probability of 0.6. With `min_confidence`, every suspect needs that
     probability instead. A class loses at most `max_share` of its rows, the most suspicious first. `action` is "drop"
     or "relabel". For a quantity, `min_confidence` is the least `chance_wrong`, `max_share` is a share of all rows, and
-    "relabel" gives the table's value that is nearest to the suggested one. The other parameters are those of
+    "relabel" gives the table's value that is nearest to the suggested one. Rows with sets of labels can only be
+    dropped, and `min_confidence` is then the least `chance_wrong` too. The other parameters are those of
     `ComplexityAnalyzer`, and `model` is always among the measures.
 
     After fitting, `filtered_indices_` holds the positions of the rows that are dropped or relabelled, `sample_indices_`
@@ -79,7 +80,8 @@ class ComplexityFilter(AnalysisEstimator):
         # The result is kept in a variable, because a temporary store ends with it.
         result = self._analyze(X, y, measures=(*as_tuple(self.measures), "model"))
         stored = stored_run(result)
-        choose = self._filter_values if stored.target.is_quantity else self._filter_classes
+        by_kind = {"regression": self._filter_values, "multilabel": self._filter_sets}
+        choose = by_kind.get(stored.target.kind, self._filter_classes)
         self.filtered_indices_, label_rows = choose(stored)
         rows = np.arange(stored.table.rows)
         self.sample_indices_ = np.delete(rows, self.filtered_indices_) if self.action == "drop" else rows.copy()
@@ -107,6 +109,17 @@ class ComplexityFilter(AnalysisEstimator):
         distinct, first = np.unique(values[kept], return_index=True)
         nearest = np.searchsorted((distinct[:-1] + distinct[1:]) / 2, stored.read("suggested")[filtered])
         return filtered, kept[first[nearest]]
+
+    def _filter_sets(self, stored: StoredRun) -> tuple[np.ndarray, np.ndarray]:
+        """The same for sets of labels, whose rows can only be dropped."""
+        if self.action == "relabel":
+            raise InputError(
+                'action="relabel" needs one label a row. For sets of labels, give action="drop", or analyse them and '
+                'export(path, cleaned=True, suspects="relabel").'
+            )
+        sure = stored.read("suspect") & (stored.read("chance_wrong") >= (self.min_confidence or SUSPECT_CHANCE))
+        filtered = _within_share(np.flatnonzero(sure), stored.read("suspicion"), stored.labels(), self.max_share)
+        return filtered, filtered
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

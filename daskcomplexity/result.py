@@ -11,6 +11,7 @@ import pandas as pd
 
 from .answers import comparison, evaluation, export, lazy, rows, rules, slices
 from .answers.cleaned import Changes, export_cleaned, plan_cleaning
+from .answers.label_sets.slices import find_set_slices, set_slice_frame
 from .answers.lookalikes import lookalikes
 from .answers.review_list import write_review_list
 from .answers.split import split_rows
@@ -21,7 +22,9 @@ from .engine.choice import executor_for
 from .engine.executor import Executor
 from .engine.requirements import Requirements, to_read_store
 from .errors import ComplexityWarning, InputError, NotComputedError, counted
+from .learning.label_sets.predictions import LABEL_P
 from .measures import DRIFT, find_array
+from .measures.base import RowArray
 from .pipeline import reclustering, scoring
 from .pipeline.output import Output
 from .pipeline.running import FinishedRun
@@ -95,6 +98,8 @@ class Result:
     ambiguity = _per_row("ambiguity", "0 where the columns settle the class, and 1 where they say nothing of it.")
     chance_wrong = _per_row("chance_wrong", "The probability that the label is wrong. NaN where it cannot be known.")
     suspect = _per_row("suspect", "Whether `chance_wrong` passes ½, or where that is unknown, the label is unlikely.")
+    to_add = _per_row("to_add", "For sets of labels, the list of those that `suggested` has and the row lacks.")
+    to_remove = _per_row("to_remove", "For sets of labels, the list of those that the row has and `suggested` lacks.")
     outside = _per_row("outside", "After `score`, whether the row lies outside the stored data.")
     nearest = _per_row("nearest", "(rows, n_nearest): the nearest labelled rows. After `score` they are stored rows.")
     nearest_distance = _per_row("nearest_distance", "(rows, n_nearest): the distances to them, nearest first.")
@@ -121,6 +126,14 @@ class Result:
                 f"This result has no {name}: only `score` gives it. Score the new rows against a run."
             )
         return lazy.row_array(self._stored, self._folder, found[1])
+
+    @property
+    def label_probabilities(self) -> da.Array:
+        """For sets of labels, (rows, labels): out of fold, in the order of summary["model"]["labels"]. A Dask array."""
+        self._stored.require("model", "probabilities")
+        if not self._stored.target.is_sets:
+            raise NotComputedError("This result has no label_probabilities, since its rows have no sets of labels.")
+        return lazy.row_array(self._stored, self._folder, RowArray(LABEL_P, "f4"))
 
     @property
     def profile(self) -> da.Array:
@@ -246,10 +259,13 @@ class Result:
         Each has its `rows`, `share`, held-out `ambiguity`, `class_mix`, and the `accuracy` of `suggested` beside the
         `baseline_accuracy`. Where no rule holds up, the frame is empty and `attrs["note"]` says why.
 
-        A quantity's rows are parted by `spread`, and each slice has its `median`, `mae` and `baseline_mae`.
+        A quantity's rows are parted by `spread`, and each slice has its `median`, `mae` and `baseline_mae`. With sets
+        of labels, each has its `label_shares`, `micro_f1` and `exact_match`.
         """
         if self._stored.target.is_quantity:
             return slices.value_slice_frame(slices.find_value_slices(self._executor, self._stored))
+        if self._stored.target.is_sets:
+            return set_slice_frame(find_set_slices(self._executor, self._stored))
         return slices.slice_frame(slices.find_slices(self._executor, self._stored))
 
     def rules(self) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
 from . import ranking
 from .holdouts import Doubts, allowing_for_doubts
+from .label_sets.evaluation import evaluate_sets
 from .predictions import Batch, over_predictions
 from .rows import top
 from .slices import Rule, Slicing, find_slices, slice_of
@@ -48,10 +49,11 @@ class _Tally(NamedTuple):
 def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Any = None) -> dict[str, Any]:
     """docs/reference/evaluate.md describes the keys. `slicing` saves finding the slices again."""
     if "model" not in stored.settings.measures:
-        stored.require("mrca", "regions")
+        stored.require(*(("model", "model to compare with") if stored.target.is_sets else ("mrca", "regions")))
     if not stored.target.labelled:
         raise InputError("No row has a label, so predictions cannot be judged. Score the rows with their labels.")
-    return (evaluate_values if stored.target.is_quantity else _evaluate_classes)(executor, stored, y_pred, slicing)
+    by_kind = {"classification": _evaluate_classes, "regression": evaluate_values, "multilabel": evaluate_sets}
+    return by_kind[stored.target.kind](executor, stored, y_pred, slicing)
 
 
 def _evaluate_classes(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Slicing | None) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from ..storage.faults import faults_explained
 from ..storage.files import Files, locate
 from ..storage.origins import Origins, load_origins
 from ..storage.view import StoredRun
+from .label_sets.frames import parquet_schema, with_lists_as_text
 from .names import free_name
 from .rows import chunk_frame, frame_of, with_columns
 from .targets import Path, check_target, writing
@@ -99,14 +100,16 @@ def _write(stored: StoredRun, file: IO[bytes], format: str, frames: Iterator[pd.
         frames = (_with_origins(frame, origins) for frame in frames)
     first = next(frames)
     if format == "parquet":
-        schema = pa.Schema.from_pandas(first, preserve_index=False)
+        schema = parquet_schema(first)
         with pq.ParquetWriter(file, schema) as writer:
             for frame in chain([first], frames):
                 writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))
     else:
         for frame in chain([first], frames):
             file.write(
-                without_formulas(frame).to_csv(index=False, header=frame is first, lineterminator="\r\n").encode()
+                without_formulas(with_lists_as_text(frame, stored.target.labels, ""))
+                .to_csv(index=False, header=frame is first, lineterminator="\r\n")
+                .encode()
             )
     stored.check_unchanged()
 

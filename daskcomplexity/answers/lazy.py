@@ -16,6 +16,7 @@ from ..engine.requirements import Requirements, to_read_store
 from ..measures.base import RowArray
 from ..measures.mrca.profiles import stored_profiles
 from ..storage.keys import digest
+from ..storage.label_sets import as_lists, unpacked
 from ..storage.temporary import TemporaryFolder
 from ..storage.view import StoredRun
 from . import rows
@@ -30,6 +31,8 @@ _VALUES_IN_A_FRAMES_ROW = 25
 
 
 def row_array(stored: StoredRun, folder: TemporaryFolder | None, array: RowArray) -> da.Array:
+    if array.sets:
+        return _lazy(stored, folder, array.name, (stored.table.rows,), partial(_sets, stored, array.name))
     read = partial(_labels if array.labels else StoredRun.read, stored, array.name)
     return _lazy(stored, folder, array.name, stored.store.array(array.name).shape, read)
 
@@ -91,6 +94,10 @@ def _labels(stored: StoredRun, name: str, span: slice) -> np.ndarray:
     kinds = {type(label) for label in classes}
     plain = kinds == {bool} or (kinds == {int} and max(map(abs, classes)) < 2**63)
     return np.array(classes, None if plain else object)[stored.read(name, span)]
+
+
+def _sets(stored: StoredRun, name: str, span: slice) -> np.ndarray:
+    return as_lists(stored.target.labels, unpacked(stored.read(name, span), len(stored.target.labels)))
 
 
 class _Reader:

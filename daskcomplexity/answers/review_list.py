@@ -10,11 +10,12 @@ import pandas as pd
 
 from .. import limits
 from ..engine.executor import Executor
-from ..errors import InputError
+from ..errors import NO_LABELS, InputError
 from ..ingest.reviews import DROP, GIVEN, LABEL, ROW
 from ..storage.reviews import reviewed_rows
 from ..storage.view import StoredRun
 from .export import without_formulas
+from .label_sets.frames import with_lists_as_text
 from .names import free_name, input_names
 from .ordinal import STEPS_OFF, is_far_suspect, is_ordinal
 from .rounding import rounded_suggestions
@@ -40,7 +41,12 @@ def write_review_list(executor: Executor, stored: StoredRun, path: Path, count: 
         if suffix == ".csv":
             _write_csv(file, frame, exact)
         else:
-            _write_workbook(file, frame, exact, None if stored.target.is_quantity else stored.target.classes)
+            _write_workbook(
+                file,
+                frame,
+                exact,
+                None if stored.target.is_quantity else [] if stored.target.is_sets else stored.target.classes,
+            )
 
 
 def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.DataFrame, list[str]]:
@@ -48,6 +54,7 @@ def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.D
     stored.require("model", "labels to review")
     table, shown_as = stored.table, input_names(stored.table)
     scores = frame_of(executor, stored, highest(executor, stored, partial(_priority, stored), count))
+    scores = with_lists_as_text(scores, stored.target.labels)
     ids = [shown_as[column["name"]] for column in table.carried if column["role"] in ("id", "key")]
     others = [name for name in shown_as.values() if name in scores and name not in ids]
 
@@ -60,6 +67,8 @@ def review_list(executor: Executor, stored: StoredRun, count: int) -> tuple[pd.D
         middle["suggested"] = rounded
         if stored.target.whole and not stored.scored:
             middle = {name: np.asarray(values).astype(np.int64) for name, values in middle.items()}
+    if stored.target.is_sets:
+        middle |= {name: pd.Series(ours(name)).replace(NO_LABELS, "").array for name in ("to_add", "to_remove")}
     if is_ordinal(stored):
         middle[STEPS_OFF] = ours(STEPS_OFF)
     if "chance_wrong" in stored.header["members"]:
@@ -94,7 +103,7 @@ def _write_csv(file: IO[bytes], frame: pd.DataFrame, exact: list[str]) -> None:
 
 
 def _write_workbook(file: IO[bytes], frame: pd.DataFrame, exact: list[str], classes: list[Any] | None) -> None:
-    """`classes` is None for a quantity, whose answers are numbers."""
+    """`classes` is None for a quantity, whose answers are numbers. Sets have none, and so get no menu."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
@@ -124,7 +133,7 @@ def _write_workbook(file: IO[bytes], frame: pd.DataFrame, exact: list[str], clas
         longest = max(map(len, map(str, [name, *values[GIVEN if name == LABEL else name][:100]])))
         sheet.column_dimensions[get_column_letter(position)].width = min(longest + 2, _WIDEST)
     sheet.freeze_panes = "A2"
-    if classes is not None and len(classes) <= _MOST_CHOICES and len(frame):
+    if classes and len(classes) <= _MOST_CHOICES and len(frame):
         choices = book.create_sheet("Classes")
         choices.sheet_state = "hidden"
         for label in classes:

@@ -16,6 +16,7 @@ from ..storage.table import Table, feature_frame
 from ..storage.target import NO_LABEL
 from ..storage.view import StoredRun
 from .carried import carried_series, restored, stored_text
+from .label_sets.frames import given_sets, list_column
 from .names import free_name, input_names
 from .ordinal import STEPS_OFF, is_ordinal, steps_off
 
@@ -60,6 +61,7 @@ def chunk_frame(stored: StoredRun, chunk: int, which: Any = slice(None), feature
         }
         derived |= measure.derive_columns(stored, scores) if measure.derive_columns else {}
         scores |= {array.name: labels_of(stored, scores[array.name]) for array in measure.arrays if array.labels}
+        scores |= {array.name: list_column(stored, scores[array.name]) for array in measure.arrays if array.sets}
         taken = {*columns, *inputs}
         columns |= {free_name(key, name, taken): values for key, values in scores.items()}
     if is_ordinal(stored):
@@ -134,16 +136,23 @@ def _highest_in(stored: StoredRun, scores: Scores, count: int, per_class: bool, 
     best = np.empty((2 + per_class, 0))
     for span in map(stored.table.span, chunks):
         lines = [np.arange(span.start, span.stop), scores(span)]
-        best = top(np.hstack([best, lines + ([stored.labels(span)] if per_class else [])]), count)
+        best = top(np.hstack([best, lines + ([_class_of(stored, span)] if per_class else [])]), count)
     return best
 
 
 def given_labels(stored: StoredRun, span: slice, which: Any) -> Any:
-    """Some rows' labels as a pandas array. A quantity's are its values."""
+    """Some rows' labels as a pandas array. A quantity's are its values, and sets are lists."""
+    if stored.target.is_sets:
+        return given_sets(stored, span, which)
     if not (target := stored.target).is_quantity:
         return labels_of(stored, stored.labels(span)[which])
     values = stored.values(span)[which]
     return pd.array(values, "int64" if target.labelled == stored.table.rows else "Int64") if target.whole else values
+
+
+def _class_of(stored: StoredRun, span: slice) -> np.ndarray:
+    """A row with a set of labels counts for its most doubtful one, or without a model for its rarest."""
+    return stored.read("doubted", span) if stored.target.is_sets and "model" in stored.summary else stored.labels(span)
 
 
 def labels_of(stored: StoredRun, codes: np.ndarray) -> Any:

@@ -1,6 +1,7 @@
 """The labels that are likeliest to be wrong, the rates of mistakes, and the classes that are confused."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,11 @@ def suspect_rows(
 
 def confusion(stored: StoredRun) -> pd.DataFrame:
     _require_classes(stored, "confusion")
+    if stored.target.is_sets:
+        raise NotComputedError(
+            "A confusion matrix needs one class a row, and these rows have sets of labels. Each label's precision and "
+            'recall are in summary["model"]["labels"].'
+        )
     label, other, rows = stored.read("confusion").T
     pairs = {"label": labels_of(stored, label), "other": labels_of(stored, other)}
     return pd.DataFrame({**pairs, "rows": rows, "share": rows / stored.target.rows_of(label)})
@@ -44,7 +50,22 @@ def has_mistakes(stored: StoredRun) -> bool:
 
 def mistakes(stored: StoredRun) -> pd.DataFrame:
     _require_classes(stored, "mistakes")
+    if stored.target.is_sets:
+        return _mistakes_in_sets(stored.summary["model"]["labels"])
     return mistakes_with_rows(stored).drop(columns="rows")
+
+
+def _mistakes_in_sets(labels: list[dict[str, Any]]) -> pd.DataFrame:
+    lines = [
+        (label["label"], true, not true, label[rate])
+        for label in labels
+        for true, rate in ((True, "missing_rate"), (False, "spurious_rate"))
+        if label[rate] is not None
+    ]
+    frame = pd.DataFrame(lines, columns=["label", "true", "given", "rate"]).astype(
+        {"true": bool, "given": bool, "rate": float}
+    )
+    return frame.sort_values("rate", ascending=False, kind="stable", ignore_index=True)
 
 
 def mistakes_with_rows(stored: StoredRun) -> pd.DataFrame:

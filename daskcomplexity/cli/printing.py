@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+from ..answers.label_sets.frames import list_columns
 from ..answers.plain_text import table, with_texts
 from ..answers.report.blocks import Advice
 from ..answers.report.presentation import presentation_of_target, presentations_of
-from ..errors import amount, counted, quoted
+from ..errors import amount, counted, quoted, spelled
 
 
 def reading_lines(summary: dict[str, Any]) -> list[str]:
@@ -88,14 +89,20 @@ def _listed(rows: Any, identifier: list[str], scores: list[str], text: str | Non
         rows = rows.assign(**{name: rows[name].map(amount) for name in amounts})
     if rows["label"].dtype.kind == "f":
         rows = rows.assign(label=rows["label"].map("{:.8g}".format))
-    cells = rows[names].astype(dict.fromkeys(as_text, str)).itertuples(index=False)
+    cells = _with_sets_spelled(rows[names]).astype(dict.fromkeys(as_text, str)).itertuples(index=False)
     lines = table([name.removesuffix("_name") for name in names], cells)
     return lines if text is None else with_texts(lines, text, rows[text])
 
 
+def _with_sets_spelled(rows: Any) -> Any:
+    return rows.assign(
+        **{name: ["-" if labels == [] else spelled(labels) for labels in rows[name]] for name in list_columns(rows)}
+    )
+
+
 def lookalike_lines(found: Any, identifier: list[str], text: str | None) -> list[str]:
     """`found` has the columns query, rank, row, the id, label and distance, in that order."""
-    shown = found.iloc[:, : 5 + len(identifier)]
+    shown = _with_sets_spelled(found.iloc[:, : 5 + len(identifier)])
     cells = ([*map(str, line[:-1]), f"{line[-1]:.4g}"] for line in shown.itertuples(index=False))
     lines = table(list(shown), cells)
     lines = lines if text is None else with_texts(lines, text, found[text])

@@ -13,10 +13,12 @@ import pandas as pd
 
 from ..engine.executor import Executor, groups
 from ..errors import InputError, counted, quoted, suggestion
+from ..storage.label_sets import as_answers, unpacked
 from ..storage.reviews import DROP
 from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import NO_LABEL, load_given_target
+from .label_sets.reviews import answered_sets, read_cells
 from .labels import as_stored
 from .review_numbers import as_values, is_rounding_of, shown_values, typed_answers
 from .reviews import GIVEN, LABEL, ROW, ReviewFile
@@ -28,8 +30,24 @@ _EXACT_BELOW = 10**15
 
 def match_reviews(executor: Executor, store: Store, file: ReviewFile) -> np.ndarray:
     """(answers, 3): each one's row, that row's given label, and the answer, as in `storage.reviews.ANSWERS`."""
-    match = _match_values if load_given_target(store).is_quantity else _match_classes
+    match = {"regression": _match_values, "multilabel": _match_sets}.get(load_given_target(store).kind, _match_classes)
     return match(executor, store, file)
+
+
+def _match_sets(executor: Executor, store: Store, file: ReviewFile) -> np.ndarray:
+    target = load_given_target(store)
+    answered, (rows, by_position) = answered_sets(file, target), _rows(executor, store, file)
+    found = rows != _GONE
+    rows, answered, kept = rows[found], answered[found], ~np.array(file.drops, bool)[found]
+    had_set = _given_labels(executor, store, target.array, rows) != NO_LABEL
+    given = unpacked(_given_labels(executor, store, str(target.sets), rows), len(target.labels))
+    if by_position:
+        shown, strays = read_cells(file.column(GIVEN), target)
+        is_shown = np.array([bool(cell) and not items for cell, items in zip(file.column(GIVEN), strays)], bool)
+        _require_same_order(
+            file, rows[is_shown & (shown != given).any(axis=1) & ((answered != given).any(axis=1) | ~kept)]
+        )
+    return as_answers(rows, had_set, given, kept, answered)
 
 
 def _match_classes(executor: Executor, store: Store, file: ReviewFile) -> np.ndarray:
@@ -232,7 +250,7 @@ def _labels_in(store: Store, array: str, chunk: int, rows: np.ndarray) -> np.nda
 
 def _given_labels(executor: Executor, store: Store, array: str, rows: np.ndarray) -> np.ndarray:
     chunks = rows // load_table(store).chunk_rows
-    labels = np.empty(len(rows), load_given_target(store).arrays[array])
+    labels = np.empty((len(rows), *store.array(array).shape[1:]), load_given_target(store).arrays[array])
     jobs = [(_labels_in, store, array, int(chunk), rows[chunks == chunk]) for chunk in np.unique(chunks)]
     if jobs:
         labels[np.argsort(chunks, kind="stable")] = np.concatenate(executor.run("reviews.labels", jobs))

@@ -65,7 +65,7 @@ def _each(given: Any, number: int) -> Iterable[tuple[Any, str]]:
 
 
 def _read(data: Any, name: str, label: str | None) -> ReviewFile:
-    source, cells = _cells(data, _encoding_of(data))
+    source, cells = _cells(data, _encoding_of(data), label)
     cells = _with_our_names(cells, label)
     if not {LABEL, DROP} & set(cells.column_names):
         raise InputError(
@@ -96,9 +96,9 @@ def _files_at(path: str | os.PathLike[str]) -> list[File]:
     return find(locate(path).replace(os.sep, "/"), None).files
 
 
-def _cells(data: Any, encoding: str) -> tuple[Source, pa.Table]:
+def _cells(data: Any, encoding: str, label: str | None) -> tuple[Source, pa.Table]:
     source = open_source(data, Reading(label=LABEL, header=True, encoding=encoding))
-    columns = [name for name in source.names if name not in source.widths]
+    columns = [name for name in source.names if name not in source.widths or name in (LABEL, GIVEN, label)]
     batches, lines = [pa.table({name: pa.array([], pa.large_string()) for name in columns})], 0
     for batch in (batch for part in source.parts for batch in part(columns)):
         if (lines := lines + len(batch)) > limits.REVIEWS:

@@ -12,11 +12,13 @@ from ..errors import InputError, Notice, amount, counted, quoted
 from ..ingest.review_matching import match_reviews
 from ..ingest.reviews import ReviewFile, read_reviews
 from ..measures.base import Summary
+from ..storage.label_sets import as_lists, sets_in_answers
 from ..storage.reviews import ANSWERS, Reviewed, in_classes, is_no_label, load_last_answers, load_reviewed, read_answers
 from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import NO_LABEL, REVIEWS, Target, load_given_target, load_target
 from ..storage.view import StoredRun
+from . import reviewed_sets
 
 # Another round is worth it while this share of the last one was wrong, and enough are left for another such round.
 _WORTHWHILE_SHARE = 0.1
@@ -80,7 +82,12 @@ def apply_reviews(executor: Executor, run: Run, reviews: Reviews) -> None:
         for file in reviews.files.values()
     ]
     answers = np.vstack([np.insert(lines, 0, position, axis=1) for position, lines in enumerate(matched)])
-    _reviewed_target(store, Reviewed.of(answers)).save(store, table.rows, table.chunk_rows)
+    target = (
+        reviewed_sets.reviewed_target(given, answers)
+        if given.is_sets
+        else _reviewed_target(store, Reviewed.of(answers))
+    )
+    target.save(store, table.rows, table.chunk_rows)
     store.put(ANSWERS, answers, "answer", "answer_field")
     executor.step(store, "ingest.reviews", _write_labels, [(chunk,) for chunk in table.chunks])
     # With these, no export ever replaces someone's answers.
@@ -115,6 +122,8 @@ def _reviewed_target(store: Store, last_answers: Reviewed) -> Target:
 def _write_labels(task: Task, chunk: int) -> None:
     store, span = task.store, load_table(task.store).span(chunk)
     given, target = load_given_target(store), load_target(store)
+    if given.is_sets:
+        return store.write_chunk(span.start, reviewed_sets.reviewed_arrays(store, span))
     arrays = {target.array: load_reviewed(store).as_answered(np.r_[span], store.read(given.array, span))}
     if given.values and target.values:
         arrays[target.values] = load_last_answers(store).as_answered(np.r_[span], store.read(given.values, span))
@@ -186,13 +195,15 @@ def review_notices(store: Store) -> list[Notice]:
     if not len(clashing := rows[counts > 1]):
         return _emptied_classes(store)
 
-    def in_words(answer: Any) -> str:
-        if is_no_label(answer):
+    def in_words(line: np.ndarray) -> str:
+        if is_no_label(answer := line[3]):
             return "dropped"
+        if target.is_sets:
+            return quoted(as_lists(target.labels, sets_in_answers(line[None], len(target.labels))[1]))
         return f"{answer:.15g}" if target.is_quantity else f'"{target.classes[answer]}"'
 
     def described(row: int) -> str:
-        said = map(in_words, answers[answers[:, 1] == row, 3])
+        said = map(in_words, answers[answers[:, 1] == row])
         return f"row {row:,}{_id_in_words(store, row)} is {', then '.join(said)}"
 
     text = (
@@ -209,5 +220,6 @@ def _id_in_words(store: Store, row: int) -> str:
 
 def _emptied_classes(store: Store) -> list[Notice]:
     target = load_target(store)
-    emptied = [label for label, rows in zip(target.classes, target.class_rows) if not (rows or target.is_quantity)]
+    sizes = zip(target.labels, target.label_rows) if target.is_sets else zip(target.classes, target.class_rows)
+    emptied = [label for label, rows in sizes if not (rows or target.is_quantity)]
     return [Notice("emptied_classes", f"After the reviews, no row is labelled {quoted(emptied)}.")] if emptied else []

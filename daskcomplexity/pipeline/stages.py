@@ -15,6 +15,7 @@ from ..ingest.readers.source import Source
 from ..ingest.selection import Selection
 from ..ingest.summary import how_it_was_read
 from ..learning.given import store_given, store_given_for_scored_rows
+from ..learning.label_sets.given import store_given_for_scored_sets, store_given_sets
 from ..measures import DRIFT, measures_named
 from ..measures.base import Findings, Measure, Summary
 from ..search.weighing import fit_distance, inherit_distance
@@ -61,7 +62,7 @@ def measure_table(executor: Executor, run: Run, gaps: Gaps, extras: Extras) -> S
     if earlier:
         reuse_products(executor, earlier, run)
     if probabilities is not None:
-        store_given(executor, run, probabilities)
+        (store_given_sets if load_target(run.store).is_sets else store_given)(executor, run, probabilities)
     branches: list[Callable[[], Any]] = [partial(check_columns, executor, run)]
     branches += [partial(_measure, executor, run, measure, measure.compute) for measure in measures]
     column_notices, *findings = executor.side_by_side(*branches)
@@ -77,7 +78,8 @@ def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking:
     """The same for new rows, which take the spaces, the learner and the regions of `run.reference`."""
     table, gaps = _read(executor, run, selection, chunking)
     if extras.probabilities is not None:
-        store_given_for_scored_rows(executor, run, extras.probabilities)
+        store = store_given_for_scored_sets if load_target(run.store).is_sets else store_given_for_scored_rows
+        store(executor, run, extras.probabilities)
     inherit_distance(run)
     measures = measures_named([DRIFT, *run.settings.measures], load_target(run.store).kind)
     findings = executor.side_by_side(

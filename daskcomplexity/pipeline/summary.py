@@ -29,6 +29,7 @@ from .reviewing import review_findings, review_notices
 ByMeasure = Mapping[Measure[Any], Findings[Any]]
 
 _NOT_MEASURED = "This measure was not among `measures`."
+_NEEDS_ONE_CLASS = "This measure needs one class a row, and these rows have sets of labels."
 _NO_LABELS = "No row has a label."
 
 
@@ -81,6 +82,13 @@ def _gathered(
     nulls = {array.name: _NOT_MEASURED for array in _totalled(absent, target) if array.total is Total.MEAN}
     nulls |= {name: _NO_LABELS for name in means if overall[name] is None}
     overall.pop("reason", None)
+    if target.is_sets:
+        # The strata of sets would mean nothing to a reader, and a row's scores belong to no single label.
+        classes, means = (
+            [{"label": label, "rows": rows} for label, rows in zip(target.labels, target.label_rows) if rows],
+            [],
+        )
+        nulls |= {array.name: _NEEDS_ONE_CLASS for array in _totalled(absent, target) if array.total is Total.MEAN}
     summary: Summary = {
         **overall,
         "rows": table.rows,
@@ -138,7 +146,12 @@ def _unlabelled_rows(summary: Summary) -> list[Notice]:
 
 def _unseen_labels(run: Run) -> list[Notice]:
     unseen = load_target(run.store).classes[len(load_target(run.reference).classes) :]
-    text = f"The stored rows lack the labels {quoted(unseen)}, so all neighbours of those rows are rivals."
+    effect = (
+        "the model never suggests or doubts them"
+        if load_target(run.store).is_sets
+        else "all neighbours of those rows are rivals"
+    )
+    text = f"The stored rows lack the labels {quoted(unseen)}, so {effect}."
     return [Notice("unseen_labels", text)] if unseen else []
 
 

@@ -9,8 +9,9 @@ import pandas as pd
 from ..engine.executor import Executor, groups
 from ..engine.run import Run
 from ..engine.step import Task
+from ..storage.label_sets import read_keyed_rows
 from ..storage.store import Store
-from ..storage.table import load_table, read_rows
+from ..storage.table import load_table
 from ..storage.target import NO_LABEL
 from .costs import search_seconds
 from .distance import Distance, Points
@@ -48,7 +49,7 @@ class Seeker(NamedTuple):
     same_table: bool
 
     def points(self, store: Store, chunk: int, labelled: bool = False) -> Points:
-        rows = read_rows(store, chunk)
+        rows = read_keyed_rows(store, chunk)
         return self.distance.points(rows.labelled() if labelled else rows)
 
     def centre(self, points: Points, which: np.ndarray, origin: np.ndarray, out: np.ndarray) -> np.ndarray:

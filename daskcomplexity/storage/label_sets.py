@@ -7,6 +7,7 @@ import numpy as np
 
 from . import ranks
 from .store import Store
+from .table import Rows, load_table, read_rows
 from .target import NO_LABEL, Target, load_target, read_labels
 
 _KEY_PURPOSE = 112
@@ -43,9 +44,22 @@ def set_keys(members: np.ndarray) -> np.ndarray:
     return (sums >> np.uint64(33)).astype(np.int32)
 
 
-def read_set_keys(store: Store, rows: slice) -> np.ndarray:
-    """`set_keys`, with NO_LABEL for a row without a label."""
-    return np.where(read_labels(store, rows) == NO_LABEL, NO_LABEL, set_keys(read_sets(store, rows))).astype(np.int32)
+def read_label_keys(store: Store, rows: slice) -> np.ndarray:
+    """(rows,) int32 that are equal where labels are: `set_keys`, or else positions in the classes, or NO_LABEL."""
+    labels = read_labels(store, rows)
+    if not load_target(store).is_sets:
+        return labels
+    return np.where(labels == NO_LABEL, NO_LABEL, set_keys(read_sets(store, rows))).astype(np.int32)
+
+
+def read_keyed_rows(store: Store, chunk: int) -> Rows:
+    """A chunk's rows for a search that compares labels, which for sets are then their keys and not their strata."""
+    rows = read_rows(store, chunk)
+    return (
+        rows._replace(label=read_label_keys(store, load_table(store).span(chunk)))
+        if load_target(store).is_sets
+        else rows
+    )
 
 
 def as_lists(labels: Sequence[Any], members: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
@@ -56,3 +70,19 @@ def as_lists(labels: Sequence[Any], members: np.ndarray, known: np.ndarray | Non
     if known is not None:
         lists[~known] = None
     return lists
+
+
+def as_answers(
+    rows: np.ndarray, had_set: np.ndarray, given: np.ndarray, kept: np.ndarray, answered: np.ndarray
+) -> np.ndarray:
+    """Lines of `reviews.ANSWERS` without their file: the given and the answered set's keys, and then their bits."""
+    sides = (had_set, given), (kept, answered)
+    keys = [np.where(known, set_keys(members), NO_LABEL) for known, members in sides]
+    padding = (0, 0), (0, -given.shape[1] % 32)
+    words = [packed(np.pad(members & known[:, None], padding)).view("<i4") for known, members in sides]
+    return np.column_stack([rows, *keys, *words]).astype(np.int32)
+
+
+def sets_in_answers(answers: np.ndarray, labels: int) -> list[np.ndarray]:
+    """The given and the answered members of lines of `reviews.ANSWERS`."""
+    return [unpacked(words.astype("<i4", order="C").view(np.uint8), labels) for words in np.hsplit(answers[:, 4:], 2)]

@@ -11,7 +11,8 @@ from .target import NO_LABEL, REVIEWS, has_reviews, load_given_target
 ANSWERS = f"{REVIEWS}/answers"
 """(answers, 4) int32, in the order given: the file's position, the row, its given label, and the answer.
 
-For a quantity it is float64, and holds values in the place of labels, with NaN for none."""
+For a quantity it is float64, and holds values in the place of labels, with NaN for none. For sets of labels it holds
+their keys, and further columns with their bits: see `label_sets.as_answers`."""
 DROP = NO_LABEL
 """The answer for a row that is left out. It loses its label."""
 
@@ -25,8 +26,7 @@ class Reviewed(NamedTuple):
 
     @classmethod
     def of(cls, answers: np.ndarray) -> "Reviewed":
-        latest_first = answers[::-1]
-        row, given, answer = latest_first[np.unique(latest_first[:, 1], return_index=True)[1], 1:].T
+        row, given, answer = last_lines(answers)[:, 1:4].T
         return cls(row.astype(np.int32), given, answer)
 
     @property
@@ -63,6 +63,17 @@ class Reviewed(NamedTuple):
         return np.where(self.row[places] == rows, others[places], labels)
 
 
+def last_lines(answers: np.ndarray) -> np.ndarray:
+    """Each reviewed row's last line, in row order."""
+    latest_first = answers[::-1]
+    return latest_first[np.unique(latest_first[:, 1], return_index=True)[1]]
+
+
+@lru_cache(maxsize=1)
+def load_last_lines(store: Store) -> np.ndarray:
+    return last_lines(read_answers(store))
+
+
 def is_no_label(labels: np.ndarray) -> np.ndarray:
     return np.isnan(labels) if labels.dtype.kind == "f" else labels == NO_LABEL
 
@@ -79,7 +90,7 @@ def load_last_answers(store: Store) -> Reviewed:
 
 @lru_cache(maxsize=4)
 def load_reviewed(store: Store) -> Reviewed:
-    """As positions in the target's classes, so a quantity's are bands."""
+    """As positions in the target's classes, so a quantity's are bands. Sets of labels stay keys."""
     return in_classes(store, load_last_answers(store))
 
 

@@ -103,7 +103,7 @@ def _write(
     with ExitStack() as stack:
         for position, (chunk, keepers) in enumerate(chunks):
             choices = choose(stored, cleaning, chunk, keepers)
-            table = chunk_table(stored, chunk, choices.labels).filter(choices.stays)
+            table = chunk_table(stored, chunk, choices.labels, choices.members).filter(choices.stays)
             changes += choices.changes + Counter(rows=len(table))
             if format == "csv":
                 file.write(_as_csv(stored, table, header=position == 0))
@@ -130,6 +130,9 @@ def _as_csv(stored: StoredRun, table: pa.Table, header: bool) -> bytes:
             columns[name] = column.cast(kind).cast(pa.string()).to_pandas()
         else:
             columns[name] = column.cast(kind).to_pandas()
+    if stored.target.written.get("cells") == "delimited" and stored.target.name in columns:
+        # There a blank is the empty set.
+        columns[stored.target.name] = columns[stored.target.name].fillna("NA")
     unnamed = {name: "" for name in index_names(stored) if name.startswith("__index_level_")}
     frame = without_formulas(pd.DataFrame(columns)).rename(columns=unnamed)
     return frame.to_csv(index=False, header=header, lineterminator="\r\n").encode()

@@ -9,6 +9,7 @@ import pandas as pd
 from ...engine.executor import Executor
 from ...engine.shuffle import Parcel, Route, Sent, deliver, receive, send
 from ...engine.step import Task
+from ...storage.label_sets import read_label_keys, read_sets, set_keys, unpacked
 from ...storage.layout import Layout
 from ...storage.reviews import dropped_rows, is_no_label, load_last_answers, reviewed_rows
 from ...storage.store import Store
@@ -22,7 +23,7 @@ from ..rounding import rounded_suggestions
 _VOTES = np.dtype(
     [*((name, "i4") for name in ("to", "family", "reviewed", "row", "rows")), ("keys", "u8"), ("label", "f8")]
 )
-_KEPT = np.dtype([("to", "i4"), ("row", "i4"), ("label", "f8")])
+_KEPT = np.dtype([("to", "i4"), ("row", "i4"), ("source", "i4"), ("label", "f8")])
 # A chunk speaks for a family's values with at most this many of them.
 _MOST_VALUES = 64
 _SET = ["family", "keys"]
@@ -42,8 +43,10 @@ class Choices(NamedTuple):
 
     stays: np.ndarray
     labels: np.ndarray
-    """Positions in the classes, or the values of a quantity."""
+    """Positions in the classes, the values of a quantity, or the keys of sets."""
     changes: Counter[str]
+    members: np.ndarray | None
+    """For sets, (rows, labels) bool."""
 
 
 class Keepers(NamedTuple):
@@ -58,13 +61,18 @@ def choose(stored: StoredRun, cleaning: Cleaning, chunk: int, keepers: Keepers |
     """Reviews come first, then the suspects, and then the copies among the rows that are left."""
     span = stored.table.span(chunk)
     stays, reviewed = ~dropped_rows(stored.store, span), load_last_answers(stored.store).within(span)
-    labels = (stored.values(span) if stored.target.is_quantity else stored.labels(span)).copy()
+    labels = (stored.values(span) if stored.target.is_quantity else read_label_keys(stored.store, span)).copy()
+    members = read_sets(stored.store, span) if stored.target.is_sets else None
     changed = {"dropped_by_review": reviewed.is_dropped, "relabelled_by_review": reviewed.is_relabelled}
     if cleaning.suspects == "drop":
         changed["dropped_suspects"] = stored.read("suspect", span)
         stays &= ~changed["dropped_suspects"]
     elif cleaning.suspects == "relabel":
         suggested = stored.read("suggested", span)
+        if members is not None:
+            is_suspect = stored.read("suspect", span)[:, None]
+            members = np.where(is_suspect, unpacked(suggested, members.shape[1]), members)
+            suggested = set_keys(members)
         if stored.target.is_quantity:
             suggested = rounded_suggestions(stored.target, suggested, stored.read("spread", span))
         changed["relabelled_suspects"] = stored.read("suspect", span) & (suggested != labels)
@@ -78,7 +86,19 @@ def choose(stored: StoredRun, cleaning: Cleaning, chunk: int, keepers: Keepers |
         changed["kept_for_their_keys"] = (family[positions] != kept["row"]) & bool(cleaning.keys)
         stays &= ~changed["dropped_copies"]
         labels[positions] = kept["label"]
-    return Choices(stays, labels, Counter({reason: int(rows.sum()) for reason, rows in changed.items()}))
+        if members is not None:
+            outvoted = changed["relabelled_copies"]
+            _copy_sets(stored, cleaning, kept["source"][outvoted], members, positions[outvoted])
+    return Choices(stays, labels, Counter({reason: int(rows.sum()) for reason, rows in changed.items()}), members)
+
+
+def _copy_sets(stored: StoredRun, cleaning: Cleaning, sources: np.ndarray, members: np.ndarray, to: np.ndarray) -> None:
+    """A vote carries only the key of a set, so the set itself is taken from a row that voted for it."""
+    chunks, within = np.divmod(sources, stored.table.chunk_rows)
+    for chunk in np.unique(chunks).tolist():
+        theirs = choose(stored, cleaning, chunk).members
+        assert theirs is not None
+        members[to[chunks == chunk]] = theirs[within[chunks == chunk]]
 
 
 def find_keepers(executor: Executor, stored: StoredRun, scratch: Store, cleaning: Cleaning) -> list[Keepers]:
@@ -93,7 +113,7 @@ def find_keepers(executor: Executor, stored: StoredRun, scratch: Store, cleaning
 
 def _vote(task: Task, stored: StoredRun, cleaning: Cleaning, route: Route, chunk: int) -> Sent:
     span = stored.table.span(chunk)
-    (stays, labels, _), (family, has_copy) = choose(stored, cleaning, chunk), read_families(stored, span)
+    (stays, labels, *_), (family, has_copy) = choose(stored, cleaning, chunk), read_families(stored, span)
     columns = {"family": family, "label": labels, "reviewed": reviewed_rows(stored.store, span), "row": np.r_[span]}
     voters = pd.DataFrame(columns)[stays & has_copy].assign(keys=np.uint64(0))
     if cleaning.keys:
@@ -134,7 +154,7 @@ def _elect(task: Task, stored: StoredRun, out: Route, back: Route, parcel: Parce
     votes["merit"] = _is_median(votes) if is_quantity else votes["rows"]
     ranked = votes.sort_values(["settled", "reviewed", "labelled", "merit", "row"], ascending=[False] * 4 + [True])
     kept = ranked.drop_duplicates(_SET)
-    kept = kept.assign(row=kept["first"], to=kept["first"] // load_table(task.store).chunk_rows)
+    kept = kept.assign(source=kept["row"], row=kept["first"], to=kept["first"] // load_table(task.store).chunk_rows)
     return send(task, back, _records(kept, _KEPT))
 
 

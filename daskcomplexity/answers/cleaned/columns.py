@@ -14,16 +14,18 @@ from ...ingest.values import typed_numbers
 from ...storage.missing import word_codes
 from ...storage.reviews import load_last_answers
 from ...storage.table import DROPPED_DIGITS, MISSING_LEVEL, Rows, load_levels
+from ...storage.target import NO_LABEL
 from ...storage.view import StoredRun
 from ..carried import arrow_type, carried_array, stored_text
+from ..label_sets.cleaned import set_columns
 from ..names import free_name
 from .sparse import spark_vectors
 
 _TYPES_BY_KIND = {"number": "double", "boolean": "bool", "date": "timestamp[us]"}
 
 
-def chunk_table(stored: StoredRun, chunk: int, labels: np.ndarray) -> pa.Table:
-    """With `labels`, which are positions in the classes or values. The levels of a pandas index come first."""
+def chunk_table(stored: StoredRun, chunk: int, labels: np.ndarray, members: np.ndarray | None) -> pa.Table:
+    """With the `labels` and `members` of its `Choices`. The levels of a pandas index come first."""
     table, rows, span = stored.table, stored.rows(chunk), stored.table.span(chunk)
     given = {column["name"]: column for column in table.input_columns}
     columns = dict(_features(stored, chunk, rows, given))
@@ -36,6 +38,8 @@ def chunk_table(stored: StoredRun, chunk: int, labels: np.ndarray) -> pa.Table:
     if stored.target.is_quantity:
         name = free_name(stored.target.name, "target", columns)
         columns[name] = _quantity(labels, _quantity_type(stored, given.get(name, {})))
+    elif members is not None:
+        columns |= set_columns(stored, span, members, labels != NO_LABEL, columns)
     elif stored.target.kind != "none":
         name = free_name(stored.target.name, "target", columns)
         classes = pa.array([str(label) for label in stored.target.classes], pa.string())

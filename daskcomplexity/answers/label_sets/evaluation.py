@@ -51,7 +51,9 @@ def evaluate_sets(executor: Executor, stored: StoredRun, y_pred: Any, slicing: S
 
     def shown(side: str, reached: dict[str, Any]) -> dict[str, Any]:
         """Answers of yes and no rank no rows."""
-        return reached if ranks or side == "learner" else reached | dict.fromkeys(reached.keys() & set(_OF_PROBABILITIES))
+        return (
+            reached if ranks or side == "learner" else reached | dict.fromkeys(reached.keys() & set(_OF_PROBABILITIES))
+        )
 
     overall = {side: shown(side, figures.reached(totals[side], table.group is not None)) for side in _SIDES}
     lead = _lead(overall, totals, "auc" if ranks and overall["model"]["auc"] is not None else "micro_f1")
@@ -86,7 +88,9 @@ def _as_matrix(y_pred: Any, labels: list[Any]) -> Any:
     positions = {label: position for position, label in enumerate(labels)}
     position_of = {item: positions.get(label) for item, label in zip(items, as_stored(items, labels))}
     if unknown := sorted(str(item) for item, position in position_of.items() if position is None):
-        raise InputError(f"The predictions hold labels that the table lacks: {quoted(unknown)}. It has {quoted(labels)}.")
+        raise InputError(
+            f"The predictions hold labels that the table lacks: {quoted(unknown)}. It has {quoted(labels)}."
+        )
     matrix = np.zeros((len(rows), len(labels)), np.uint8)
     for flags, row in zip(matrix, rows):
         flags[[position_of[item] for item in row]] = 1
@@ -132,7 +136,9 @@ def _lead(overall: dict[str, dict[str, Any]], totals: dict[str, Arrays], figure:
     """The user's figure less ours. Both are taken on the same rows, which the jackknife allows for."""
 
     def gap(theirs: np.ndarray, ours: np.ndarray) -> float:
-        first, second = ((tallies.auc(part).value if figure == "auc" else micro_f1(part)) or 0 for part in (theirs, ours))
+        first, second = (
+            (tallies.auc(part).value if figure == "auc" else micro_f1(part)) or 0 for part in (theirs, ours)
+        )
         return first - second
 
     by_batch = (totals[side]["curves_by_batch" if figure == "auc" else "by_batch"] for side in _SIDES)
@@ -149,6 +155,7 @@ def _standing(stored: StoredRun, overall: dict[str, dict[str, Any]], lead: dict[
         return Verdict("level", f"{opening} That is level, within luck.")
     if lead["value"] > 0:
         return Verdict("ahead", f"{opening} Yours is ahead, provided that it has not seen these rows' labels.")
-    if doubts := Doubts.of(stored.summary, stored.scored).unheeded:
+    is_guessing = lead["figure"] == "auc" and theirs - 0.5 < _STANDARD_ERRORS * overall["model"]["auc_error"]
+    if not is_guessing and (doubts := Doubts.of(stored.summary, stored.scored).unheeded):
         return Verdict("undecided", f"{opening} But ours may have an unfair lead. {doubts[0]['sentence']}")
     return Verdict("behind", f"{opening} Yours is behind, so the data is not all to blame.")

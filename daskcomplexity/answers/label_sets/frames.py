@@ -1,7 +1,7 @@
 """Sets of labels as columns of lists, and as text that is read back as the same sets."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,9 +30,10 @@ def list_column(stored: StoredRun, bits: np.ndarray, known: np.ndarray | None = 
     return pd.arrays.ArrowExtensionArray(arrow_lists(stored.target, members, known))
 
 
-def given_sets(stored: StoredRun, read: Callable[[str], np.ndarray]) -> Any:
-    """`read` gives some rows of a stored array."""
-    return list_column(stored, read(str(stored.target.sets)), read(stored.target.array) != NO_LABEL)
+def given_sets(stored: StoredRun, span: slice, which: Any) -> Any:
+    return list_column(
+        stored, stored.read(str(stored.target.sets), span)[which], stored.labels(span)[which] != NO_LABEL
+    )
 
 
 def list_columns(frame: pd.DataFrame) -> list[str]:
@@ -51,7 +52,8 @@ def as_text(lists: Any, labels: Sequence[Any], empty: str = NO_LABELS) -> Any:
 
 
 def with_lists_as_text(frame: pd.DataFrame, labels: Sequence[Any], empty: str = NO_LABELS) -> pd.DataFrame:
-    return frame.assign(**{name: as_text(frame[name], labels, empty) for name in list_columns(frame)})
+    """`labels` are the target's, and are empty where it has no sets."""
+    return frame.assign(**{name: as_text(frame[name], labels, empty) for name in list_columns(frame) if labels})
 
 
 def parquet_schema(frame: pd.DataFrame) -> pa.Schema:

@@ -75,7 +75,9 @@ def answer(model: SetFindings, labelled: int, share: Callable[[float], str], nam
     is_material = wrong >= _MATERIAL_SHARE and wrong * labelled >= _FEWEST_WRONG
     shows = is_material and model["suspects"] > model["unlikely_labels"]
     if shows:
-        estimate = f"About {share(wrong)} of the sets look wrong in some label, or roughly {roughly(wrong * labelled)} rows."
+        estimate = (
+            f"About {share(wrong)} of the sets look wrong in some label, or roughly {roughly(wrong * labelled)} rows."
+        )
     elif is_material:
         estimate = f"About {share(wrong)} of the sets may be wrong in some label, but none can be singled out."
     else:

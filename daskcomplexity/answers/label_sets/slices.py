@@ -53,7 +53,9 @@ def find_set_slices(executor: Executor, stored: StoredRun) -> SetSlicing:
         commonest = np.argsort(-sizes, kind="stable")[: min(_LABELS_IN_MIX, np.count_nonzero(sizes))]
         mix = {labels[label]: float(sizes[label] / labelled) for label in commonest}
         figures = mix, micro_f1(np.array(counts)), exact / labelled if labelled else None
-        slices.append(SetSlice(in_words(rule), int(rows), rows / stored.table.rows, ambiguity / held_out, *figures, rule))
+        slices.append(
+            SetSlice(in_words(rule), int(rows), rows / stored.table.rows, ambiguity / held_out, *figures, rule)
+        )
     return SetSlicing(sorted(slices, key=lambda part: -part.ambiguity), None)
 
 
@@ -84,7 +86,9 @@ def _totals_of(stored: StoredRun, fitted: Rules, chunks: range) -> np.ndarray:
         members = read_sets(stored.store, span) & labelled[:, None]
         counts = match_counts(read_label_p(stored.store, span), members) * labelled[:, None]
         exact = labelled & (counts.min(axis=1) == counts.max(axis=1))
-        sums = np.column_stack([np.ones(len(within)), held_out, held_out * stored.read("ambiguity", span), labelled, exact, counts])
+        sums = np.column_stack(
+            [np.ones(len(within)), held_out, held_out * stored.read("ambiguity", span), labelled, exact, counts]
+        )
         for position, total in enumerate(totals):
             total += np.append(sums[within == position].sum(axis=0), members[within == position].sum(axis=0))
     return totals

@@ -12,6 +12,7 @@ from ...engine.executor import Executor
 from ...errors import InputError, suggestion
 from ...storage.view import StoredRun
 from .. import sampling
+from ..label_sets.slices import SetSlicing, find_set_slices
 from ..slices import Slicing, ValueSlicing, find_slices, find_value_slices
 from . import model_figures
 from .maps import map_arrays, map_points
@@ -40,6 +41,10 @@ class Plots:
             self.painters["slices"] = lambda axes: model_figures.slices(axes, self.slices)
         if not stored.target.labelled:
             return
+        if stored.target.is_sets:
+            if "model" in measures:
+                self.painters["labels"] = lambda axes: model_figures.labels(axes, stored.summary["model"])
+            return
         self.painters["class_map"] = self._class_map
         if "model" in measures and stored.target.is_quantity:
             self.painters["predictions"] = lambda axes: model_figures.predictions(axes, executor, stored)
@@ -64,15 +69,21 @@ class Plots:
     def value_slicing(self) -> ValueSlicing:
         return find_value_slices(self.executor, self.stored)
 
+    @cached_property
+    def set_slicing(self) -> SetSlicing:
+        return find_set_slices(self.executor, self.stored)
+
     @property
-    def slices(self) -> Slicing | ValueSlicing:
+    def slices(self) -> Slicing | ValueSlicing | SetSlicing:
         """Whichever suits the label."""
+        if self.stored.target.is_sets:
+            return self.set_slicing
         return self.value_slicing if self.stored.target.is_quantity else self.slicing
 
     @property
     def default(self) -> str:
         """The slices where there are some, and otherwise a map."""
-        maps = [name for name in ("region_map", "class_map") if name in self.painters]
+        maps = [name for name in ("region_map", "class_map", "labels") if name in self.painters]
         return maps[0] if maps and not ("slices" in self.painters and self.slices.slices) else "slices"
 
     @cached_property
@@ -87,7 +98,8 @@ class Plots:
 
     def draw(self, name: str | None = None) -> Figure:
         if not self.painters:
-            raise InputError('No row has a label, and "model" was not among the measures, so there is nothing to plot.')
+            lack = "The rows have sets of labels" if self.stored.target.labelled else "No row has a label"
+            raise InputError(f'{lack}, and "model" was not among the measures, so there is nothing to plot.')
         name = self.default if name is None else name
         if name not in self.painters:
             raise InputError(f'This result has no plot "{name}". {suggestion(str(name), self.painters)}')

@@ -59,7 +59,9 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
         rows.append([Cell("Mean average precision", aside=meaning), *(score_cell(x, 3, tint) for x, tint in figures)])
     meaning = "The share of right answers to “has this row this label?”. It is high for any model if labels are rare."
     accuracy = with_margin(share_cell(model["accuracy"], _OURS), model["accuracy_error"] or 0, as_share=True)
-    rows.append([Cell("Accuracy, label by label", aside=meaning), accuracy, share_cell(model["baseline_accuracy"], _GUESS)])
+    rows.append(
+        [Cell("Accuracy, label by label", aside=meaning), accuracy, share_cell(model["baseline_accuracy"], _GUESS)]
+    )
     whose = "Your model" if model["given_probabilities"] else "Quick model"
     yield Listing(["Measure", f"{whose}, on mixed rows" if facts.doubts.flattered else whose, "Always guessing"], rows)
     note = "These figures are not what to expect in use. " if facts.doubts.flattered else ""
@@ -76,7 +78,9 @@ def verdict_advice(facts: Facts) -> Iterator[Advice]:
         yield Advice(Urgency.SIGNAL, "Check how your probabilities were made.", warning)
     elif facts.word == "noise":
         if not facts.doubts.failed:
-            reason = "Nothing here predicts them. A sort or a join that put labels on the wrong rows would look the same."
+            reason = (
+                "Nothing here predicts them. A sort or a join that put labels on the wrong rows would look the same."
+            )
             yield Advice(Urgency.SIGNAL, "Check that each set of labels belongs to its row.", reason)
         if not facts.stored.scored:
             reason = "Tuning a model or reviewing single rows is unlikely to help."
@@ -127,13 +131,15 @@ def each_label(facts: Facts) -> Section | None:
         for label in commonest(model, _LABELS_LISTED)
     ]
     note = (
-        "Precision is the share of the rows predicted to have a label that do, and recall the share of the label's rows "
-        "that are found. Guessing has an average precision equal to the label's share."
+        "Precision is the share of the rows predicted to have a label that do, and recall the share of the label's "
+        "rows that are found. Guessing has an average precision equal to the label's share."
     )
     if more := len(model["labels"]) - len(rows):
         note += f" The summary has {counted(more, 'rarer label')} too."
     listing = Listing(["Label", "Rows", "ROC AUC", "Average precision", "Precision", "Recall"], rows, wide=True)
-    return Section("each", "Which labels are hard?", answer, [listing, Text(note, small=True)], list(label_advice(facts)))
+    return Section(
+        "each", "Which labels are hard?", answer, [listing, Text(note, small=True)], list(label_advice(facts))
+    )
 
 
 def label_advice(facts: Facts) -> Iterator[Advice]:
@@ -142,7 +148,9 @@ def label_advice(facts: Facts) -> Iterator[Advice]:
     ranked = _with_rows_enough(facts)
     if weak := [label for label in ranked[::-1] if label["auc"] < _WEAK_AUC]:
         reason = f"The quick model's ROC AUC is under {_WEAK_AUC} for {_names(weak)}. Guessing has 0.5."
-        yield Advice(Urgency.CLASSES, "Check the meaning of the hardest labels, or look for columns that show them.", reason)
+        yield Advice(
+            Urgency.CLASSES, "Check the meaning of the hardest labels, or look for columns that show them.", reason
+        )
     if rare := [label for label in model_of(facts)["labels"] if label["rows"] < _FEWEST_ROWS]:
         reason = f"There are under {_FEWEST_ROWS} rows of {_names(rare)}, which is too few to learn from or to check."
         yield Advice(Urgency.MORE_ROWS, "Label more rows of the rarest labels, or join them to others.", reason)
@@ -164,10 +172,12 @@ def where(facts: Facts) -> Section:
         for part in (worst, best)
     ]
     answer = (
-        f"The quick model is least sure in a slice with {share(worst.share)} of the rows{right[0]}. It is surest in one "
-        f"with {share(best.share)}{right[1]}."
+        f"The quick model is least sure in a slice with {share(worst.share)} of the rows{right[0]}. It is surest in "
+        f"one with {share(best.share)}{right[1]}."
     )
-    header = ["Slice", "Rows", "Ambiguity", "Whole set right", "Micro F1", "Commonest labels"][: 6 if facts.labelled else 3]
+    header = ["Slice", "Rows", "Ambiguity", "Whole set right", "Micro F1", "Commonest labels"][
+        : 6 if facts.labelled else 3
+    ]
     rows = [
         [
             Cell(rule_of(part)),
@@ -175,7 +185,9 @@ def where(facts: Facts) -> Section:
             score_cell(part.ambiguity, colour=CLASS_COLOURS[5]),
             share_cell(part.exact_match),
             score_cell(part.micro_f1),
-            Cell(", ".join(f"{named(x)} {share(part.label_shares[x])}" for x in list(part.label_shares)[:_LABELS_NAMED])),
+            Cell(
+                ", ".join(f"{named(x)} {share(part.label_shares[x])}" for x in list(part.label_shares)[:_LABELS_NAMED])
+            ),
         ][: len(header)]
         for part in slices
     ]
@@ -206,4 +218,4 @@ def own_model(facts: Facts, evaluation: dict[str, Any]) -> Section:
         blocks.append(Listing(["Slice", "Rows", "Your micro F1", "Quick model's"], rows, wide=True))
     word, sentence = evaluation["verdict"].values()
     advice = [Advice(Urgency.OWN_MODEL, "Improve your model before the data.", sentence)] if word == "behind" else []
-    return Section("model", "How does your model do?", sentence, blocks, advice)
+    return Section("model", "Your model: how good is it?", sentence, blocks, advice)

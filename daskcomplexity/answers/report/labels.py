@@ -18,7 +18,7 @@ from ..lookalikes import lookalikes
 from ..ordinal import STEPS_OFF
 from ..rows import frame_of, highest
 from ..suspects import has_mistakes, mistakes_with_rows, suspect_rows
-from ..wrong_labels import answer, roughly
+from ..wrong_labels import Answer, answer, roughly
 from .blocks import Advice, Block, Cell, Heading, Listing, Section, Text, Urgency, ours, share_cell
 from .facts import Facts
 from .listings import ROWS_LISTED, nearest_in_words, row_listing, value_cell
@@ -65,8 +65,11 @@ def advice(facts: Facts) -> Iterator[Advice]:
         or only_relatives_tell(facts.summary, facts.stored.scored)
     ):
         return
-    model = cast(ModelFindings, facts.model)
-    found = answer(model, facts.labelled, share, named)
+    yield from advice_on(facts, answer(facts.model, facts.labelled, share, named))
+
+
+def advice_on(facts: Facts, found: Answer) -> Iterator[Advice]:
+    model = facts.model
     export = f"daskcomplexity export --review {model['suspects']} lists them"
     if (after_reviews := advice_after_reviews(facts)) is not None:
         yield from after_reviews

@@ -8,14 +8,16 @@ import numpy as np
 from ...engine.executor import Executor
 from ...errors import amount
 from ...storage.view import StoredRun
+from ..label_sets.lines import commonest
+from ..label_sets.slices import SetSlicing
 from ..sampling import draw_sample
 from ..slices import Slicing, ValueSlicing
 from .words import CLASS_COLOURS, share, short
 
-MATRIX_CLASSES, _POINTS = 12, 5000
+MATRIX_CLASSES, _POINTS, _LABELS_DRAWN = 12, 5000, 30
 
 
-def slices(axes: Any, slicing: Slicing | ValueSlicing) -> None:
+def slices(axes: Any, slicing: Slicing | ValueSlicing | SetSlicing) -> None:
     if isinstance(slicing, ValueSlicing):
         lengths = [part.spread for part in slicing.slices]
         axes.set(
@@ -23,7 +25,8 @@ def slices(axes: Any, slicing: Slicing | ValueSlicing) -> None:
         )
     else:
         lengths = [part.ambiguity for part in slicing.slices]
-        axes.set(xlabel="Ambiguity (0: the columns settle the class; 1: they do not)", xlim=(0, 1), yticks=[])
+        what = "labels" if isinstance(slicing, SetSlicing) else "class"
+        axes.set(xlabel=f"Ambiguity (0: the columns settle the {what}; 1: they do not)", xlim=(0, 1), yticks=[])
     if not slicing.slices:
         axes.text(0.5, 0.5, textwrap.fill(slicing.note or "", 45), ha="center", va="center")
         return
@@ -55,6 +58,19 @@ def predictions(axes: Any, executor: Executor, stored: StoredRun) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda value, _: amount(value, 6))
     axes.set(xlabel="Suggested", ylabel=f"Given {short(stored.target.name, 40)}")
+
+
+def labels(axes: Any, model: Any) -> None:
+    """How well each of the commonest labels of a set is predicted."""
+    shown = sorted((x for x in commonest(model, _LABELS_DRAWN) if x["auc"] is not None), key=lambda x: x["auc"] or 0)
+    areas, errors = (np.array([label.get(name) for label in shown], float) for name in ("auc", "auc_error"))
+    axes.figure.set_size_inches(5.6, 1 + 0.25 * len(shown))
+    axes.errorbar(areas, range(len(shown)), xerr=2 * errors, fmt="o", color=CLASS_COLOURS[0])
+    axes.axvline(0.5, color=CLASS_COLOURS[-1], linestyle=":")
+    names = [f"{short(str(label['label']), 30, middle=True)} ({label['rows']:,})" for label in shown]
+    axes.set_yticks(range(len(shown)), names, size=9)
+    axes.set(xlabel="ROC AUC, ± two standard errors (0.5 is guessing)", ylabel="Label (rows)")
+    axes.set(xlim=(min(0.45, areas.min(initial=1) - 0.02), 1.01), ylim=(-0.7, len(shown) - 0.3))
 
 
 def confusion(axes: Any, stored: StoredRun) -> None:

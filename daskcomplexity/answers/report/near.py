@@ -22,6 +22,7 @@ def agreement(facts: Facts) -> str:
     nearest = facts.summary["nearest"]
     with_copies = share(1 - nearest["nearest_error"])
     same = "a value in the same band" if nearest.get("by_bands") else "the same label"
+    same += "s" if nearest.get("by_sets") else ""
     text = f"For {with_copies} of rows, the nearest other row has {same}."
     if (error := nearest.get("error_without_copies")) is not None and share(1 - error) != with_copies:
         text += f" With exact and near copies left aside, that is {share(1 - error)}."
@@ -29,7 +30,12 @@ def agreement(facts: Facts) -> str:
 
 
 def best_accuracy(facts: Facts) -> Iterator[Block]:
-    if not (nearest := facts.nearest) or facts.labelled < _FEWEST_ROWS or nearest.get("by_bands"):
+    if (
+        not (nearest := facts.nearest)
+        or facts.labelled < _FEWEST_ROWS
+        or nearest.get("by_bands")
+        or nearest.get("by_sets")
+    ):
         return
     text = f"No estimate follows from that. {nearest['best_accuracy_reason']}"
     if nearest["best_accuracy"]:

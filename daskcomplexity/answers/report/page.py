@@ -15,7 +15,7 @@ from ...storage.view import StoredRun
 from ...version import __version__
 from ..evaluation import evaluate
 from ..targets import Path, check_target, writing
-from . import faults, holdouts, own_model, own_values, reviews, telling
+from . import faults, holdouts, label_sets, own_model, own_values, reviews, telling
 from .advice import advice_on_changes, most_urgent
 from .blocks import Pictures, Section
 from .facts import Facts
@@ -82,7 +82,8 @@ def _sections(facts: Facts, predictions: Any) -> list[Section]:
 
 def _users_model(facts: Facts, predictions: Any) -> Section:
     slicing = facts.plots.slices if facts.model else None
-    section = own_values.section if facts.stored.target.is_quantity else own_model.section
+    by_kind = {"regression": own_values.section, "multilabel": label_sets.own_model}
+    section = by_kind.get(facts.stored.target.kind, own_model.section)
     return section(facts, evaluate(facts.executor, facts.stored, predictions, slicing))
 
 

@@ -89,6 +89,10 @@ def _quick_model(facts: Facts) -> Iterator[Block]:
 def rows_and_columns(facts: Facts) -> Iterator[Block]:
     if more_rows := _more_rows(facts):
         yield Text(more_rows, "Would more rows help?")
+    yield from leading_columns(facts)
+
+
+def leading_columns(facts: Facts) -> Iterator[Block]:
     leading = [(name, part) for name, part in facts.model["importance"].items() if part >= _LEAST_IMPORTANCE]
     if facts.has_signal and leading and len(facts.stored.table.features) > 1:
         names = listed([f"{named(name)} ({part:.0%})" for name, part in leading[:_COLUMNS_NAMED]])

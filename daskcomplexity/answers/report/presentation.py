@@ -8,14 +8,17 @@ import pandas as pd
 from ...errors import counted
 from ...measures.base import Summary
 from .. import lines, quantity
+from ..label_sets import lines as set_lines
 from . import (
     confused,
+    label_sets,
     labels,
     near,
     papers,
     predictable,
     quantity_suspects,
     quantity_verdict,
+    set_suspects,
     standard,
     where,
     where_values,
@@ -76,7 +79,21 @@ _QUANTITY = TargetPresentation(
     quantity.headline,
     quantity.suspect_columns,
 )
-_BY_KIND = {"regression": _QUANTITY}
+_SETS = TargetPresentation(
+    Presentation(
+        set_lines.of_model, answers=(label_sets.each_label, label_sets.where, set_suspects.section, labels.queue)
+    ),
+    label_sets.verdict,
+    lambda facts: [
+        *label_sets.verdict_advice(facts),
+        *(label_sets.label_advice(facts) if facts.model else ()),
+        *set_suspects.advice(facts),
+    ],
+    lambda summary: f"sets of {counted(len(summary['reading']['labels']), 'label')}",
+    set_lines.headline,
+    set_lines.suspect_columns,
+)
+_BY_KIND = {"regression": _QUANTITY, "multilabel": _SETS}
 
 
 def presentation_of_target(summary: Summary) -> TargetPresentation:

@@ -47,7 +47,11 @@ def section(facts: Facts) -> Section | None:
 
 
 def advice(facts: Facts) -> Iterator[Advice]:
-    if facts.labelled and facts.model.get("beats_chance") and not only_relatives_tell(facts.summary, facts.stored.scored):
+    if (
+        facts.labelled
+        and facts.model.get("beats_chance")
+        and not only_relatives_tell(facts.summary, facts.stored.scored)
+    ):
         yield from advice_on(facts, answer(model_of(facts), facts.labelled, share, named))
 
 

@@ -43,6 +43,11 @@ def account_of(stored: StoredRun, plan: Plan, outcome: Outcome, largest_set: int
     first, time = outcome.first_test_time, plan.time
     by_class = zip(stored.target.classes, stored.target.class_rows, outcome.test_rows.tolist())
     stratum = "band of the label's values" if stored.target.is_quantity else "class"
+    if stored.target.is_sets:
+        stratum, by_class = (
+            "group of rows whose rarest label is the same",
+            zip([None, *stored.target.labels], stored.target.class_rows, outcome.test_rows.tolist()),
+        )
     summary = SplitSummary(
         rows=stored.table.rows,
         test_rows=int(outcome.test_rows.sum()),
@@ -130,6 +135,9 @@ def _on_classes(stored: StoredRun, summary: SplitSummary, outcome: Outcome) -> l
     what, changing, which = "classes' shares", "classes", f"of {quoted([label])}"
     if stored.target.is_quantity:
         what, changing, which = "label's values", "values", f"in the band {quoted([label])}"
+    if stored.target.is_sets:
+        what, changing = "labels' shares", "labels"
+        which = f"whose rarest label is {quoted([label])}" if worst else "that have the empty set"
     cause = f"The {changing} change along the rows." if in_order else "Copies and groups allow no closer match."
     text = (
         f"The {what} differ between the parts: {tested[worst] / sizes[worst]:.0%} of the rows "

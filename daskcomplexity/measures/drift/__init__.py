@@ -23,6 +23,7 @@ from .columns import column_changes, steady_columns
 from .correlations import MOST_COLUMNS, correlation_changes
 from .evidence import Pair, Shares, threshold_for
 from .findings import DriftFindings
+from .label_sets import set_changes
 from .labels import label_changes
 from .outside import build_fence, lie_outside
 from .quantity import quantity_changes
@@ -64,7 +65,7 @@ def _change_of_kind(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tupl
 
 _KINDS = {"classification": "classes", "regression": "a quantity", "multilabel": "sets of labels"}
 # Each gives the label's changes, and the reason if the labels' fit to the rows could not be checked.
-_OF_LABELS = {"classification": _class_changes, "regression": quantity_changes}
+_OF_LABELS = {"classification": _class_changes, "regression": quantity_changes, "multilabel": set_changes}
 
 
 class _Outside(NamedTuple):

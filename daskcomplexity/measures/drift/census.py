@@ -14,7 +14,7 @@ from ...storage import ranks
 from ...storage.layout import CHUNK_BYTES
 from ...storage.store import Store
 from ...storage.table import Rows, Table, join_rows, load_levels, load_table, read_rows
-from ...storage.target import Target, load_target, read_values
+from ...storage.target import Target, load_target
 from ...storage.texts import read_texts
 
 _MOST_SAMPLED = 2**16
@@ -37,7 +37,7 @@ class Tally(NamedTuple):
     keys: np.ndarray
     """(sampled rows,) uint64 hashes, equal for the rows of a group, or without groups for copies."""
     values: np.ndarray
-    """(sampled rows,) those of a quantity, and NaN for any other label."""
+    """(sampled rows,) those of a quantity, and NaN for classes. For sets, (sampled rows, bytes) of their bits."""
     texts: np.ndarray
     """(sampled rows, text columns) objects: the start of each text, or ""."""
     text_lengths: np.ndarray
@@ -105,8 +105,10 @@ def take_census(executor: Executor, store: Store, seed: int) -> Census:
 def _tally_chunks(store: Store, chunks: range, seed: int) -> Tally:
     table = load_table(store)
 
+    path = load_target(store).values or load_target(store).sets
+
     def tally(chunk: int) -> Tally:
-        values = read_values(store, table.span(chunk)) if load_target(store).is_quantity else None
+        values = store.read(path, table.span(chunk)) if path else None
         texts = [read_texts(store, column, table.span(chunk)) for column in table.texts]
         return tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed, values, texts)
 

@@ -46,25 +46,33 @@ def aligned_classes(pair: Pair) -> AlignedClasses:
 
 def class_changes(pair: Pair, classes: AlignedClasses) -> list[Change]:
     shares = Shares(classes.before, classes.before.sum(), classes.after, classes.after.sum())
-    changes = _new_classes(classes, shares) + _changed_shares(pair, classes, shares)
+    changes = new_classes(classes.labels, shares) + _changed_shares(pair, classes, shares)
     return sorted(changes, key=lambda change: -change.size)
 
 
-def _new_classes(classes: AlignedClasses, shares: Shares) -> list[Change]:
+def new_classes(labels: list[Any], shares: Shares, noun: str = "Class") -> list[Change]:
     """A class that is rare enough can be absent from one sample and present in the next."""
-    new, rare = (classes.before == 0) & (classes.after > 0), (classes.before > 0) & (classes.before < _FEW_ROWS)
+    before, after = np.asarray(shares.before), np.asarray(shares.after)
+    new, rare = (before == 0) & (after > 0), (before > 0) & (before < _FEW_ROWS)
     alone = shares.log_likelihood_ratio.max(where=new, initial=0) > np.log((1 + 4 * rare.sum()) / _NEW_CLASS_RISK)
-    together = Shares((classes.before == 1).sum(), shares.before_rows, classes.after[new].sum(), shares.after_rows)
+    together = Shares(
+        (before == 1).sum(), shares.before_rows, min(after[new].sum(), shares.after_rows), shares.after_rows
+    )
     if not (alone or (together.now > together.was and together.log_likelihood_ratio > 2 * np.log(1 / _NEW_CLASS_RISK))):
         return []
     changes = []
     for code in np.flatnonzero(new):
-        label, rows, share = classes.labels[code], int(classes.after[code]), float(shares.now[code])
-        text = f'Class "{label}" is new, with {counted(rows, "row")} ({percent(share)} of the labelled rows).'
+        label, rows, share = labels[code], int(after[code]), float(shares.now[code])
+        text = f'{noun} "{label}" is new, with {counted(rows, "row")} ({percent(share)} of the labelled rows).'
         changes.append(
             Change(label, "new_class", text, {"before": 0.0, "after": share, "rows": rows}, shares.effect[code])
         )
     return changes
+
+
+def share_has_changed(pair: Pair, shares: Shares) -> np.ndarray:
+    by_ratio = np.maximum(shares.was, shares.now) >= _SMALLEST_RATIO * np.minimum(shares.was, shares.now)
+    return (shares.log_likelihood_ratio > pair.threshold) & (by_ratio | (shares.effect >= SMALLEST_EFFECT))
 
 
 def _changed_shares(pair: Pair, classes: AlignedClasses, shares: Shares) -> list[Change]:
@@ -73,10 +81,7 @@ def _changed_shares(pair: Pair, classes: AlignedClasses, shares: Shares) -> list
     among_known = shares._replace(after=classes.after * known, after_rows=classes.after[known].sum())
     two = known.sum() == 2  # Then the two shares are one fact.
     pair = pair.split(1 if two else known.sum())
-    changed = known.copy()
-    for compared in (shares, among_known):
-        by_ratio = np.maximum(compared.was, compared.now) >= _SMALLEST_RATIO * np.minimum(compared.was, compared.now)
-        changed &= (compared.log_likelihood_ratio > pair.threshold) & (by_ratio | (compared.effect >= SMALLEST_EFFECT))
+    changed = known & share_has_changed(pair, shares) & share_has_changed(pair, among_known)
     codes = sorted(np.flatnonzero(changed).tolist(), key=lambda code: shares.was[code] * shares.now[code])
     was, now, effect, changes = shares.was, shares.now, shares.effect, []
     for code in codes[: 1 if two else None]:

@@ -1,4 +1,4 @@
-"""Drift in sets of labels: labels that are new, those whose share has changed, and those that no longer fit the rows."""
+"""Drift in sets of labels: labels that are new, whose share has changed, or that no longer fit the rows."""
 
 from typing import Any
 
@@ -23,10 +23,14 @@ def set_changes(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tuple[li
     spelled = as_stored(new.labels, old.labels, pair.after.table.keep_spellings)
     labels = list(dict.fromkeys([*old.labels, *spelled]))
     places = np.arange(len(old.labels)), np.array([labels.index(label) for label in spelled])
-    before, after = (np.bincount(place, side.label_rows, len(labels)).astype(int) for place, side in zip(places, (old, new)))
+    before, after = (
+        np.bincount(place, side.label_rows, len(labels)).astype(int) for place, side in zip(places, (old, new))
+    )
 
     def sides(label: int) -> list[np.ndarray]:
-        return [_sides(census, np.flatnonzero(place == label)) for census, place in zip((pair.before, pair.after), places)]
+        return [
+            _sides(census, np.flatnonzero(place == label)) for census, place in zip((pair.before, pair.after), places)
+        ]
 
     shares, known = Shares(before, old.labelled, after, new.labelled), before > 0
     changes = new_classes(labels, shares, "Label")
@@ -37,7 +41,9 @@ def set_changes(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tuple[li
                 f'The share of rows with the label "{labels[label]}" has {"risen" if now > was else "fallen"} from '
                 f"{percent(was)} to {percent(now)} ({counted(rows, 'row')} now)."
             )
-            changes.append(Change(labels[label], "share", text, {"before": was, "after": now, "rows": rows}, shares.effect[label]))
+            changes.append(
+                Change(labels[label], "share", text, {"before": was, "after": now, "rows": rows}, shares.effect[label])
+            )
     changes.sort(key=lambda change: -change.size)
 
     checked, any_checked = np.argsort(np.abs(shares.was - 0.5), kind="stable")[:_MOST_CHECKED], False

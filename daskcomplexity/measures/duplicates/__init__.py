@@ -4,6 +4,7 @@ from ...engine.executor import Executor
 from ...engine.product import Resources, Workload
 from ...engine.run import Run
 from ...errors import Notice, amount, counted, quoted
+from ...storage.label_sets import as_lists, read_sets
 from ...storage.table import Table, load_table
 from ...storage.target import Target, load_target
 from ..base import Findings, Measure
@@ -39,7 +40,7 @@ def _findings(executor: Executor, run: Run, tally: CopyCounts, largest: list[Gro
         conflicting_rows=tally.conflicting_rows,
         unavoidable_errors=tally.unavoidable_errors,
         unavoidable_error_share=tally.unavoidable_errors / target.labelled if target.labelled else None,
-        largest=[_describe(target, group) for group in largest],
+        largest=[_describe(run, target, group) for group in largest],
         empty_rows=tally.empty_rows,
     )
     return _with_values(executor, run, found) if target.is_quantity else found
@@ -72,8 +73,12 @@ def label_noun(found: DuplicateFindings) -> str:
     return "value" if "conflict_spread" in found else "label"
 
 
-def _describe(target: Target, group: Group) -> LargeGroup:
-    labels = [LabelRows(label=target.classes[label], rows=rows) for label, rows in group.labels]
+def _describe(run: Run, target: Target, group: Group) -> LargeGroup:
+    if target.is_sets:
+        names = [as_lists(target.labels, read_sets(run.store, slice(row, row + 1)))[0] for row in group.examples]
+    else:
+        names = [target.classes[label] for label, _ in group.labels]
+    labels = [LabelRows(label=name, rows=rows) for name, (_, rows) in zip(names, group.labels)]
     return {"row": group.row, "rows": group.rows, "labels": labels}
 
 

@@ -19,11 +19,12 @@ from ...engine.product import Product
 from ...engine.run import Run
 from ...engine.shuffle import Parcel, Route, Sent, deliver, receive, send
 from ...engine.step import Task
+from ...storage.label_sets import read_label_keys
 from ...storage.missing import empty_rows
 from ...storage.reviews import dropped_rows
 from ...storage.store import Store
 from ...storage.table import load_table, read_rows
-from ...storage.target import NO_LABEL, load_target, read_labels
+from ...storage.target import NO_LABEL, load_target
 from .digests import Precision, digests, runs_of
 
 GROUP = "duplicates"
@@ -61,6 +62,8 @@ class Group(NamedTuple):
     row: int
     rows: int
     labels: list[tuple[int, int]]
+    examples: list[int]
+    """A row that has each of those labels. A set of labels is known here only by its key."""
 
 
 class _Keyed(NamedTuple):
@@ -138,7 +141,7 @@ def _by_group(store: Store, chunk: int) -> _Keyed:
 
 def _classes(store: Store, span: slice) -> np.ndarray:
     """A quantity's bands would not show whether two values differ."""
-    return np.full(span.stop - span.start, NO_LABEL) if load_target(store).is_quantity else read_labels(store, span)
+    return np.full(span.stop - span.start, NO_LABEL) if load_target(store).is_quantity else read_label_keys(store, span)
 
 
 def _search(executor: Executor, run: Run, how: _Pass, sources: list[Store]) -> tuple[CopyCounts, list[Group]]:
@@ -217,7 +220,8 @@ def _match(task: Task, out: Route, back: Route, parcel: Parcel) -> _Matched:
         parts = np.flatnonzero((part_group == number) & labelled & (new_rows > 0))
         parts = parts[np.argsort(-new_rows[parts], kind="stable")[:_LABELS_NAMED]]
         labels = list(zip(part_label[parts].tolist(), new_rows[parts].tolist()))
-        return Group(int(first_new[number]), int(size[number]), labels)
+        examples = [int(entries["row"][(part == found) & ~stored].min()) for found in parts]
+        return Group(int(first_new[number]), int(size[number]), labels, examples)
 
     several, conflicting = size > 1, errors > 0
     counted = several, size[several], conflicting, size[conflicting], errors, size[first_stored != NONE]

@@ -20,7 +20,7 @@ from ...storage.table import load_table
 from ...storage.target import NO_LABEL, load_target, read_labels
 from ...storage.view import StoredRun
 from ..base import Findings, Measure, RowArray, Summary, Total
-from . import batches, figures, histograms, label_noise, ordinal, quantity, tallies
+from . import batches, figures, histograms, label_noise, label_sets, ordinal, quantity, tallies
 from .copies import compare_copies, read_copies
 from .findings import ModelFindings
 from .formulas import SUSPECT_CHANCE, plain_scores, row_scores
@@ -184,5 +184,5 @@ MEASURE = Measure(
     members=("confusion", label_noise.GROUP),
     resources=_resources,
     ranks_by="suspicion",
-    variants={"regression": quantity.MEASURE},
+    variants={"regression": quantity.MEASURE, "multilabel": label_sets.MEASURE},
 )

@@ -72,6 +72,8 @@ def _derive(
     }
     if load_target(run.store).is_quantity:
         findings["by_bands"] = True
+    if load_target(run.store).is_sets:
+        findings["by_sets"] = True
     return findings
 
 
@@ -108,6 +110,8 @@ def _best_accuracy(run: Run, found: NearestFindings, model: Summary) -> tuple[li
         return None, "No row has a label."
     if load_target(run.store).is_quantity:
         return None, "A quantity has no accuracy."
+    if load_target(run.store).is_sets:
+        return None, "Cover and Hart's rule needs one class a row."
     if error is None:
         return None, "Most rows have only copies among their nearest, and those say nothing about new rows."
     if load_table(run.reference).group is not None and (reached is None or reached < 1 - error - _GROUP_MARGIN):

@@ -27,6 +27,8 @@ class NearestFindings(TypedDict):
     near_conflicts: int
     near_distance: float
     outliers: int
+    by_sets: NotRequired[bool]
+    """The rows have sets of labels, and two rows disagree if their sets differ in any label."""
     by_bands: NotRequired[bool]
     """For a quantity: two labels differ here if their values are in different bands."""
     families: NotRequired[FamilyFindings]
@@ -38,4 +40,6 @@ class NearestFindings(TypedDict):
 
 def another_label(found: NearestFindings) -> str:
     """What a rival has."""
+    if found.get("by_sets"):
+        return "another set of labels"
     return "a value in another band" if found.get("by_bands") else "another label"

@@ -13,11 +13,12 @@ from ...engine.step import Task
 from ...search.distance import Distance
 from ...search.exact import NO_ROW, Best
 from ...storage import ranks
+from ...storage.label_sets import read_label_keys
 from ...storage.missing import unplaced_rows
 from ...storage.reviews import dropped_rows
 from ...storage.store import Store
 from ...storage.table import load_table, read_rows
-from ...storage.target import NO_LABEL, load_target, read_labels
+from ...storage.target import NO_LABEL, load_target
 from .formulas import OF_ANY_ROW, SCALE_ROWS, SET_WIDTH, Spacing, Thresholds, disagreement
 from .landmarks import CrowdShape, Landmarks, draw_landmarks
 
@@ -93,7 +94,7 @@ def read_copies(store: Store, chunk: int) -> np.ndarray:
 def _write(task: Task, run: Run, distance: Distance, chunk: int, found: Found) -> None:
     rows, best, k = read_rows(task.store, chunk), found.best(task.store), run.settings.n_nearest
     span = load_table(task.store).span(chunk)
-    labels, is_dropped = read_labels(task.store, span), dropped_rows(task.store, span)
+    labels, is_dropped = read_label_keys(task.store, span), dropped_rows(task.store, span)
     arrays = {
         "nearest": best.row[:, :k],
         "nearest_distance": np.where(best.row == NO_ROW, np.nan, distance.of_gaps(best.gap))[:, :k],
@@ -185,7 +186,7 @@ def _flag(run: Run, distance: Distance, thresholds: Thresholds, chunk: int) -> I
 def _lies_among_a_small_class(run: Run, labels: np.ndarray, nearest_labels: np.ndarray) -> np.ndarray:
     """(rows,) whether a row and all its nearest are of one small class. Such a clump is that class, and no fault."""
     stored, first = load_target(run.reference), nearest_labels[:, 0]
-    if not stored.classes:
+    if not stored.classes or stored.is_sets:
         return np.zeros(len(labels), bool)
     is_one_class = (nearest_labels == first[:, None]).all(axis=1) & ((labels == first) | (labels == NO_LABEL))
     return is_one_class & (stored.rows_of(first) <= _SMALL_SHARE * stored.labelled)

@@ -11,8 +11,9 @@ from ...engine.run import Run
 from ...engine.shuffle import Parcel, Route, Sent, deliver, receive, send
 from ...engine.step import Task
 from ...storage import ranks
+from ...storage.label_sets import read_keyed_rows
 from ...storage.store import Store
-from ...storage.table import Rows, load_table, read_rows
+from ...storage.table import Rows, load_table
 from ..check import PILOT
 from ..pages import BATCH_BYTES, REQUEST_BYTES
 from .centres import Sketches
@@ -171,7 +172,7 @@ def _move(executor: Executor, run: Run, paged: Paged) -> list[Block]:
 
 
 def _scatter(task: Task, run: Run, paged: Paged, route: Route, chunk: int) -> Sent:
-    rows = read_rows(paged.partition.source, chunk)
+    rows = read_keyed_rows(paged.partition.source, chunk)
     values = paged.cargo.values(run, paged.partition.source, rows)
     records = np.empty(len(values["row"]), route.dtype)
     for name, column in values.items():
