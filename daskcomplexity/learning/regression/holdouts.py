@@ -45,8 +45,8 @@ def _fit(split: Split) -> Arrays:
     views, test = fit_views(plain, bands, columns.indicator_columns), columns.plain(split.test.rows)
     residuals, predicted = scale.linear(train.answers), np.zeros(len(test.values))
     if split.linear:
-        ridge = linear.fit_ridge(values := linear.unsquashed(views, plain), residuals, parts, split.seed, refits=0)
-        residuals, predicted = residuals - ridge.logits(values)[0], ridge.logits(linear.unsquashed(views, test))[0]
+        ridge = linear.fit_ridge(values := views.for_linear(plain), residuals, parts, split.seed, refits=0)
+        residuals, predicted = residuals - ridge.logits(values)[0], ridge.logits(views.for_linear(test))[0]
     values, test_values = views.for_trees(plain), views.for_trees(test)
     rows, width = values.shape
     leaves, rounds = int(np.clip(np.sqrt(rows) / 3, 4, 127)), int(np.clip(np.sqrt(rows) / 4, 20, 60))

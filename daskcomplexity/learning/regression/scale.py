@@ -73,7 +73,9 @@ def fences_of(distinct: np.ndarray) -> np.ndarray:
     """From the sorted distinct values, so that a code such as −9999 counts once however many rows have it."""
     trimmed = int(np.ceil(_TRIMMED_SHARE * len(distinct))) if len(distinct) >= 10 else 0
     low, high = distinct[trimmed], distinct[-1 - trimmed]
-    return np.array([low - _WILD_RANGES * (high - low), high + _WILD_RANGES * (high - low)])
+    fences = np.array([low - _WILD_RANGES * (high - low), high + _WILD_RANGES * (high - low)])
+    # A price or a count is never predicted to be negative.
+    return fences.clip(min=0) if distinct[0] >= 0 else fences
 
 
 def _least_skewed(values: np.ndarray) -> tuple[float, float]:
