@@ -34,14 +34,14 @@ def wrong_values(model: QuantityFindings, labelled: int, share: Callable[[float]
     wrong, count = model["wrong_labels"], model["suspects"]
     values_are = f"{counted(count, 'value')} {'is' if count == 1 else 'are'}"
     suspects = f"{values_are} far outside the spread of like rows, and may be wrong or only unusual."
-    cost = (model["r2_without_suspects"] or 0) - (model["r2"] or 0)
+    cost = (model["without_suspects"]["r2"] or 0) - (model["r2"] or 0)
     if not count:
         suspects = "No single value stands out."
     elif wrong is not None and wrong >= _MATERIAL_SHARE:
         each = "each" if count > 1 else "it"
         suspects = f"{values_are} so far from those of like rows that {each} is more likely wrong than right."
     if cost >= _MATERIAL_R2:
-        suspects += f" Without {'them' if count > 1 else 'it'}, R² is {r2_text(model['r2_without_suspects'] or 0)}."
+        suspects += f" Without {'them' if count > 1 else 'it'}, R² is {r2_text(model['without_suspects']['r2'] or 0)}."
     if wrong is None:
         return Answer(model["wrong_labels_reason"] or "", suspects, cost >= _MATERIAL_R2)
     if wrong >= _MATERIAL_SHARE and wrong * labelled >= _FEWEST_WRONG and count:

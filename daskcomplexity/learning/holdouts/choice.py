@@ -26,6 +26,8 @@ class QuickModel(NamedTuple):
     weights: dict[str, float]
     counted_levels: bool = False
     """It encoded some columns from all rows of a long table."""
+    left_out: str | None = None
+    """The path of an array that marks rows which no test may use."""
 
     @property
     def is_local(self) -> bool:

@@ -88,7 +88,9 @@ def run_holdouts(
     executor: Executor, run: Run, plan: FoldPlan, model: QuickModel, scoring: Scoring = _CLASSES
 ) -> list[HoldoutFindings]:
     with executor.stage("holdouts"), executor.working():
-        screened = _run_round(executor, run, "screen", plan, model, scoring, None, [draw(executor, run.store, plan)])
+        screened = _run_round(
+            executor, run, "screen", plan, model, scoring, None, [draw(executor, run.store, plan, model.left_out)]
+        )
         doubtful = _worth_confirming(screened, model)
         confirmed = _run_round(executor, run, "confirm", plan, model, scoring, doubtful, []) if doubtful else []
     found = {(test.holdout.kind, *test.holdout.columns): judged.findings for test, judged in screened + confirmed}

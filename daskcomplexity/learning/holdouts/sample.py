@@ -81,8 +81,8 @@ def read_order(store: Store, array: str, chunk: int) -> np.ndarray:
     return np.where(values == _MISSING_DATE, np.nan, values)
 
 
-def draw(executor: Executor, store: Store, plan: FoldPlan) -> Step[None]:
-    return executor.submit(store, _STEP, _draw, [(plan, chunks) for chunks in chunk_ranges(store)])
+def draw(executor: Executor, store: Store, plan: FoldPlan, left_out: str | None) -> Step[None]:
+    return executor.submit(store, _STEP, _draw, [(plan, left_out, chunks) for chunks in chunk_ranges(store)])
 
 
 def load_sample(store: Store) -> HoldoutSample:
@@ -96,7 +96,7 @@ def _joined(parts: list[HoldoutSample]) -> HoldoutSample:
     return HoldoutSample(join_rows(list(rows)), *map(np.concatenate, others))._replace(nonzeros=join_nonzeros(nonzeros))
 
 
-def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
+def _draw(task: Task, plan: FoldPlan, left_out: str | None, chunks: range) -> None:
     store, table, target, parts = task.store, load_table(task.store), load_target(task.store), []
     wanted = int(np.clip(_SHARE_OF_LARGE_TABLE * target.labelled, FEWEST_ROWS, LARGEST_SAMPLE))
     # Several labels of a set are tested, each at the cost of a whole table of classes.
@@ -106,6 +106,7 @@ def _draw(task: Task, plan: FoldPlan, chunks: range) -> None:
     for chunk in chunks:
         rows, groups = read_rows(store, chunk), read_groups(store, chunk)
         drawn = (rows.label != NO_LABEL) & (ranks.rank(rows.row, plan.seed, HOLDOUTS) < rates[rows.label])
+        drawn &= ~store.read(left_out, table.span(chunk)) if left_out else True
         rows = rows.take(drawn)
         orders = np.empty((len(rows.row), len(order_arrays(table))))
         for place, array in enumerate(order_arrays(table).values()):

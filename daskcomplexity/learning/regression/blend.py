@@ -62,9 +62,10 @@ def fit_blend(scale: Scale, predicted: np.ndarray, values: np.ndarray) -> Blend:
         row_weights = robust_weights(compressed - _weighted(points, median_weights))
     mean_weights = _least_squares(scale.linear(predicted), linear, np.ones(len(values)))
     blends = [Blend(mean_weights, median_weights, np.array(lean)) for lean in np.linspace(0, 1, 9)]
-    errors = np.array([np.mean((scale.linear(blend.suggested(scale, predicted)) - linear) ** 2) for blend in blends])
+    losses = np.array([(scale.linear(blend.suggested(scale, predicted)) - linear) ** 2 for blend in blends])
+    errors, luck = losses.mean(axis=1), (losses - losses[0]).std(axis=1) / np.sqrt(len(values))
     affordable = min(_AFFORDABLE_R2, _AFFORDABLE_PART_OF_ERROR * min(errors.min(), max(linear.var() - errors.min(), 0)))
-    return blends[np.flatnonzero(errors <= errors.min() + affordable)[-1]]
+    return blends[np.flatnonzero(errors <= errors.min() + np.maximum(affordable, np.minimum(luck, _AFFORDABLE_R2)))[-1]]
 
 
 def _least_squares(points: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ from .blend import Blend, Evidence, fit_blend, no_blend, weigh
 from .kinds import KINDS, kinds_for
 from .regressor import GIVEN, MODELS, FoldRegressor, Regressor, save_regressor
 from .sample import draw_values, encode_fold, load_answers, load_part, load_scale, read_at, supply_in_steps
-from .spread import Spread, fit_spread
+from .spread import Spread, fit_spread, least_for_suspects
 
 _FIT, _BLEND, _REBLEND, _QUARTER, _SPREAD, _SAVE = (
     f"learning.{name}" for name in ("fit", "blend", "reblend", "quarter", "spread", "save")
@@ -121,6 +121,11 @@ def _predicted(store: Store, tasks: list[str]) -> np.ndarray:
     return np.concatenate([store.work.read_arrays(task)["predicted"] for task in tasks])
 
 
+def _medians(store: Store, fits: _Fits) -> np.ndarray:
+    """The blend's, for the rows of `load_answers`."""
+    return store.work.read_arrays(f"{fits.blend_step}/0")["medians"]
+
+
 def _blend(task: Task, fits: _Fits) -> _Blended:
     store, scale, kinds = task.store, load_scale(task.store), list(fits.tasks)
     blend, found, medians = no_blend(len(kinds), scale), Evidence(False, False), np.empty(0)
@@ -142,7 +147,7 @@ def _blend(task: Task, fits: _Fits) -> _Blended:
 def _fit_spread(task: Task, seed: int, fits: _Fits, fold: int) -> None:
     """Learn from the other folds' residuals, and apply the result to this fold's judged rows."""
     store, scale, views = task.store, load_scale(task.store), load_preprocessor(task.store, fold).views
-    rows, medians = load_answers(store, fits.folds)[0], store.work.read_arrays(f"{fits.blend_step}/0")["medians"]
+    rows, medians = load_answers(store, fits.folds)[0], _medians(store, fits)
     training = load_part(store, fold, training=True)
     _, places, among_judged = np.intersect1d(training.row, rows, assume_unique=True, return_indices=True)
     residuals = scale.codes(training.values[places])[:, 1] - medians[among_judged]
@@ -195,6 +200,8 @@ def _save(task: Task, group: str, fits: _Fits, notes: _Notes) -> None:
         regressor.report, sampled_rows=notes.sampled_rows, counted_columns=notes.counted_columns, zoned_by=zoned_by
     )
     if report.beats_chance:
+        least = least_for_suspects(regressor.scale, _medians(store, fits), load_answers(store, fits.folds)[1])
+        regressor = replace(regressor, least_for_suspects=least)
         left = _band_loss_left(store, fits, np.hstack([arrays["spreads"] for arrays in fitted]))
         helps = notes.piloted.more_rows_help if notes.piloted and zoned_by else _more_rows_help(store, fits, notes)
         report = replace(report, loss_left=left, balanced_loss_left=left, more_rows_help=helps)
@@ -203,7 +210,7 @@ def _save(task: Task, group: str, fits: _Fits, notes: _Notes) -> None:
 
 def _band_loss_left(store: Store, fits: _Fits, spreads: np.ndarray) -> float:
     """The log loss on the bands, as a share of that of their shares. MRCA's counts are compared with it."""
-    target, medians = load_target(store), store.work.read_arrays(f"{fits.blend_step}/0")["medians"]
+    target, medians = load_target(store), _medians(store, fits)
     bands = target.bands_of(load_answers(store, fits.folds)[1])
     p = band_probabilities(target, load_scale(store), medians, spreads)[np.arange(len(bands)), bands]
     return min(float(np.log(p).sum() / np.log(target.shares[bands]).sum(initial=-1e-9)), 1.0)

@@ -121,6 +121,7 @@ def _judge(store: Store, fitted: Fitted, model: QuickModel) -> Judgement | None:
         sentence = _sentence_if_held(holdout, held_figures["r2"], mixed_figures["r2"], large)
         if holdout.kind == "later" and model.is_local and mixed_figures["r2"] < 0.8 * quick["r2"]:
             sentence += f" The quick model's {r2_text(quick['r2'])} also rests on finer patterns, which may not last."
+    sentence += " The suspect values are left out of that test." if model.left_out else ""
     described = {**holdout._asdict(), "holds": not fails, "sentence": sentence, "sampled_rows": len(values)}
     figures = quick if fitted.is_group else held_figures
     return Judgement(cast(HoldoutFindings, {**described, **figures, "mixed": mixed_figures}), doubt)

@@ -76,10 +76,12 @@ def _predict(task: Task, fitted_in: Store, group: str, chunk: int) -> None:
     given = np.nan_to_num(store.read(GIVEN_VALUES, span), nan=float(scale.mean)) if group == GIVEN_REGRESSOR else None
     suggested, median, spreads = regressor.predict(rows, read_groups(store, chunk), read_nonzeros(store, chunk), given)
     swapped = scale.quantiles[ranks.bits(rows.row, regressor.plan.seed, _PURPOSE) % np.uint64(len(scale.quantiles))]
+    half_width = (scale.from_compressed(median + spreads[1]) - scale.from_compressed(median - spreads[0])) / 2
+    judged_by = np.maximum(spreads, regressor.least_for_suspects)
     found = ValuePredictions(
         suggested,
-        (scale.from_compressed(median + spreads[1]) - scale.from_compressed(median - spreads[0])) / 2,
-        *(in_spreads(scale.compressed(values), median, spreads) for values in (read_values(store, span), swapped)),
+        np.hypot(half_width, suggested - scale.from_compressed(median)),
+        *(in_spreads(scale.compressed(values), median, judged_by) for values in (read_values(store, span), swapped)),
     )
     store.write_chunk(span.start, {f"{GROUP}/{name}": values for name, values in found._asdict().items()})
     p = band_probabilities(target, scale, median, spreads)

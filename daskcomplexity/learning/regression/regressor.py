@@ -54,6 +54,8 @@ class Regressor:
     folds: dict[int, FoldRegressor]
     """A fold that had too few rows to learn from is missing, and expects the mean."""
     plan: FoldPlan
+    least_for_suspects: float = 0.0
+    """No value is judged by a smaller spread."""
 
     def predict(
         self, rows: Rows, groups: np.ndarray | None, nonzeros: sparse.csr_array | None, given: np.ndarray | None = None
@@ -101,6 +103,7 @@ def save_regressor(store: Store, group: str, regressor: Regressor) -> None:
         "report": asdict(regressor.report),
         "folds": regressor.plan.to_json(),
         "kinds": regressor.kinds,
+        "least_for_suspects": regressor.least_for_suspects,
         "models": {str(number): list(fold.models) for number, fold in regressor.folds.items()},
     }
     # The group comes first, so that Zarr finds its arrays under it.
@@ -123,4 +126,4 @@ def load_regressor(store: Store, group: str) -> Regressor:
     }
     scale, blend = unflatten(Scale, arrays, "scale"), unflatten(Blend, arrays, "blend")
     report, plan = LearnerReport(**attributes["report"]), FoldPlan.from_json(attributes["folds"])
-    return Regressor(report, attributes["kinds"], scale, blend, folds, plan)
+    return Regressor(report, attributes["kinds"], scale, blend, folds, plan, attributes["least_for_suspects"])

@@ -11,6 +11,7 @@ from .trees import Loss, from_constant
 # A residual of more spreads than this widens the spread no further, so wrong values cannot hide each other.
 _CAP = 4.0
 _LEAST_PART_OF_TYPICAL, _LEAST_SPREAD = 0.15, 0.004
+_COMMON_SHARE, _OFTEN_MISSED = 0.15, 0.25
 _FEWEST_ROWS, _MOST_ROWS = 100, 40_000
 _SIDE_QUANTILE, _NORMAL_AT_THAT, _MOST_LOPSIDED = 0.8, 1.6, 2.5
 
@@ -64,6 +65,21 @@ def fit_spread(
     ratios = residuals / np.maximum(np.exp(model.logits(values)[0]), least)
     reaches = np.array([np.quantile(np.append(side[side > 0], 1.0), _SIDE_QUANTILE) for side in (-ratios, ratios)])
     return Spread(model, np.array(least), (reaches / _NORMAL_AT_THAT).clip(1 / _MOST_LOPSIDED, _MOST_LOPSIDED))
+
+
+def least_for_suspects(scale: Scale, medians: np.ndarray, values: np.ndarray) -> float:
+    """The least spread by which a value is judged. It is 0 unless one value is common, and the model often misses it.
+
+    Most policies have no claim, and the rest a large one. Neither is a mistake, however far apart the two lie.
+    """
+    distinct, sizes = np.unique(values, return_counts=True)
+    if len(distinct) < 2 or sizes.max() < _COMMON_SHARE * len(values):
+        return 0.0
+    common = distinct[sizes.argmax()]
+    origin = scale.compressed(common)
+    gap = np.median(np.abs(scale.compressed(values[values != common]) - origin))
+    missed = np.count_nonzero((values == common) != (np.abs(medians - origin) < gap / 2))
+    return float(gap / 2) if missed > _OFTEN_MISSED * min(sizes.max(), len(values) - sizes.max()) else 0.0
 
 
 def _capped_mean(sizes: np.ndarray) -> float:

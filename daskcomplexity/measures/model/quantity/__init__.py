@@ -54,7 +54,8 @@ def _audit(executor: Executor, run: Run, report: LearnerReport, refit: bool) -> 
     judged, suspects = int(totals["judged"]), int(totals["suspects"])
     is_known = fitted.reason is None and judged > 0
     summary: dict[str, Any] = {
-        **errors.reached(totals["errors"], totals["errors_without_suspects"]),
+        **errors.reached(totals["errors"]),
+        "without_suspects": errors.reached(totals["errors_without_suspects"]),
         "suspects": suspects,
         "unlikely_labels": 0 if is_known else suspects,
         "unjudged": load_target(store).labelled - judged,

@@ -26,9 +26,9 @@ def _mean(term: int, power: float = 1) -> Callable[[np.ndarray], float | None]:
     return lambda sums: float(max(sums[term] / sums[0], 0) ** power) if sums[0] else None
 
 
-def reached(by_batch: np.ndarray, without_suspects: np.ndarray) -> Summary:
+def reached(by_batch: np.ndarray) -> Summary:
     found: Summary = {}
     for name, figure in {"r2": _r2, "mae": _mean(5), "rmse": _mean(4, 0.5), "baseline_mae": _mean(3)}.items():
         found[name] = figure(by_batch.sum(axis=0))
         found[f"{name}_error"] = None if found[name] is None else jackknife_error(figure, by_batch)
-    return found | {"r2_without_suspects": _r2(without_suspects.sum(axis=0))}
+    return found

@@ -2,9 +2,11 @@
 
 from typing import TypedDict
 
+_FEW_SUSPECTS, _TELLING_GAP = 0.03, 0.2
 
-class QuantityFindings(TypedDict):
-    """Errors are those of `suggested`, in the label's units. They are None where no row has a label."""
+
+class Errors(TypedDict):
+    """Those of `suggested`, in the label's units. They are None where no row has a label."""
 
     r2: float | None
     """Also None where the values do not vary."""
@@ -16,7 +18,10 @@ class QuantityFindings(TypedDict):
     baseline_mae: float | None
     """That of always guessing the median."""
     baseline_mae_error: float | None
-    r2_without_suspects: float | None
+
+
+class QuantityFindings(Errors):
+    without_suspects: Errors
     suspects: int
     unlikely_labels: int
     """The suspects that are not known to be likelier wrong than right."""
@@ -36,3 +41,10 @@ class QuantityFindings(TypedDict):
     zoned_by: list[str]
     weights: dict[str, float]
     importance: dict[str, float]
+
+
+def few_suspects_hide_signal(model: QuantityFindings, labelled: int) -> bool:
+    """One value that is a thousand times too large takes R² to 0, however well the others are predicted."""
+    with_them, without = model["r2"], model["without_suspects"]["r2"]
+    is_few = model["suspects"] <= max(_FEW_SUSPECTS * labelled, 2)
+    return is_few and with_them is not None and without is not None and without > with_them + _TELLING_GAP

@@ -7,11 +7,10 @@ from ....errors import r2_text
 from ....learning.holdouts.findings import failed, where_tested
 from ...base import Summary
 from ...verdict import Verdict, leading_failure
-from .findings import QuantityFindings
+from .findings import QuantityFindings, few_suspects_hide_signal
 
 _EASY, _MODERATE, _CLEAR = 0.9, 0.6, 0.15
 _STANDARD_ERRORS = 3
-_FEW_SUSPECTS, _TELLING_GAP = 0.03, 0.2
 _ENOUGH_SCORED_ROWS = 30
 
 
@@ -38,7 +37,7 @@ def _band(r2: float) -> Verdict:
 
 
 def _from_mixed_rows(model: QuantityFindings, labelled: int, scored: bool) -> Verdict:
-    r2, others = model["r2"], model["r2_without_suspects"]
+    r2, others = model["r2"], model["without_suspects"]["r2"]
     if r2 is None or (scored and labelled < _ENOUGH_SCORED_ROWS):
         return Verdict("undecided", "These rows are too few, or their values too alike, to judge a model by.")
     if not model["beats_chance"]:
@@ -47,7 +46,7 @@ def _from_mixed_rows(model: QuantityFindings, labelled: int, scored: bool) -> Ve
         if not model["enough_rows"]:
             return Verdict("undecided", "No signal shows, but there are too few distinct rows to rule one out.")
         return Verdict("noise", "The values look like noise: a quick model does no better than guessing one number.")
-    if others is not None and others > r2 + _TELLING_GAP and model["suspects"] <= max(_FEW_SUSPECTS * labelled, 2):
+    if others is not None and few_suspects_hide_signal(model, labelled):
         word, sentence = _band(others)
         return Verdict(
             word, f"{sentence}. R² is {r2_text(others)} without a few suspect values, and {r2_text(r2)} with them."
