@@ -49,7 +49,7 @@ class AnalysisEstimator(SettingOptions, ReadingOptions, BaseEstimator):
         names = _column_names(X)
         if _is_path(X):
             names = [feature["name"] for feature in stored_run(result).table.features]
-        self.n_features_in_ = len(names) or (X.shape[1] if X.ndim > 1 else 1)
+        self.n_features_in_ = len(names) or (1 if _is_texts(X) or X.ndim == 1 else X.shape[1])
         self.__dict__.pop("feature_names_in_", None)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
@@ -98,11 +98,17 @@ def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def _is_texts(X: Any) -> bool:
+    """One string for each row, as scikit-learn's vectorizers take them."""
+    is_flat = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim == 1)
+    return is_flat and any(isinstance(cell, str) for cell in X)
+
+
 def _is_plain_array(X: Any) -> bool:
     """Whether scikit-learn can check the data. It would lose a frame's types, and load a lazy table."""
     if sparse.issparse(X):
         return True
-    if _is_path(X) or dask.is_dask_collection(X) or np.ma.isMaskedArray(X):
+    if _is_path(X) or _is_texts(X) or dask.is_dask_collection(X) or np.ma.isMaskedArray(X):
         return False
     return not (isinstance(X, pd.Series) or is_zarr_array(X) or _column_names(X))
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.executor import Executor
 from ..engine.reduction import Arrays, Reduction, added, reduce_now
 from ..engine.run import Run
-from ..errors import InputError
+from ..errors import InputError, quoted
 from ..storage.layout import CHUNK_BYTES
 from ..storage.lifecycle import digest
 from ..storage.store import Store
@@ -150,6 +150,11 @@ def _project(run: Run, store: Store, encoding: Encoding, rows: Rows) -> np.ndarr
             output = projection.transform(given)
         output = np.asarray(output.toarray() if hasattr(output, "toarray") else output, np.float64)
     except (ValueError, TypeError, AttributeError, KeyError) as error:
+        if texts := [column["name"] for column in load_table(store).texts]:
+            raise InputError(
+                f"The projection cannot transform the columns, of which {quoted(texts)} is read as text: {error} "
+                "To make vectors of text, use encoder. To give the projection the strings, add text=False."
+            ) from None
         raise InputError(
             f"The projection cannot transform the {load_table(store).width} feature columns: {error} "
             "Fit it on those columns, as they are in the input."

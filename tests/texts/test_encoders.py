@@ -4,6 +4,7 @@ import pytest
 from helpers import analyze_by_default as analyze
 from helpers import small_blocks
 from messages import messages, word_counts
+from sklearn.base import clone
 
 import daskcomplexity as dc
 
@@ -89,3 +90,9 @@ def test_a_named_model_knows_meaning_and_is_loaded_again_to_score():
     assert scored.nearest.compute()[:, 0].tolist() == [0, 1, 2, 3]
     vectors = vectors_of(result)
     assert vectors.shape == (8, 384) and np.allclose(np.linalg.norm(vectors, axis=1), 1)
+
+
+def test_an_estimator_takes_a_list_of_texts_and_its_clone_shares_the_encoder():
+    analyzer = clone(dc.ComplexityAnalyzer(measures="duplicates", encoder=word_counts))
+    analyzer.fit(list(FRAME.message), FRAME.topic)
+    np.testing.assert_array_equal(vectors_of(analyzer.result_), word_counts(FRAME.message))
