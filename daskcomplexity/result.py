@@ -190,7 +190,8 @@ class Result:
     def hardest(self, n: int = 10, per_class: bool = False) -> pd.DataFrame:
         """The n hardest rows, or the n hardest of each class, with their scores and features.
 
-        They are ranked by the first of hardness, variation, suspicion and disagreement that was computed.
+        They are ranked by the first of hardness, variation, suspicion and disagreement that was computed. For a
+        quantity they are the largest errors of the quick model, and `per_class` goes by bands.
         """
         chosen = rows.hardest_rows(self._executor, self._stored, rows.require_count("n", n), per_class)
         return rows.frame_of(self._executor, self._stored, chosen)

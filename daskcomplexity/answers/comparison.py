@@ -54,7 +54,9 @@ def compare(given: list[Any]) -> dict[str, Any]:
 def _figures(compared: ComparedRun) -> dict[str, Any]:
     summary = compared.summary
     absent = "This run did not compute that measure." if summary["labelled_rows"] else "No row has a label."
-    band = "the band " if _task(compared) == "regression" else ""
+    # Each run has its own edges, so bands are matched by their ranks.
+    bands = summary["reading"].get("bands", [])
+    names = {band: f"band {rank} of {len(bands)}" for rank, band in enumerate(bands, 1)}
     return {
         "store": compared.name,
         "finished": summary.get("run", {}).get("finished"),
@@ -65,7 +67,9 @@ def _figures(compared: ComparedRun) -> dict[str, Any]:
             if summary["labelled_rows"]
         },
         "class_hardness": {
-            f"{band}{figures['label']}": figures["hardness"] for figures in summary["classes"] if "hardness" in figures
+            names.get(figures["label"], str(figures["label"])): figures["hardness"]
+            for figures in summary["classes"]
+            if "hardness" in figures
         },
         "ho_basu": summary.get("ho_basu", {}),
         "model": _model_figures(summary),

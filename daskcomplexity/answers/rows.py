@@ -98,13 +98,20 @@ def hardness_score(stored: StoredRun) -> str | None:
     """The array that `hardest` goes by."""
     if stored.target.kind == "none":
         return None
+    # Among bands, the hardest rows are only those that lie just over an edge.
+    if stored.target.is_quantity and "model" in stored.settings.measures:
+        return "residual"
     return next((measure.ranks_by for measure in measures_named(stored.settings.measures) if measure.ranks_by), None)
 
 
 def hardest_rows(executor: Executor, stored: StoredRun, count: int, per_class: bool = False) -> np.ndarray:
     if (score := hardness_score(stored)) is None:
         stored.require("mrca", "score to rank its rows by")
-    return highest(executor, stored, partial(stored.read, str(score)), count, per_class)
+    return highest(executor, stored, partial(_sizes, stored, str(score)), count, per_class)
+
+
+def _sizes(stored: StoredRun, score: str, span: slice) -> np.ndarray:
+    return np.abs(stored.read(score, span))
 
 
 def highest(executor: Executor, stored: StoredRun, scores: Scores, count: int, per_class: bool = False) -> np.ndarray:

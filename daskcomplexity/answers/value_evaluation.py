@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.executor import Executor
-from ..errors import InputError, amount
+from ..errors import InputError, amount, r2_text
 from ..ingest.predicted_values import require_values_for_labelled, share_values, values_by_chunk
 from ..ingest.readers import open_source
 from ..ingest.readers.source import Part
@@ -215,7 +215,7 @@ def _clear_signs(leads: dict[str, float], overall: dict[str, Any]) -> set[float]
 
 
 def _in_words(figures: dict[str, Any]) -> str:
-    r2 = "" if figures["r2"] is None else f", with an R² of {figures['r2']:.3f}"
+    r2 = "" if figures["r2"] is None else f", with an R² of {r2_text(figures['r2'])}"
     return f"off by {amount(figures['mae'])} on average{r2}"
 
 

@@ -35,9 +35,10 @@ def change_lines(summary: dict[str, Any], scored: bool) -> list[str]:
 
 def _queue_line(summary: dict[str, Any]) -> str:
     outside = summary["drift"]["outside"]["rows"] - summary["drift"]["outside"]["labelled_rows"]
+    is_quantity = summary["reading"].get("task") == "regression"
     return (
         f"Rows without a label: {summary['unlabelled_rows']:,}, of which {outside:,} outside the stored data. "
-        "--export writes each row's suggested label and its confidence."
+        f"--export writes each row's suggested {'value and its spread' if is_quantity else 'label and its confidence'}."
     )
 
 

@@ -71,6 +71,8 @@ def result_lines(
     if hardest is not None and len(hardest):
         names = ["hardness", "mri", "variation", "region_name", "disagreement"]
         names = [name for name in names if name in hardest]
+        if summary["reading"].get("task") == "regression" and "model" in summary:
+            names = ["suggested", "residual", "spread"]
         lines += ["", "Hardest rows (counted from 0):", *_listed(hardest, identifier, names, text)] if names else []
     return lines
 
@@ -85,7 +87,7 @@ def _listed(rows: Any, identifier: list[str], scores: list[str], text: str | Non
     ]
     as_text = [name for name in names if name in ("row", *identifier, "label") or name.startswith("suggested")]
     if "spread" in scores:
-        amounts = [name for name in names if name.startswith(("suggested", "spread"))]
+        amounts = [name for name in names if name.startswith(("suggested", "residual", "spread"))]
         rows = rows.assign(**{name: rows[name].map(amount) for name in amounts})
     if rows["label"].dtype.kind == "f":
         rows = rows.assign(label=rows["label"].map("{:.8g}".format))

@@ -65,6 +65,11 @@ class Target:
         return self.kind == "regression"
 
     @property
+    def class_noun(self) -> str:
+        """What one of `classes` is called in a sentence."""
+        return "band" if self.is_quantity else "class"
+
+    @property
     def arrays(self) -> dict[str, str]:
         """The type of each array that has a value for each row."""
         types = {self.array: "i4", self.values: "f8", self.sets: "u1", self.blanks: "u1"}

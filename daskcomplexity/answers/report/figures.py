@@ -195,7 +195,7 @@ class Plots:
         )
         for box, colour in zip(drawn["boxes"], CLASS_COLOURS):
             box.set(facecolor=(colour, 0.55))
-        axes.set(xlabel="Hardness", ylabel="Class", xlim=(-0.02, 1.02))
+        axes.set(xlabel="Hardness", ylabel=self.stored.target.class_noun.title(), xlim=(-0.02, 1.02))
         axes.invert_yaxis()
 
 

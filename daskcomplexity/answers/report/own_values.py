@@ -1,5 +1,6 @@
 """How does your model of a quantity do? Against the baseline and the quick model, by slice and by region."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +22,7 @@ _FEWEST_ROWS = 30
 def section(facts: Facts, evaluation: Evaluation) -> Section:
     note = (
         "These figures hold only if each prediction was made without that row's label. Errors are means, in the "
-        "label's units. Bias is above 0 where your predictions are too high on average."
+        "label's units. Guessing always gives the table's median. Bias is above 0 where you predict too much."
     )
     blocks: list[Block] = [Text(note, small=True)]
     blocks += _by_slice(facts, evaluation) if evaluation["learner"] else []
@@ -36,6 +37,13 @@ def _falls_behind(figures: Evaluation) -> bool:
     )
 
 
+def _bias_cell(figures: Evaluation) -> Cell:
+    """To the last digit that the error beside it shows."""
+    if not figures["mae"]:
+        return amount_cell(figures["bias"])
+    return amount_cell(round(figures["bias"], max(2 - math.floor(math.log10(figures["mae"])), 0)))
+
+
 def _by_slice(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
     overall, fair = evaluation["overall"], is_fair(facts, evaluation)
     rows = [
@@ -45,11 +53,12 @@ def _by_slice(facts: Facts, evaluation: Evaluation) -> Iterator[Block]:
                 aside="Yours is behind here." if fair and _falls_behind(figures) else "",
             ),
             count_cell(figures["rows"]),
-            *(amount_cell(figures[key]) for key in ("mae", "learner_mae", "baseline_mae", "bias")),
+            *(amount_cell(figures[key]) for key in ("mae", "learner_mae", "baseline_mae")),
+            _bias_cell(figures),
         ]
         for figures in (overall, *evaluation["slices"])
     ]
-    header = ["Slice", "Rows", "Yours off by", "Quick model off by", "The median off by", "Your bias"]
+    header = ["Slice", "Rows", "Yours off by", "Quick model off by", "Guessing off by", "Your bias"]
     yield Listing(header, rows, wide=True)
     if not fair:
         yield Text("The quick model's figures here may be flattered, so they are no mark to reach.", small=True)
@@ -72,11 +81,12 @@ def _by_region(evaluation: Evaluation) -> Iterator[Block]:
         [
             Cell(figures.get("name", "All rows")),
             count_cell(figures["rows"]),
-            *(amount_cell(figures[key]) for key in ("mae", "baseline_mae", "bias")),
+            *(amount_cell(figures[key]) for key in ("mae", "baseline_mae")),
+            _bias_cell(figures),
         ]
         for figures in (evaluation["overall"], *evaluation["regions"])
     ]
-    yield Listing(["Region", "Rows", "Yours off by", "The median off by", "Your bias"], rows, wide=True)
+    yield Listing(["Region", "Rows", "Yours off by", "Guessing off by", "Your bias"], rows, wide=True)
     text = "Regions, which are explained below, group rows by how many neighbours have a value in another band."
     yield Text(text, small=True)
 

@@ -31,9 +31,10 @@ def section(facts: Facts) -> Section | None:
         return Section("papers", _QUESTION, f"Nothing that can be trusted, since {doubt}.", list(_warnings(facts)))
     summary, blocks = facts.summary, list(_bands(facts))
     if facts.has("mrca"):
+        classes = "bands" if facts.stored.target.is_quantity else "classes"
         answer = (
             f"Near rows differ in label {summary['mri_ratio']:.2f} times as often as they would if the labels were "
-            "shuffled. At 0 the classes lie apart, and at 1 they are fully mixed."
+            f"shuffled. At 0 the {classes} lie apart, and at 1 they are fully mixed."
         )
         blocks += [*_index(facts), *_regions(facts), *_profiles(facts)]
     else:
@@ -42,6 +43,10 @@ def section(facts: Facts) -> Section | None:
         blocks += _variation(facts)
     blocks += [*_rules(facts), *_hardest(facts), *_warnings(facts)]
     return Section("papers", _QUESTION, answer, blocks)
+
+
+def _noun(facts: Facts) -> str:
+    return facts.stored.target.class_noun
 
 
 def _bands(facts: Facts) -> Iterator[Block]:
@@ -93,10 +98,12 @@ def _regions(facts: Facts) -> Iterator[Block]:
         ]
         for region, class_rows in zip(regions, mix)
     ]
-    yield Listing(["Region", "Rows", "MRI", "MRI ÷ chance", "Class mix", "In words"], rows, wide=True)
+    yield Listing(["Region", "Rows", "MRI", "MRI ÷ chance", f"{_noun(facts).title()} mix", "In words"], rows, wide=True)
     ratios = [region["mri_ratio"] for region in regions if region["rows"]]
     if ratios != sorted(ratios):
-        yield Text("Chance is higher for a small class, so MRI ÷ chance need not follow the ranks.", small=True)
+        yield Text(
+            f"Chance is higher for a small {_noun(facts)}, so MRI ÷ chance need not follow the ranks.", small=True
+        )
 
 
 def _isolated_in(region: dict[str, Any]) -> str:
@@ -120,9 +127,9 @@ def region_caption(facts: Facts, region: dict[str, Any], class_rows: np.ndarray)
     class_share = class_rows[largest] / region["rows"]
     if class_share >= 0.9 and target.class_rows[largest] / target.labelled < 0.35:
         how_many = "All" if class_share == 1 else "Nearly all"
-        return f"{caption} {how_many} are of the small class {named(target.classes[largest])}."
+        return f"{caption} {how_many} are of the small {_noun(facts)} {named(target.classes[largest])}."
     return (
-        f"{caption} On noise, that shows only luck and class size."
+        f"{caption} On noise, that shows only luck and {_noun(facts)} size."
         if facts.word == "noise" and region["region"] in ranks
         else caption
     )
@@ -141,9 +148,9 @@ def _profiles(facts: Facts) -> Iterator[Block]:
             "probe_shells": "A shell is the layer between one sphere and the next. The fewer rivals the inner shells "
             f"hold, the better near rows predict the label.{_shuffled(facts)}",
             "region_map": "A sample of rows by region, in a flat view of the probe space.",
-            "class_map": "The same rows by class. A flat view can hide a separation that lies along other axes.",
+            "class_map": f"The same rows by {_noun(facts)}. A flat view can hide a separation along other axes.",
             "hardness": "Hardness is like MRI, but weighs rivals by their rank in nearness, which suits single rows. "
-            "A class's box holds the middle half of its rows, and its line nine tenths.",
+            f"A {_noun(facts)}'s box holds the middle half of its rows, and its line nine tenths.",
         }
     )
     classes = sorted(facts.summary["classes"], key=lambda figures: -figures["hardness"])
@@ -157,7 +164,8 @@ def _profiles(facts: Facts) -> Iterator[Block]:
         ]
         for figures in classes[:_CLASSES_LISTED]
     ]
-    yield Listing(["Class", "Rows", "Hardness", "MRI ÷ chance", "Isolated"], rows, any(row[0].is_long for row in rows))
+    header = [_noun(facts).title(), "Rows", "Hardness", "MRI ÷ chance", "Isolated"]
+    yield Listing(header, rows, any(row[0].is_long for row in rows))
     most = f"These are the {len(rows)} hardest of {len(classes):,} classes. " if len(classes) > len(rows) else ""
     yield Text(f"{most}An isolated row has no neighbour in its largest sphere, so its MRI says nothing.", small=True)
 
@@ -184,7 +192,7 @@ def _variation(facts: Facts) -> Iterator[Block]:
         "mixed and dense.",
     }
     if not facts.has("mrca"):
-        captions["class_map"] = "A sample of rows by class, in a flat view that can hide a separation."
+        captions["class_map"] = f"A sample of rows by {_noun(facts)}, in a flat view that can hide a separation."
     yield Pictures(captions)
 
 
@@ -213,10 +221,11 @@ def _hardest(facts: Facts) -> Iterator[Block]:
         return
     frame = frame_of(facts.executor, facts.stored, hardest_rows(facts.executor, facts.stored, ROWS_LISTED))
     scores = {"Hardness": "hardness", "MRI": "mri"} if facts.has("mrca") else {"Variation": "variation"}
+    innocent = "a value near the edge of its band" if facts.stored.target.is_quantity else "a rare class"
     yield Heading("The hardest rows")
     yield Text(
         f"The {counted(len(frame), 'row')} with the highest {next(iter(scores.values()))}. A wrong label would put a "
-        "row here, and so would a rare class or plain overlap."
+        f"row here, and so would {innocent} or plain overlap."
     )
     yield from row_listing(
         facts, frame, {title: [score_cell(score, 3) for score in frame[key]] for title, key in scores.items()}

@@ -69,7 +69,7 @@ def _shown(facts: Facts) -> Iterator[Block]:
         ]
         for part in slices
     ]
-    header = ["Slice", "Rows", "Expected error", "Model off by", "Its median off by", "Median value"]
+    header = ["Slice", "Rows", "Expected error", "Model off by", "Guessing off by", "Median value"]
     yield Listing(header[: len(rows[0])], rows, wide=True)
     note = (
         "Each row is in one slice. Errors are means, in the label's units. The expected error is the spread that the "
@@ -77,7 +77,7 @@ def _shown(facts: Facts) -> Iterator[Block]:
         "label, so they apply to new rows too."
     )
     if facts.labelled:
-        note += " The last columns show how far one would get by guessing each slice's median."
+        note += " Guessing gives every row its own slice's median."
     yield Text(note + time_zone_note(*slices), small=True)
 
 

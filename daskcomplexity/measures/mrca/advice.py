@@ -31,10 +31,11 @@ def _isolated_rows(summary: Summary) -> Iterator[Notice]:
     classes = [figures for figures in summary["classes"] if figures["isolated"] > _MOST_ISOLATED * figures["rows"]]
     # In the learned space, an isolated row's hardness comes from the quick model, and so does mean something.
     if classes and summary.get("space") != "learned":
+        noun = "band" if "bands" in summary["reading"] else "class"
         worst = max(classes, key=lambda figures: figures["isolated"] / figures["rows"])
         yield Notice(
             "isolated_rows",
-            f"Over {_MOST_ISOLATED:.0%} of the rows are isolated in class "
+            f"Over {_MOST_ISOLATED:.0%} of the rows are isolated in {noun} "
             f"{quoted(figures['label'] for figures in classes)} "
             f"({'at most ' if len(classes) > 1 else ''}{worst['isolated']:,} of {worst['rows']:,}). They have no "
             "neighbour in the largest sphere, so their MRI and hardness say nothing about their labels, and their "
