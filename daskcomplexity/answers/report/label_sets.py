@@ -70,24 +70,10 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
 
 
 def verdict_advice(facts: Facts) -> Iterator[Advice]:
-    if facts.word is None:
+    yield from predictable.advice_on_signal(facts)
+    if facts.word is None or facts.stored.scored or model_of(facts)["given_probabilities"]:
         return
-    yield from holdouts.advice(facts)
-    if facts.warned("probabilities_too_good", "probabilities_mismatch"):
-        warning = next(notice.text for notice in facts.notices if notice.code.startswith("probabilities_"))
-        yield Advice(Urgency.SIGNAL, "Check how your probabilities were made.", warning)
-    elif facts.word == "noise":
-        if not facts.doubts.failed:
-            reason = (
-                "Nothing here predicts them. A sort or a join that put labels on the wrong rows would look the same."
-            )
-            yield Advice(Urgency.SIGNAL, "Check that each set of labels belongs to its row.", reason)
-        if not facts.stored.scored:
-            reason = "Tuning a model or reviewing single rows is unlikely to help."
-            yield Advice(Urgency.SIGNAL, "Look for other columns before building a model.", reason)
-    elif facts.stored.scored:
-        return
-    elif not model_of(facts)["enough_rows"]:
+    if not model_of(facts)["enough_rows"]:
         yield Advice(Urgency.SIGNAL, "Collect more labelled rows.", "No label has enough to be sure of anything.")
     elif facts.word == "easy" and not facts.notices_for("data") and not facts.doubts.failed:
         yield Advice(Urgency.TRAIN, "Go ahead and build a model.", headline(facts.summary))

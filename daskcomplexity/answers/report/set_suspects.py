@@ -1,25 +1,22 @@
 """Which sets of labels should be checked? The suspects, with the label to add or remove, and their lookalikes."""
 
-import warnings
 from collections.abc import Iterator
 
 import pandas as pd
 
-from ...errors import ComplexityWarning
 from ...measures.model.formulas import SUSPECT_CHANCE
 from ..holdouts import only_relatives_tell
 from ..label_sets.lines import answer
-from ..lookalikes import lookalikes
 from ..rows import frame_of
 from ..suspects import suspect_rows
 from .blocks import Advice, Block, Cell, Heading, Listing, Section, Text, count_cell, ours, share_cell
 from .facts import Facts
 from .label_sets import model_of
-from .labels import advice_on
+from .labels import advice_on, lookalikes_of
 from .listings import ROWS_LISTED, row_listing, value_cell
 from .words import named, share, short
 
-_LOOKALIKES, _LABELS_LISTED = 5, 10
+_LABELS_LISTED = 10
 _LIMITS = (
     "A label is doubted where the columns and the row's other labels speak against it. The estimate runs high where "
     "even the clearest rows vary a little, as matters of taste do. Mistakes that follow a rule, or fall only on "
@@ -56,9 +53,6 @@ def advice(facts: Facts) -> Iterator[Advice]:
 
 
 def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ComplexityWarning)  # They are about the run, which has shown its own.
-        near = lookalikes(facts.executor, facts.stored, frame["row"], _LOOKALIKES)
     to_add, to_remove = (list(ours(frame, name, "model")) for name in ("to_add", "to_remove"))
     columns = {
         title: [value_cell(labels) if labels else Cell("") for labels in changes]
@@ -72,12 +66,11 @@ def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
     if model_of(facts)["suspects"] > model_of(facts)["unlikely_labels"]:
         columns["Chance wrong"] = chances
     columns["Lookalikes"] = []
-    for row, added, removed in zip(frame["row"], to_add, to_remove):
-        similar = near[ours(near, "query", "lookalikes").to_numpy() == row]
+    for similar, added, removed in zip(lookalikes_of(facts, frame), to_add, to_remove):
         having = {label: sum(label in labels for labels in similar["label"]) for label in (added + removed)[:2]}
-        text = ", ".join(f"{count} with {named(label)}" for label, count in having.items())
+        text = ", ".join(f"{count} of {len(similar)} have {named(label)}" for label, count in having.items())
         columns["Lookalikes"].append(Cell(text, aside=f"Rows {', '.join(map(str, similar['row']))}."))
-    note = f"Lookalikes are the {_LOOKALIKES} most similar labelled rows of this table."
+    note = "Lookalikes are the most similar labelled rows of this table."
     return [*row_listing(facts, frame, columns), Text(note, small=True)]
 
 

@@ -1,8 +1,9 @@
 """Blend the learners' log likelihood ratios, by weights that are fitted out of fold.
 
-    logit p = intercept + Σ weight × log ratio
+    logit clean = intercept + Σ weight × log ratio        p = floor + (ceiling − floor) × clean
 
 Each label has its own weights, drawn towards those that serve all labels, since a rare label has few rows to set them.
+Wrong labels keep p from 0 and 1, which the floor and the ceiling allow for.
 """
 
 from collections.abc import Iterable
@@ -18,7 +19,9 @@ _LARGEST_RATIO, _LARGEST_LOGIT = 8.0, 14.0
 _MOST_WEIGHT, _LEAST_WEIGHT = 4.0, 0.03
 # The standard deviation of a label's weights about the shared ones.
 _DEPARTURE = 0.15
-_MOST_STEPS = 25
+_MOST_STEPS, _BINS = 25, 225
+# At most this part of a label's rows, or of the other rows, is set down to noise.
+_MOST_NOISE = 0.9
 _FEWEST_ON_A_SIDE = 20
 
 
@@ -27,12 +30,17 @@ class SetBlend(NamedTuple):
     """(learners, labels) float32."""
     intercepts: np.ndarray
     """(labels,) float32."""
+    floors: np.ndarray
+    ceilings: np.ndarray
+
+    def logits(self, log_ratios: Iterable[np.ndarray], rows: int) -> np.ndarray:
+        terms = (weights * bounded(ratios) for weights, ratios in zip(self.weights, log_ratios))
+        return total([np.tile(self.intercepts, (rows, 1)), *terms]).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
 
     def p(self, log_ratios: Iterable[np.ndarray], rows: int) -> np.ndarray:
         """(rows, labels) float32, from each learner's ratios."""
-        terms = (weights * bounded(ratios) for weights, ratios in zip(self.weights, log_ratios))
-        logits = total([np.tile(self.intercepts, (rows, 1)), *terms])
-        return expit(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT).astype(np.float64)).astype(np.float32)
+        clean = expit(self.logits(log_ratios, rows).astype(np.float64))
+        return (self.floors + (self.ceilings - self.floors) * clean).astype(np.float32)
 
 
 class JudgedSets(NamedTuple):
@@ -61,7 +69,8 @@ def bounded(log_ratios: np.ndarray) -> np.ndarray:
 
 def no_set_blend(learners: int, shares: np.ndarray) -> SetBlend:
     """The labels' shares, whatever the learners say."""
-    return SetBlend(np.zeros((learners, len(shares)), np.float32), logit(shares.clip(1e-6, 1 - 1e-6)).astype("f4"))
+    weights, intercepts = np.zeros((learners, len(shares)), np.float32), logit(shares.clip(1e-6, 1 - 1e-6))
+    return SetBlend(weights, intercepts.astype(np.float32), np.zeros(len(shares)), np.ones(len(shares)))
 
 
 def fit_set_blend(log_ratios: np.ndarray, judged: JudgedSets, shares: np.ndarray) -> tuple[SetBlend, np.ndarray]:
@@ -81,7 +90,38 @@ def fit_set_blend(log_ratios: np.ndarray, judged: JudgedSets, shares: np.ndarray
         blend.weights[used, label], in_table = weights[1:], stands_for / stands_for.min()
         slopes = columns[:, 1:] @ weights[1:]
         blend.intercepts[label] = fit_logistic(columns[:, :1], answers, in_table, weights[:1], precision[:1], slopes)[0]
-    return blend, gains
+    return _with_label_noise(blend, blend.logits(ratios, len(worth)), judged, shares), gains
+
+
+def _with_label_noise(blend: SetBlend, logits: np.ndarray, judged: JudgedSets, shares: np.ndarray) -> SetBlend:
+    """Sharpen the blend, and bound it by two rates of labels that seem drawn at random: by their shares, or evenly.
+
+    Without bounds, the wrong labels among the plainest rows would make the model less sure of all rows.
+    """
+    from scipy.optimize import minimize
+
+    if not (fitted := blend.weights.any(axis=0)).any():
+        return blend
+    centres = np.linspace(-_LARGEST_LOGIT, _LARGEST_LOGIT, _BINS)
+    bins = np.rint((logits - centres[0]) / (centres[1] - centres[0])).astype(np.int64)
+    cells = (judged.members * len(shares) + np.arange(len(shares))) * _BINS + bins
+    row_weights = np.repeat(judged.worth * judged.stands_for / judged.stands_for.mean(), len(shares))
+    lacks, has = np.bincount(cells.ravel(), row_weights, 2 * len(shares) * _BINS).reshape(2, -1, _BINS)[:, fitted]
+
+    def bounds(by_share: float, evenly: float) -> tuple[np.ndarray, np.ndarray]:
+        floor, gap = (np.minimum(by_share * side + evenly / 2, _MOST_NOISE * side) for side in (shares, 1 - shares))
+        return floor * fitted, 1 - gap * fitted
+
+    def loss(point: np.ndarray) -> float:
+        # The rates are sought by their square roots, which makes the problem better conditioned.
+        floors, ceilings = (values[fitted, None] for values in bounds(*point[2:] ** 2))
+        p = (floors + (ceilings - floors) * expit(point[0] * centres + point[1])).clip(1e-9, 1 - 1e-9)
+        return (np.log(point[0]) ** 2 - (has * np.log(p) + lacks * np.log1p(-p)).sum()) / max(has.sum(), 1)
+
+    limits = [(0.8, 4), (-3, 3), (0, 0.8), (0, 0.6)]
+    scale, shift, *roots = minimize(loss, np.array([1.2, 0, 0.1, 0.05]), method="L-BFGS-B", bounds=limits).x
+    weights, intercepts = scale * blend.weights, np.where(fitted, scale * blend.intercepts + shift, blend.intercepts)
+    return SetBlend(weights.astype(np.float32), intercepts.astype(np.float32), *bounds(*np.square(roots)))
 
 
 def _shared_weights(ratios: np.ndarray, members: np.ndarray, worth: np.ndarray, offsets: np.ndarray) -> np.ndarray:

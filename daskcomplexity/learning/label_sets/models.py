@@ -246,8 +246,9 @@ SET_KINDS = {
 def set_kinds_for(table: Table, target: Target) -> list[str]:
     """On the reduction of sparse columns alone, the dense learners add little. Each label's trees slow every row."""
     only_sparse = len(table.sparse) == len(table.features)
+    only_texts = only_sparse and len(table.texts) == len(table.features)
     suits = {
-        "boosted": len(target.labels) <= (_FEW_LABELS if only_sparse else _MOST_BOOSTED_LABELS),
+        "boosted": len(target.labels) <= (_FEW_LABELS if only_texts else _MOST_BOOSTED_LABELS),
         "forest": not only_sparse,
         "linear": not only_sparse,
         "neighbours": table.width >= _WIDE or target.labelled <= _SHORT,

@@ -117,8 +117,7 @@ def _holdouts(executor: Executor, run: Run, model: SetFindings) -> list[HoldoutF
     shares = load_target(run.store).label_shares
     commonest = sorted(labels, key=lambda label: abs(shares[label.position] - 0.5))[:MOST_TESTED_LABELS]
     reached = cast(Figures, {name: value for name, value in model.items() if name in Figures.__annotations__})
-    weights = model["weights"] | {"linear": sum(model["weights"].get(kind, 0) for kind in ("linear", "sparse_linear"))}
-    quick_model = QuickModel(reached, model["beats_chance"], model["loss_left"], weights)
+    quick_model = QuickModel(reached, model["beats_chance"], model["loss_left"], model["weights"])
     scoring = SetScoring(commonest, len(shares)).scoring
     return run_holdouts(executor, run, load_stored_plan(run.store), quick_model, scoring)
 

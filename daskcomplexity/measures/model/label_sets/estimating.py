@@ -14,6 +14,7 @@ from ....learning.label_sets.predictions import read_label_p
 from ....learning.packing import unflatten
 from ....learning.report import LearnerReport
 from ....storage.label_sets import read_sets
+from ....storage.store import Store
 from ....storage.table import load_table
 from ....storage.target import NO_LABEL, load_given_target, load_target, read_labels
 from ..batches import batch_of
@@ -22,7 +23,7 @@ from ..histograms import UNITS_PER_ROW
 from ..label_noise import GROUP, LabelNoise
 from .companions import Companions, fit_companions, read_companions
 from .figures import design_effect, errors_by_batch, is_bulky
-from .noise import count_bins, estimate_label, load_set_noise, save_set_noise, stacked, tabulate, with_usual_rates
+from .noise import count_bins, drawn_to_usual, estimate_label, load_set_noise, save_set_noise, stacked, tabulate
 
 _COUNT, _ESTIMATE, _SAVE = (f"measures.noise.{name}" for name in ("count", "estimate", "save"))
 _LABELS_PER_TASK = 25
@@ -66,11 +67,15 @@ def _count_chunk(run: Run, used_copies: bool, chunk: int) -> Iterator[Arrays]:
 
 
 def _estimate(task: Task, run: Run, labels: range) -> None:
-    counts, stored = reduced(task.store, _COUNT), load_set_noise(run.reference) if _is_scoring(run) else None
-    # A few groups that the model gets wrong throughout must not pass for many mistakes.
-    divisor = design_effect(counts["by_batch"]) if "by_batch" in counts else 1
-    noises = [estimate_label(counts["by_bin"][label] / divisor, stored and stored.of(label)) for label in labels]
+    by_bin, stored = _histograms(task.store), load_set_noise(run.reference) if _is_scoring(run) else None
+    noises = [estimate_label(by_bin[label], stored and stored.of(label)) for label in labels]
     task.store.work.write_arrays(task.name, stacked(noises))
+
+
+def _histograms(store: Store) -> np.ndarray:
+    """A few groups that the model gets wrong throughout must not pass for many mistakes."""
+    counts = reduced(store, _COUNT)
+    return counts["by_bin"] / (design_effect(counts["by_batch"]) if "by_batch" in counts else 1)
 
 
 def _save(task: Task, run: Run, beating_chance: list[int], tasks: int) -> None:
@@ -79,6 +84,7 @@ def _save(task: Task, run: Run, beating_chance: list[int], tasks: int) -> None:
     rows = np.column_stack([target.labelled - np.array(target.label_rows), target.label_rows])
     checked = np.isin(np.arange(len(rows)), beating_chance)
     if not _is_scoring(run):
-        noise = with_usual_rates(noise, checked, rows)
-    noise = noise._replace(set_aside=noise.set_aside | ~checked[:, None])
+        noise = drawn_to_usual(noise, estimate_label(_histograms(task.store)[checked].sum(axis=0), None), rows)
+    set_aside = noise.set_aside | ~checked[:, None]
+    noise = noise._replace(rate=noise.rate * ~set_aside, set_aside=set_aside)
     save_set_noise(task.store, tabulate(_companions(run), noise, checked, rows))

@@ -22,8 +22,9 @@ from .companions import Companions
 
 # The ranking allows for this rate of further mistakes on doubtful rows, which is where people's mistakes fall.
 _DOUBTFUL_RATE = 0.02
-# A label's own rate counts for half in the ranking once it stands for so many mistakes. The rest is that of all labels.
-_TELLING_MISTAKES = 200
+_RATE_LUCK = 1.5
+# A label's own rate counts for half once it stands for so many mistakes. The rest is the rate of all labels.
+_TELLING_MISTAKES = 100
 
 
 class SetNoise(NamedTuple):
@@ -72,18 +73,17 @@ def stacked(noises: list[LabelNoise]) -> dict[str, np.ndarray]:
     return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
 
 
-def with_usual_rates(noise: LabelNoise, checked: np.ndarray, rows: np.ndarray) -> LabelNoise:
-    """A few labels whose mistakes cannot be told from overlap are taken to be wrong no more often than the others.
+def drawn_to_usual(noise: LabelNoise, usual: LabelNoise, rows: np.ndarray) -> LabelNoise:
+    """Each label's rates, drawn to the `usual` ones of all labels together. `rows` is (labels, 2).
 
-    `rows` is (labels, 2).
+    Among many labels some show a plateau by luck, and others miss theirs. One that shows none is taken to be wrong no
+    more often than is usual.
     """
-    rate, set_aside = noise.rate.copy(), noise.set_aside.copy()
-    for side in range(2):
-        known, doubtful = checked & ~set_aside[:, side], checked & set_aside[:, side]
-        if known.sum() > 2 and rows[known, side].sum() > rows[doubtful, side].sum():
-            usual = np.average(rate[known, side], weights=rows[known, side])
-            rate[doubtful, side], set_aside[doubtful, side] = np.minimum(noise.top_rates[doubtful, side], usual), False
-    return noise._replace(rate=rate * checked[:, None], set_aside=set_aside | ~checked[:, None])
+    borrows = noise.set_aside & ~usual.set_aside
+    rate = np.where(borrows, np.minimum(noise.top_rates, usual.rate), noise.rate)
+    mistakes = rows * np.maximum(rate, usual.rate)
+    rate = usual.rate + (rate - usual.rate) * mistakes / (mistakes + _TELLING_MISTAKES)
+    return noise._replace(rate=rate, set_aside=noise.set_aside & ~borrows)
 
 
 def tabulate(companions: Companions, noise: LabelNoise, checked: np.ndarray, rows: np.ndarray) -> SetNoise:
@@ -103,12 +103,13 @@ def tabulate(companions: Companions, noise: LabelNoise, checked: np.ndarray, row
 
 
 def _for_ranking(noise: LabelNoise, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Luck in one label's rates would put all its rows ahead of the others', so they are drawn to the usual ones."""
+    """The ranking is sensitive to luck in the rates, so it draws them once more to those of all labels, and to even."""
     known = rows * ~noise.set_aside
     usual = (noise.rate * known).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     mistakes = known * np.maximum(noise.rate, usual)
     rates = usual + (noise.rate - usual) * mistakes / (mistakes + _TELLING_MISTAKES)
-    return rates[:, ::-1] + _DOUBTFUL_RATE * shares
+    even = np.sqrt((rates + 1e-9).prod(axis=1, keepdims=True))
+    return np.clip(even, rates / _RATE_LUCK, rates * _RATE_LUCK)[:, ::-1] + _DOUBTFUL_RATE * shares
 
 
 def save_set_noise(store: Store, noise: SetNoise) -> None:
