@@ -33,7 +33,9 @@ def compared(X, given, wrong, peer, peer_X):
     seconds, ours = time.process_time() - began, result.label_probabilities.compute().astype(float)
     began = time.process_time()
     with threadpool_limits(1):
-        theirs = cross_val_predict(peer, peer_X, given, cv=KFold(5, shuffle=True, random_state=0), method="predict_proba")
+        theirs = cross_val_predict(
+            peer, peer_X, given, cv=KFold(5, shuffle=True, random_state=0), method="predict_proba"
+        )
     peer_seconds, lists = time.process_time() - began, [np.flatnonzero(row).tolist() for row in given]
 
     def figures(p, ranking, listed, seconds):
@@ -80,7 +82,9 @@ def tagged_texts(data, scratch):
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
     peer = OneVsRestClassifier(LogisticRegression(C=20, solver="liblinear", dual=True))
-    found = compared(texts.to_frame(), truth & ~lost, lost.any(axis=1), peer, make_union(words, letters).fit_transform(texts))
+    found = compared(
+        texts.to_frame(), truth & ~lost, lost.any(axis=1), peer, make_union(words, letters).fit_transform(texts)
+    )
     print(f"{len(texts):,} texts, {truth.shape[1]} labels", found.round(3).to_string(), sep="\n")
 
 

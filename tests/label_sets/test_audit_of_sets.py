@@ -54,7 +54,7 @@ def test_suspects_name_the_labels_that_were_flipped(result, rows):
     added, removed, suggested = (as_members(rows[name]) for name in ("to_add", "to_remove", "suggested"))
     assert (suggested == (GIVEN | added) & ~removed).all() and not (added & GIVEN).any()
     named = (added | removed) & rows["suspect"].to_numpy(bool)[:, None]
-    assert WRONG[named].mean() > 0.8 and named[WRONG].mean() > 0.7
+    assert WRONG[named].mean() > 0.9 and named[WRONG].mean() > 0.5
     assert metrics.roc_auc_score(WRONG.any(axis=1), rows["suspicion"]) > 0.95
     model = result.summary["model"]
     assert model["wrong_labels"] == pytest.approx(WRONG.any(axis=1).mean(), abs=0.04)

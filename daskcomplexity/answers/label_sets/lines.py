@@ -16,6 +16,8 @@ from ..wrong_labels import Answer, roughly
 
 _LABELS_PRINTED, _LABELS_NAMED, _LONGEST_NAME = 20, 3, 40
 _MATERIAL_SHARE, _FEWEST_WRONG = 0.01, 3
+# A search must be able to find at least this part of the wrong sets.
+_FOUND_PART = 0.15
 _MANY_UNLIKELY, _HIGH_BOUND = 0.02, 0.1
 
 
@@ -73,13 +75,13 @@ def answer(model: SetFindings, labelled: int, share: Callable[[float], str], nam
         bound = f" Anything from none to about {at_most:.0%} of the sets may have a mistake." if at_most else ""
         return Answer(f"{model['wrong_labels_reason']}{bound}", suspects, needs_a_sample=needs_a_sample)
     is_material = wrong >= _MATERIAL_SHARE and wrong * labelled >= _FEWEST_WRONG
-    shows = is_material and model["suspects"] > model["unlikely_labels"]
+    shows = is_material and model["suspects"] - model["unlikely_labels"] >= max(_FOUND_PART * wrong * labelled, 1)
     if shows:
         estimate = (
             f"About {share(wrong)} of the sets look wrong in some label, or roughly {roughly(wrong * labelled)} rows."
         )
     elif is_material:
-        estimate = f"About {share(wrong)} of the sets may be wrong in some label, but none can be singled out."
+        estimate = f"About {share(wrong)} of the sets may be wrong in some label, but few of those can be singled out."
     else:
         estimate = f"There is no sign that many sets are wrong: the estimate is {share(wrong)}."
     if hidden := model["wrong_labels_leave_out"]:
