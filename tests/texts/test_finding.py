@@ -92,7 +92,7 @@ def naive_ngrams(text):
     grams = [(token,) for token in tokens] + list(zip(tokens, tokens[1:]))
     grams += [tuple(tokens[k : k + 3]) for k in range(len(tokens) - 2) if all(chinese[k : k + 3])]
     spelled = " " + "".join(f"{token} " for token, skipped in zip(tokens, chinese) if not skipped)
-    return Counter(grams + [spelled[k : k + n] for n in (3, 4, 5) for k in range(len(spelled) - n + 1)])
+    return Counter(grams + [spelled[k : k + n] for n in (3, 4) for k in range(len(spelled) - n + 1)])
 
 
 def test_hashed_counts_have_the_inner_products_of_the_ngrams_themselves():

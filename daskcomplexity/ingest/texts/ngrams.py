@@ -23,7 +23,7 @@ FIRST_OF_LETTERS, COLUMNS = 1 << _HASH_BITS, 2 << _HASH_BITS
 """Words and their pairs have the first half of the columns, and runs of letters the second."""
 # Runs of letters make up for spelling and inflection. A long text has enough words without them.
 _MOST_SPELLED = 256
-_SHORTEST_RUN, _LONGEST_RUN = 3, 5
+_SHORTEST_RUN, _LONGEST_RUN = 3, 4
 _RUNS = _LONGEST_RUN - _SHORTEST_RUN + 1
 _CHARACTERS_AT_ONCE = 2**18
 

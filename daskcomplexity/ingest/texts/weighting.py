@@ -11,7 +11,7 @@ from ..reduction import Reduction, fit_reduction
 from . import ngrams
 
 # A word has many runs of letters, which together would outweigh it.
-_WEIGHT_OF_LETTERS = 0.5
+_WEIGHT_OF_LETTERS = 0.75
 _TEXTS_AT_ONCE = 4096
 
 
