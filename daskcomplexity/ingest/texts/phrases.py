@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -57,7 +58,7 @@ def phrase_matrix(texts: Iterable[str], fewest_texts: int) -> tuple[sparse.csc_a
 def distinct_leaders(matrix: sparse.csc_array, phrases: list[str], scores: np.ndarray, count: int) -> list[int]:
     """The phrases with the highest positive scores, without those that say again what an earlier one does.
 
-    That is one which holds an earlier one or is part of it, or stands in the same texts. Longer ones win a near tie.
+    That is one which overlaps an earlier one in most of its texts, or has the same texts. Longer ones win a near tie.
     """
     candidates = np.flatnonzero(scores > 0)
     lengths = np.array([len(phrases[k]) for k in candidates], int).clip(max=20)
@@ -65,11 +66,20 @@ def distinct_leaders(matrix: sparse.csc_array, phrases: list[str], scores: np.nd
 
     def repeats(phrase: int, texts: set[int], earlier: int) -> bool:
         shared = len(texts & chosen[earlier])
-        is_nested = phrases[phrase] in phrases[earlier] or phrases[earlier] in phrases[phrase]
-        return shared >= _SAME_TEXTS * (len(texts) if is_nested else len(texts) + len(chosen[earlier]) - shared)
+        overlaps = _overlap(phrases[phrase], phrases[earlier])
+        return shared >= _SAME_TEXTS * (len(texts) if overlaps else len(texts) + len(chosen[earlier]) - shared)
 
     for k in candidates[np.argsort(-scores[candidates] * (1 + lengths / 100), kind="stable")[: 20 * count]].tolist():
         texts = set(matrix.indices[matrix.indptr[k] : matrix.indptr[k + 1]].tolist())
         if len(chosen) < count and not any(repeats(k, texts, earlier) for earlier in chosen):
             chosen[k] = texts
     return list(chosen)
+
+
+def _overlap(first: str, second: str) -> bool:
+    """Whether one holds the other, or they share a word. Without spaces, two letters in a row count as one."""
+
+    def words(phrase: str) -> set[str]:
+        return set(map("".join, pairwise(phrase))) if "U" in phrase.translate(_ROLES) else set(phrase.split())
+
+    return first in second or second in first or bool(words(first) & words(second))
