@@ -358,8 +358,8 @@ class Result:
     def plot(self, name: str | None = None) -> "Figure":
         """A figure: by default the slices, or a map where there are none.
 
-        The names are slices, confusion, profiles, probe_shells, variation_shells, region_map, class_map, hardness
-        and variation.
+        The names are slices, confusion (or predictions, for a quantity), profiles, probe_shells, variation_shells,
+        region_map, class_map, hardness and variation.
         """
         from .answers.report.figures import Plots
 

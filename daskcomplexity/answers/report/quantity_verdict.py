@@ -33,7 +33,9 @@ def _against_guessing(facts: Facts) -> Iterator[Block]:
     mae = amount_cell(model["mae"], largest, _OURS)._replace(
         aside=f"±\N{NO-BREAK SPACE}{amount(2 * (model['mae_error'] or 0), 2)}"
     )
-    meaning = f"In the label's units. The guess is the {'stored run’s ' * facts.stored.scored}median, {amount(median)}."
+    meaning = (
+        f"In the label's units. The guess is the {'stored run’s ' * facts.stored.scored}median, about {amount(median)}."
+    )
     rows = [[Cell("Mean absolute error", aside=meaning), mae, amount_cell(model["baseline_mae"], largest, _GUESS)]]
     if model["r2"] is not None:
         name = Cell("R²", aside="The share of the variance that is explained. The guess is the mean.")

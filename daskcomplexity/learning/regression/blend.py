@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ..evidence import BEYOND_LUCK, independence_weights
-from .scale import Scale
+from .scale import COMMON_SHARE, Scale
 from .trees import robust_weights
 
-_REWEIGHTINGS = 8
+_REWEIGHTINGS, _GROSS_RESIDUALS = 8, 20
 # Wrong values drag a mean and spare a median. So the suggestion leans to the median, at this cost in R² at most.
 _AFFORDABLE_R2, _AFFORDABLE_PART_OF_ERROR = 0.004, 0.04
 _STANDARD_ERRORS, _ENOUGH_ROWS = 3.5, 60
@@ -60,12 +60,22 @@ def fit_blend(scale: Scale, predicted: np.ndarray, values: np.ndarray) -> Blend:
     for _ in range(_REWEIGHTINGS):
         median_weights = _least_squares(points, compressed, row_weights)
         row_weights = robust_weights(compressed - _weighted(points, median_weights))
-    mean_weights = _least_squares(scale.linear(predicted), linear, np.ones(len(values)))
+    usual = ~_gross_errors(compressed - _weighted(points, median_weights), values)
+    predicted, linear = predicted[:, usual], linear[usual]
+    mean_weights = _least_squares(scale.linear(predicted), linear, np.ones(len(linear)))
     blends = [Blend(mean_weights, median_weights, np.array(lean)) for lean in np.linspace(0, 1, 9)]
     losses = np.array([(scale.linear(blend.suggested(scale, predicted)) - linear) ** 2 for blend in blends])
-    errors, luck = losses.mean(axis=1), (losses - losses[0]).std(axis=1) / np.sqrt(len(values))
+    errors, luck = losses.mean(axis=1), (losses - losses[0]).std(axis=1) / np.sqrt(len(linear))
     affordable = min(_AFFORDABLE_R2, _AFFORDABLE_PART_OF_ERROR * min(errors.min(), max(linear.var() - errors.min(), 0)))
     return blends[np.flatnonzero(errors <= errors.min() + np.maximum(affordable, np.minimum(luck, _AFFORDABLE_R2)))[-1]]
+
+
+def _gross_errors(residuals: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Values such as those in other units, which would raise every suggestion. Where many are equal, none is taken
+    for one, since the others' residuals are then large by nature."""
+    sizes = np.abs(residuals)
+    has_common_value = np.unique(values, return_counts=True)[1].max() >= COMMON_SHARE * len(values)
+    return (sizes > _GROSS_RESIDUALS * sizes.mean()) & ~has_common_value
 
 
 def _least_squares(points: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ class ValuePredictions(NamedTuple):
     spread: np.ndarray
     """The usual size of the error on rows like this one, in the quantity's units."""
     deviation: np.ndarray
-    """The spreads by which the row's value lies above the median of rows like it. NaN without a value."""
+    """The spreads by which the row's value lies above what is expected of rows like it. NaN without a value."""
     swapped_deviation: np.ndarray
     """The same if it had the value of a random row."""
 
@@ -78,10 +78,13 @@ def _predict(task: Task, fitted_in: Store, group: str, chunk: int) -> None:
     swapped = scale.quantiles[ranks.bits(rows.row, regressor.plan.seed, _PURPOSE) % np.uint64(len(scale.quantiles))]
     half_width = (scale.from_compressed(median + spreads[1]) - scale.from_compressed(median - spreads[0])) / 2
     judged_by = np.maximum(spreads, regressor.least_for_suspects)
+    # A value is no suspect for lying near either the median or the suggestion, which differ on odd rows.
+    expected = np.sort([median, scale.compressed(suggested.clip(*scale.fences))], axis=0)
+    compared = scale.compressed(read_values(store, span)), scale.compressed(swapped)
     found = ValuePredictions(
         suggested,
         np.hypot(half_width, suggested - scale.from_compressed(median)),
-        *(in_spreads(scale.compressed(values), median, judged_by) for values in (read_values(store, span), swapped)),
+        *(in_spreads(points, points.clip(*expected), judged_by) for points in compared),
     )
     store.write_chunk(span.start, {f"{GROUP}/{name}": values for name, values in found._asdict().items()})
     p = band_probabilities(target, scale, median, spreads)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 STEPS = 2**16
+COMMON_SHARE = 0.15
+"""A value that this share of the rows have, such as 0, is a case of its own."""
 _QUANTILES = 512
 _TRIMMED_SHARE, _WILD_RANGES = 0.01, 5
 _UNITS_TRIED = 2.0 ** np.arange(3, -11, -0.5)

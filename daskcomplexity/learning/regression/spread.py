@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..boosting import Boosted, BoosterSize, no_trees
-from .scale import Scale
+from .scale import COMMON_SHARE, Scale
 from .trees import Loss, from_constant
 
 # A residual of more spreads than this widens the spread no further, so wrong values cannot hide each other.
 _CAP = 4.0
 _LEAST_PART_OF_TYPICAL, _LEAST_SPREAD = 0.15, 0.004
-_COMMON_SHARE, _OFTEN_MISSED = 0.15, 0.25
+_OFTEN_MISSED = 0.25
 _FEWEST_ROWS, _MOST_ROWS = 100, 40_000
 _SIDE_QUANTILE, _NORMAL_AT_THAT, _MOST_LOPSIDED = 0.8, 1.6, 2.5
 
@@ -73,7 +73,7 @@ def least_for_suspects(scale: Scale, medians: np.ndarray, values: np.ndarray) ->
     Most policies have no claim, and the rest a large one. Neither is a mistake, however far apart the two lie.
     """
     distinct, sizes = np.unique(values, return_counts=True)
-    if len(distinct) < 2 or sizes.max() < _COMMON_SHARE * len(values):
+    if len(distinct) < 2 or sizes.max() < COMMON_SHARE * len(values):
         return 0.0
     common = distinct[sizes.argmax()]
     origin = scale.compressed(common)
