@@ -88,6 +88,6 @@ def _predict(task: Task, fitted_in: Store, group: str, chunk: int) -> None:
     )
     store.write_chunk(span.start, {f"{GROUP}/{name}": values for name, values in found._asdict().items()})
     p = band_probabilities(target, scale, median, spreads)
-    write_probabilities(
-        store, chunk, likeliest(p if regressor.report.beats_chance else 0 * p + target.shares, rows.label)
-    )
+    if not regressor.report.beats_chance:
+        p[:] = target.shares
+    write_probabilities(store, chunk, likeliest(p, rows.label))
