@@ -18,7 +18,7 @@ from .curve import beats_a_quarter, fit_quarter
 from .encoding import ENCODE, encode_fold, fit_kind, load_classes, load_judged, load_preprocessor
 from .folds import FOLDS
 from .importance import importance
-from .kinds import MODELS, kinds_for
+from .kinds import MODELS, SPARSE, SPARSE_ALL_ROWS, kinds_for
 from .learner import FoldLearner, Learner, save_learner
 from .level_totals import LEVELS, columns_to_count, count_levels
 from .levels import FEW_LEVELS
@@ -29,6 +29,7 @@ from .pilot import Piloted, pilot, try_zones
 from .planning import load_fold_plan
 from .report import LearnerReport, load_report
 from .sample import draw_sample, sample_size
+from .sparse_all_rows import FIT_SHARDS, count_shards, fit_on_all_rows, rows_in_shards
 from .zone_fitting import JOIN, fit_zones
 
 _FIT, _BLEND, _REBLEND, _QUARTER, _SAVE = (
@@ -40,6 +41,7 @@ _LEAST_GAIN_ON_FEW_ROWS = 1.5
 _ROWS_FOR_A_CURVE = 6_000
 # A table that is this many times the size of the sample has its levels counted, or is tried with local models.
 COUNTED_FROM, LONG_FROM = 1.5, 2.5
+_MOST_SHARDS_FOR_A_CURVE = 12
 _FEW_ROWS_PER_LEVEL, _NEARLY_PERFECT = 5, 0.1
 
 _Tasks = dict[str, dict[int, str]]
@@ -95,6 +97,9 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     jobs = [(kind, fold) for kind in kinds for fold in learnable]
     fitted = executor.submit(store, _FIT, fit_kind, [(run.settings.random_state, *job) for job in jobs])
     tasks = {kind: {fold: f"{_FIT}/{jobs.index((kind, fold))}" for fold in learnable} for kind in kinds}
+    if shards := count_shards(store) if SPARSE in kinds else 0:
+        fitted = fit_on_all_rows(executor, run, tasks[SPARSE], fitted)
+        tasks[SPARSE_ALL_ROWS] = {fold: f"{FIT_SHARDS}/{number}" for number, fold in enumerate(learnable)}
     [blended] = executor.step(store, _BLEND, _blend, [(tasks, judged)], after=[fitted])
 
     # A learning curve takes only as many folds as it needs for _ROWS_FOR_A_CURVE test rows.
@@ -107,7 +112,11 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
         return _Curve(folds, [tasks[kind][fold] for fold in folds], [f"{step}/{task}" for task in range(len(folds))])
 
     sample_curve = levels_curve = None
-    if blended.leading:
+    if blended.leading == SPARSE_ALL_ROWS:
+        # The sample stands for the quarter, unless it is far less than that.
+        if shards <= _MOST_SHARDS_FOR_A_CURVE:
+            sample_curve = _Curve(folds, *([tasks[kind][fold] for fold in folds] for kind in (SPARSE_ALL_ROWS, SPARSE)))
+    elif blended.leading:
         sample_curve = start_curve(_QUARTER, blended.leading, whole_sample=False)
         if is_long and to_count:
             levels_curve = start_curve(f"{_QUARTER}.levels", blended.leading, whole_sample=True)
@@ -179,13 +188,19 @@ def _more_rows_help(store: Store, fitted: _Fitted, report: LearnerReport) -> boo
     answer = beats_a_quarter(store, *fitted.sample_curve) if fitted.sample_curve else None
     if fitted.piloted and report.zoned_by:
         answer = fitted.piloted.more_rows_help
-    elif fitted.is_long and answer:
+    elif fitted.is_long and answer and _rows_learned(store, fitted, report) < load_target(store).labelled / 2:
         # That the sample is too small says nothing of the whole table.
         answer = None
     answers = [answer, beats_a_quarter(store, *fitted.levels_curve)] if fitted.levels_curve else [answer]
     if True in answers:
         return True
     return None if None in answers or _has_thin_levels(store, report) else False
+
+
+def _rows_learned(store: Store, fitted: _Fitted, report: LearnerReport) -> int:
+    if report.weights.get(SPARSE_ALL_ROWS):
+        return rows_in_shards(store) * (FOLDS - 1) // FOLDS
+    return fitted.sampled_rows
 
 
 def _has_thin_levels(store: Store, report: LearnerReport) -> bool:
@@ -198,8 +213,7 @@ def _has_thin_levels(store: Store, report: LearnerReport) -> bool:
 def _save(task: Task, fitted: _Fitted) -> None:
     learner = _assemble(task.store, fitted.tasks, fitted.blend_step)
     zoned_by = fitted.piloted.cut_by if fitted.piloted and learner.report.weights[LOCAL] else []
-    report = replace(
-        learner.report, sampled_rows=fitted.sampled_rows, counted_columns=fitted.counted_columns, zoned_by=zoned_by
-    )
+    rows = _rows_learned(task.store, fitted, learner.report)
+    report = replace(learner.report, sampled_rows=rows, counted_columns=fitted.counted_columns, zoned_by=zoned_by)
     report = replace(report, more_rows_help=_more_rows_help(task.store, fitted, report))
     save_learner(task.store, replace(learner, report=report))

@@ -14,7 +14,7 @@ from ..storage.table import Rows, load_table
 FOLDS = 5
 PARTS = 8
 # Purposes of seeded hashes, clear of those in storage/ranks.py.
-_KEYS, SAMPLE, THINNING, GROUP_SIZES, HOLDOUTS, ZONES = range(64, 70)
+_KEYS, SAMPLE, THINNING, GROUP_SIZES, HOLDOUTS, ZONES, SHARDS = range(64, 71)
 # Groups with a smaller share of the rows are so many that a hash spreads them evenly.
 _SMALLEST_DEALT_SHARE = 1 / 200
 # Going forward, the first two spans only train, since one alone would be too little to learn from.

@@ -34,13 +34,14 @@ KINDS = {
     "linear": Kind(linear.Linear, linear.fit_linear, Views.for_linear, Views.credit_linear),
     "neighbours": Kind(neighbours.Neighbours, neighbours.fit_neighbours, Views.for_distances, Views.credit_distances),
 }
-SPARSE_KINDS = {
-    "sparse_linear": Kind(sparse_linear.SparseLinear, sparse_linear.fit_sparse_linear, Views.for_sparse, None)
-}
-"""These need `Plain.nonzeros`."""
+SPARSE, SPARSE_ALL_ROWS = "sparse_linear", "sparse_all_rows"
+SPARSE_KINDS = dict.fromkeys(
+    (SPARSE, SPARSE_ALL_ROWS), Kind(sparse_linear.SparseLinear, sparse_linear.fit_sparse_linear, Views.for_sparse, None)
+)
+"""These need `Plain.nonzeros`. The second is the first again, as `sparse_all_rows` fits it on a long table."""
 ALL_KINDS = KINDS | SPARSE_KINDS
 MODELS = {name: kind.model for name, kind in ALL_KINDS.items()} | {LOCAL: Local}
-"""Local models are the one kind that is not fitted on the sample."""
+"""Local models have no view of their own, and are not fitted on the sample."""
 
 
 def kinds_for(table: Table, target: Target) -> list[str]:
@@ -53,8 +54,8 @@ def kinds_for(table: Table, target: Target) -> list[str]:
         "neighbours": table.width >= _WIDE or target.labelled <= _SHORT,
     }
     if table.sparse:
-        suits["sparse_linear"] = largest[: sparse_linear.MOST_OUTPUTS].sum() > 0.7
-    if suits.get("sparse_linear") and len(table.sparse) == len(table.features):
+        suits[SPARSE] = largest[: sparse_linear.MOST_OUTPUTS].sum() > 0.7
+    if suits.get(SPARSE) and len(table.sparse) == len(table.features):
         # On the reduction alone these add next to nothing, and with many classes they are most of the time.
         few = _FEW_CLASSES if table.texts else 3 * _FEW_CLASSES
         suits |= {"linear": False, "forest": False, "boosted": len(largest) <= few}

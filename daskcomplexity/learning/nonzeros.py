@@ -1,6 +1,6 @@
 """A table's sparse columns side by side in one matrix, and the scalings of it that a linear model may try."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +63,25 @@ class Scaling(NamedTuple):
         rows = row_of_entries(matrix)
         values /= np.maximum(np.sqrt(np.bincount(rows, values**2, matrix.shape[0])), self.shortest)[rows]
         return csr_of(values.astype(np.float32), matrix.indices, matrix.indptr, matrix.shape[1])
+
+    def extended(self, positions: np.ndarray) -> "Scaling":
+        """For other positions. Those that it has not seen are taken to be rare, and to have the usual unit."""
+        places = np.searchsorted(self.positions, positions).clip(max=len(self.positions) - 1)
+        is_known = self.positions[places] == positions
+        units = np.where(is_known, self.units[places], np.median(self.units))
+        return Scaling(positions, units, np.where(is_known, self.weights[places], self.weights.max()), self.shortest)
+
+
+def commonest_positions(parts: Iterable[sparse.csr_array], most: int) -> np.ndarray:
+    """Ascending, and at least one. The rarest are forgotten after each part, which bounds the memory."""
+    positions, counts = np.zeros(1, np.int64), np.zeros(1)
+    for part in parts:
+        used, rows = np.unique(part.indices, return_counts=True)
+        positions, place = np.unique(np.append(positions, used), return_inverse=True)
+        counts = np.bincount(place, np.append(counts, rows))
+        kept = np.sort(np.argsort(-counts, kind="stable")[: 2 * most])
+        positions, counts = positions[kept], counts[kept]
+    return np.sort(positions[np.argsort(-counts, kind="stable")[:most]])
 
 
 def fit_scalings(nonzeros: sparse.csr_array, most_columns: int) -> list[Scaling]:

@@ -4,9 +4,9 @@ Each output is a yes-or-no question of its own, so time follows the non-zeros, a
 few passes with a constant step stop short of a perfect fit. That is the regularisation, and validation rows choose it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,7 @@ from .votes import Training, Votes, from_logits
 
 MOST_OUTPUTS = 2048
 MOST_COLUMNS, _MOST_WEIGHTS, _CLASSES_PER_CALL = 2**18, 2**24, 40
-_MOST_PASSES, _ROWS_SEEN = 20, 8_000
+_MOST_PASSES, _ROWS_SEEN, _PASSES_OVER_SHARDS = 20, 8_000, 3
 _MOST_PRODUCTS, _FEWEST_ROWS = 600_000_000, 2_000
 _TRIED_OUTPUTS, _FEWEST_VALIDATION_ROWS = 4, 8
 _STEP_RATIO, _MOST_STEPS_DOWN, _MOST_STEPS_UP = 2.5, 4, 3
@@ -64,6 +64,7 @@ class SparseLinear(NamedTuple):
     shares: np.ndarray
     linear: Weights
     """The logits. Two classes have one, of the second against the first."""
+    step: np.ndarray
 
     @property
     def positions(self) -> np.ndarray:
@@ -109,9 +110,34 @@ def fit_sparse_linear(training: Training, quick: bool = False) -> SparseLinear:
     questions = [_Questions.of_classes(labels, group) for group in groups]
     tried = [] if quick else [_Questions.of_classes(labels, asked[_spread(len(asked))])]
     loss = _HUBER if classes > _MANY_CLASSES else _LOGISTIC
-    return SparseLinear(
-        counts / counts.sum(), _fit(training.values, questions, tried, training.parts, training.seed, loss)
-    )
+    linear, step = _fit(training.values, questions, tried, training.parts, training.seed, loss)
+    return SparseLinear(counts / counts.sum(), linear, np.array(step))
+
+
+def fit_in_shards(
+    shards: Callable[[], Iterable[tuple[sparse.csr_array, np.ndarray]]],
+    shares: np.ndarray,
+    scaling: Scaling,
+    step: float,
+    seed: int,
+) -> SparseLinear:
+    """The same model from rows that come in random parts, with their labels. `step` is that of a sample's model."""
+    load_scikit_learn()
+    classes = min(len(shares), MOST_OUTPUTS)
+    loss = _HUBER if classes > _MANY_CLASSES else _LOGISTIC
+    # A rare column needs as far a descent as it did in the sample, and gets it in fewer passes.
+    model, rows = _classifier(loss, step * loss.passes / _PASSES_OVER_SHARDS, seed, average=False), 0
+    summed: Any = 0
+    for number in range(_PASSES_OVER_SHARDS):
+        for nonzeros, labels in shards():
+            matrix = scaling.apply(nonzeros)
+            model.partial_fit(matrix, np.minimum(labels, classes - 1), classes=np.arange(classes))
+            # The mean over the last pass steadies the common columns, which a constant step keeps shaking.
+            if number == _PASSES_OVER_SHARDS - 1:
+                summed += np.column_stack([model.coef_, model.intercept_]).astype(np.float32) * np.float32(len(labels))
+                rows += len(labels)
+    summed *= loss.sharpness / rows
+    return SparseLinear(shares, quantised(scaling, matrix, [(summed[:, :-1], summed[:, -1])]), np.array(step))
 
 
 def fit_yes_or_no(
@@ -120,7 +146,7 @@ def fit_yes_or_no(
     """The logit of each column of the (rows, outputs) booleans. `parts` are as in `Training`."""
     questions = [_Questions(column.astype(np.int8) - 1, 1) for column in answers.T]
     tried = [] if quick else [questions[output] for output in _spread(len(questions))]
-    return _fit(nonzeros, questions, tried, parts, seed, _LOGISTIC)
+    return _fit(nonzeros, questions, tried, parts, seed, _LOGISTIC)[0]
 
 
 def _spread(outputs: int) -> np.ndarray:
@@ -134,7 +160,8 @@ def _fit(
     parts: np.ndarray,
     seed: int,
     loss: _Loss,
-) -> Weights:
+) -> tuple[Weights, float]:
+    """Also returns the step size that was chosen."""
     load_scikit_learn()
     outputs = sum(group.count for group in questions)
     scalings = fit_scalings(nonzeros, min(MOST_COLUMNS, _MOST_WEIGHTS // outputs))
@@ -145,7 +172,7 @@ def _fit(
         trials = [_best_step(scaling.apply(nonzeros), tried, drawn, validation, seed, loss) for scaling in scalings]
         (_, step), scaling = min(zip(trials, scalings), key=lambda pair: pair[0][0])
     matrix = scaling.apply(nonzeros)
-    return quantised(scaling, matrix, (_descend(matrix, group, drawn, step, seed, loss) for group in questions))
+    return quantised(scaling, matrix, (_descend(matrix, group, drawn, step, seed, loss) for group in questions)), step
 
 
 def quantised(scaling: Scaling, matrix: sparse.csr_array, fitted: Iterable[tuple[np.ndarray, np.ndarray]]) -> Weights:
@@ -193,7 +220,6 @@ def _descend(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (questions, columns) weights and the intercepts of logits. A row with no yes counts only if `drawn`."""
     from sklearn import config_context
-    from sklearn.linear_model import SGDClassifier
 
     weights, intercepts = np.zeros((questions.count, matrix.shape[1]), np.float32), questions.prior_logits
     if not (used := drawn | (questions.answers >= 0)).all():
@@ -206,17 +232,8 @@ def _descend(
         twice = np.tile(np.arange(matrix.shape[0]), 2)
         matrix, questions = matrix[twice], questions.take(twice)
     rows, start = len(questions.answers), np.log(sizes / (sizes.sum() - sizes))
-    model = SGDClassifier(
-        loss.name,
-        penalty=None,
-        learning_rate="constant",
-        eta0=step,
-        max_iter=int(np.clip(_ROWS_SEEN / rows, loss.passes, _MOST_PASSES)),
-        tol=None,
-        average=rows if loss.averaged else False,
-        random_state=seed % 2**32,
-        n_jobs=1,
-    )
+    passes = int(np.clip(_ROWS_SEEN / rows, loss.passes, _MOST_PASSES))
+    model = _classifier(loss, step, seed, max_iter=passes, average=rows if loss.averaged else False)
     with config_context(assume_finite=True, skip_parameter_validation=True):
         model.fit(matrix, questions.answers, intercept_init=start[int(len(present) == 2) :] / loss.sharpness)
     # With two answers there is one output, for the second.
@@ -224,3 +241,10 @@ def _descend(
     weights[present[present >= 0]] = (sharpness[:, None] * model.coef_)[present >= 0]
     intercepts[present[present >= 0]] += (sharpness * model.intercept_ - start)[present >= 0]
     return weights, intercepts
+
+
+def _classifier(loss: _Loss, step: float, seed: int, **options: Any) -> Any:
+    from sklearn.linear_model import SGDClassifier
+
+    constant = {"learning_rate": "constant", "eta0": step, "penalty": None, "tol": None}
+    return SGDClassifier(loss.name, random_state=seed % 2**32, n_jobs=1, **constant, **options)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...storage.table import Table
 from ..folds import FoldPlan
+from ..kinds import SPARSE_KINDS
 from ..local_models import LOCAL
 from .entities import entity_holdouts
 from .findings import Figures, Holdout, skill
@@ -36,7 +37,7 @@ class QuickModel(NamedTuple):
 
     @property
     def uses_nonzeros(self) -> bool:
-        return self.weights.get("sparse_linear", 0) > sum(self.weights.values()) / 5
+        return sum(self.weights.get(kind, 0) for kind in SPARSE_KINDS) > sum(self.weights.values()) / 5
 
     @property
     def is_linear(self) -> bool:
