@@ -16,6 +16,8 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     classes = f"in {presentation_of_target(summary).label(summary)} of {quoted([reading['label']])}"
     classes = f"of the quantity {quoted([reading['label']])}" if "bands" in reading else classes
     kinds = [f"{len(reading[kind]):,} {kind}" for kind in ("numeric", "nominal", "text") if kind in reading]
+    sparse = {name: column for name, column in reading.get("sparse", {}).items() if name not in reading.get("text", ())}
+    kinds += [f"{sum(column['columns'] for column in sparse.values()):,} sparse"] if sparse else []
     lines = [
         f"Read {counted(summary['rows'], 'row')} {'without a label' if reading['label'] is None else classes}, "
         f"with {', '.join(kinds[:-1])} and {kinds[-1]} columns."
@@ -23,7 +25,7 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     for title, names in (
         ("Nominal", reading["nominal"]),
         ("Text", list(reading.get("text", ()))),
-        ("Vectors", list(reading.get("vectors", ()))),
+        ("Vectors", [name for name in reading.get("vectors", ()) if name not in sparse]),
         ("Left out", reading["left_out"]),
         ("Left out as constant", reading["constant"]),
     ):
@@ -115,6 +117,8 @@ def plan_lines(plan: dict[str, Any]) -> list[str]:
     lines = [
         f"Rows: {'' if plan['rows_exact'] else 'about '}{plan['rows']:,}, with {counted(plan['columns'], 'column')}"
     ]
+    if plan["stays_sparse"]:
+        lines.append("The input stays sparse: the cost follows its rows and non-zeros, and not its columns")
     if plan["made_dense"]:
         lines.append(
             f"The input is sparse, and is made dense: {plan['rows'] * plan['columns']:,} values, zeros and all"

@@ -73,7 +73,7 @@ def open_features(data: Any, reading: Reading, reference: Store | None) -> tuple
 def _stored_block(reference: Store) -> dict[str, Any] | None:
     """A table that is only one column of sparse vectors takes a matrix too."""
     table = load_table(reference)
-    columns = [column for column in table.sparse if "text" not in column]
+    columns = table.sparse_inputs
     blocks = [column for column in columns if {"named", "first"} & set(column["sparse"])]
     return next(iter(blocks or (columns if len(table.features) == 1 else ())), None)
 

@@ -57,7 +57,7 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     # A sample the size of one of the table's rungs has the same rungs below it.
     wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
     sample, decoding = _sample(selection, wanted if wanted >= _FEWEST_FOR_CELLS else most)
-    executor, tried, _ = _timed(selection, sample, trial)
+    executor, tried, table = _timed(selection, sample, trial)
 
     resources = resources_of(Workload(rows, columns, settings))
     seconds = rows * decoding + sum(
@@ -71,10 +71,12 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
         seconds += counting.seconds - counted.cost.seconds
         blocks = 2 ** Layout.configured().depth(rows, geometry.space.columns, geometry.shells)
         spaces[name] = {"blocks": blocks, "search": counting.search, "rungs": counting.rungs, "reference_share": 1.0}
+    lengths = {column["name"]: column["sparse"]["columns"] for column in table.sparse_inputs}
     return {
         "rows": rows,
         "rows_exact": exact_rows,
-        "columns": selection.width,
+        "columns": selection.width + sum(lengths[name] - source.widths.get(name, 1) for name in lengths),
+        "stays_sparse": bool(lengths),
         "made_dense": source.sparse,
         "method": "sampled" if rates[1:] else "exact",
         "spaces": spaces,

@@ -75,10 +75,18 @@ def _read_chunk(store: Store, column: dict[str, Any], chunk: int) -> sparse.csr_
 
 def column_names(store: Store, column: dict[str, Any], positions: np.ndarray | None = None) -> list[str]:
     """What the input called these positions of a sparse column, or all of them."""
+    positions = np.arange(column["sparse"]["columns"]) if positions is None else positions
+    return names_at(column, given_names(store, column), positions)
+
+
+def given_names(store: Store, column: dict[str, Any]) -> np.ndarray | None:
+    return store.read(f"{column['sparse']['array']}/names") if column["sparse"].get("named") else None
+
+
+def names_at(column: dict[str, Any], given: np.ndarray | None, positions: np.ndarray) -> list[str]:
     described = column["sparse"]
-    positions = np.arange(described["columns"]) if positions is None else positions
-    if described.get("named"):
-        return store.read(f"{described['array']}/names")[positions].tolist()
+    if given is not None:
+        return given[positions].tolist()
     if "first" in described:
         return [f"x{position + described['first']}" for position in positions.tolist()]
     return [f"{column['name']}[{position}]" for position in positions.tolist()]

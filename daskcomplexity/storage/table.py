@@ -127,6 +127,11 @@ class Table:
         return [column for column in self.features if column["kind"] != "vector" or "text" in column]
 
     @cached_property
+    def sparse_inputs(self) -> list[dict[str, Any]]:
+        """The sparse columns that came as numbers, and not as text."""
+        return [column for column in self.sparse if "text" not in column]
+
+    @cached_property
     def vector_spans(self) -> list[slice]:
         """Where each vector column lies in `Rows.vectors`."""
         edges = np.cumsum([0, *(column["width"] for column in self.vectors)]).tolist()

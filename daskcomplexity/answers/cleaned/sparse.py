@@ -13,7 +13,6 @@ from scipy import sparse
 from ...errors import InputError, quoted
 from ...ingest import sparse_vectors
 from ...storage.sparse import column_names, read_sparse
-from ...storage.table import Table
 from ...storage.view import StoredRun
 from ..export import export_format
 from ..targets import Path
@@ -24,11 +23,6 @@ _SPARK_TYPE = pa.struct(
 )
 
 
-def sparse_columns(table: Table) -> list[dict[str, Any]]:
-    """Those that came as numbers. A text goes out as the text."""
-    return [column for column in table.sparse if "text" not in column]
-
-
 def cleaned_format(stored: StoredRun, path: Path, parts: bool) -> str:
     suffix = os.path.splitext(os.fspath(path).rstrip("/"))[1].lower()
     if suffix in (".svm", ".libsvm") and not parts:
@@ -36,7 +30,7 @@ def cleaned_format(stored: StoredRun, path: Path, parts: bool) -> str:
             raise InputError(f"LIBSVM cannot hold {reason}. End the export in .parquet.")
         return LIBSVM
     format = "parquet" if parts and not suffix else export_format(path)
-    if format == "csv" and (columns := sparse_columns(stored.table)):
+    if format == "csv" and (columns := stored.table.sparse_inputs):
         other = "" if parts or _unfit_for_libsvm(stored) else ", or in .svm for LIBSVM"
         raise InputError(
             f'CSV cannot hold the sparse column "{columns[0]["name"]}". End the export in .parquet{other}.'
@@ -47,7 +41,7 @@ def cleaned_format(stored: StoredRun, path: Path, parts: bool) -> str:
 def _unfit_for_libsvm(stored: StoredRun) -> str | None:
     table, target = stored.table, stored.target
     numbered = [column for column in table.numeric if _position(column["name"]) is not None]
-    if others := [column for column in table.features if column not in (*numbered, *sparse_columns(table)[:1])]:
+    if others := [column for column in table.features if column not in (*numbered, *table.sparse_inputs[:1])]:
         return f"the column {quoted(column['name'] for column in others)}"
     if table.carried:
         return "an id, a group, an index or a carried column"
@@ -71,7 +65,7 @@ def spark_vectors(stored: StoredRun, column: dict[str, Any], chunk: int, missing
 
 def with_column_names(stored: StoredRun, schema: pa.Schema) -> pa.Schema:
     """The field of a vector that was made from named columns lists them, as JSON under `names`."""
-    for column in sparse_columns(stored.table):
+    for column in stored.table.sparse_inputs:
         if column["sparse"].get("named"):
             place, names = schema.get_field_index(column["name"]), json.dumps(column_names(stored.store, column))
             schema = schema.set(place, schema.field(place).with_metadata({"names": names}))
@@ -85,7 +79,7 @@ def as_libsvm(stored: StoredRun, table: pa.Table) -> bytes:
     if numbered:
         values = sparse.coo_array(np.column_stack([table[name].cast(pa.float64()).to_numpy() for name in numbered]))
         parts.append((values.data, values.row, np.array(list(map(_position, numbered)))[values.col]))
-    for column in sparse_columns(stored.table):
+    for column in stored.table.sparse_inputs:
         vectors = table[column["name"]].combine_chunks()
         indices, values = (pc.struct_field(vectors, name) for name in ("indices", "values"))
         positions = indices.flatten().to_numpy() + column["sparse"].get("first", 0)

@@ -97,7 +97,9 @@ def _describe(stored: StoredRun) -> str:
     plain = len(table.numeric) + len(table.nominal)
     columns = [counted(plain, "column")] if plain else []
     columns += [counted(len(table.texts), "text column")] if table.texts else []
-    vectors = [column for column in table.vectors if "text" not in column]
+    if table.sparse_inputs:
+        columns.append(counted(sum(column["sparse"]["columns"] for column in table.sparse_inputs), "sparse column"))
+    vectors = [column for column in table.vectors if "text" not in column and "sparse" not in column]
     columns += [f"a vector of {column['width']:,} numbers" for column in vectors[:3]]
     columns += [counted(len(vectors) - 3, "more vector")] if vectors[3:] else []
     text = listed(

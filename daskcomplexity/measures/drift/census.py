@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ...engine.executor import Executor, groups
 from ...learning.folds import fold_keys, read_groups
 from ...storage import ranks
 from ...storage.layout import CHUNK_BYTES
+from ...storage.sparse import given_names, names_at, read_sparse, stacked
 from ...storage.store import Store
-from ...storage.table import Rows, Table, join_rows, load_levels, load_table, read_rows
+from ...storage.table import Rows, Table, join_rows, load_levels, load_table, read_rows, stored_width
 from ...storage.target import Target, load_target
 from ...storage.texts import read_texts
 
@@ -41,6 +43,8 @@ class Tally(NamedTuple):
     texts: np.ndarray
     """(sampled rows, text columns) objects: the start of each text, or ""."""
     text_lengths: np.ndarray
+    nonzeros: list[sparse.csr_array]
+    """The sampled rows of each of `Table.sparse_inputs`."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Census:
     target: Target
     levels: list[np.ndarray]
     tally: Tally
+    given_names: Sequence[np.ndarray | None] = ()
+    """For each of `Table.sparse_inputs`, those of its columns."""
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -82,6 +88,16 @@ class Census:
         """(sampled rows, coordinates) float32."""
         return self.tally.sample.vectors[:, self.table.vector_spans[self.position[name]]]
 
+    def nonzeros(self, name: str) -> sparse.csr_array:
+        return self.tally.nonzeros[self._sparse_position(name)]
+
+    def position_names(self, name: str, positions: np.ndarray) -> list[str]:
+        place = self._sparse_position(name)
+        return names_at(self.table.sparse_inputs[place], self.given_names[place], positions)
+
+    def _sparse_position(self, name: str) -> int:
+        return [column["name"] for column in self.table.sparse_inputs].index(name)
+
     def texts(self, name: str) -> np.ndarray:
         return self.tally.texts[:, self._text_position(name)]
 
@@ -99,7 +115,8 @@ def take_census(executor: Executor, store: Store, seed: int) -> Census:
     levels = sum(column["levels"] for column in table.nominal)
     parts = groups(len(table.chunks), _MOST_COUNTS // (levels + 1))
     tallies = executor.run("drift.census", [(_tally_chunks, store, chunks, seed) for chunks in parts])
-    return Census(table, load_target(store), load_levels(store), merged(tallies))
+    names = [given_names(store, column) for column in table.sparse_inputs]
+    return Census(table, load_target(store), load_levels(store), merged(tallies), names)
 
 
 def _tally_chunks(store: Store, chunks: range, seed: int) -> Tally:
@@ -110,7 +127,8 @@ def _tally_chunks(store: Store, chunks: range, seed: int) -> Tally:
     def tally(chunk: int) -> Tally:
         values = store.read(path, table.span(chunk)) if path else None
         texts = [read_texts(store, column, table.span(chunk)) for column in table.texts]
-        return tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed, values, texts)
+        matrices = [read_sparse(store, column, table.span(chunk)) for column in table.sparse_inputs]
+        return tally_rows(table, read_rows(store, chunk), read_groups(store, chunk), seed, values, texts, matrices)
 
     return merged(map(tally, chunks))
 
@@ -122,8 +140,10 @@ def tally_rows(
     seed: int,
     values: np.ndarray | None = None,
     texts: Sequence[np.ndarray] = (),
+    matrices: Sequence[sparse.csr_array] = (),
 ) -> Tally:
-    rate = min(_MOST_SAMPLED, CHUNK_BYTES // (8 * table.width + 4 * CHARACTERS_KEPT * len(texts))) / table.rows
+    width = stored_width(table.features, table.rows) if matrices else table.width
+    rate = min(_MOST_SAMPLED, CHUNK_BYTES // (8 * width + 4 * CHARACTERS_KEPT * len(texts))) / table.rows
     chosen = ranks.rank(rows.row, seed, _PURPOSE) < rate
     sample = rows.take(chosen)
     empty_vectors = [np.isnan(rows.vectors[:, span]).all(axis=1).sum() for span in table.vector_spans]
@@ -138,6 +158,7 @@ def tally_rows(
         np.full(len(sample.row), np.nan) if values is None else values[chosen],
         np.frompyfunc(lambda text: text[:CHARACTERS_KEPT], 1, 1)(strings),
         np.frompyfunc(len, 1, 1)(strings).astype(np.int64),
+        [matrix[chosen] for matrix in matrices],
     )
 
 
@@ -156,4 +177,5 @@ def _merge(first: Tally, second: Tally) -> Tally:
         np.concatenate([first.values, second.values]),
         np.concatenate([first.texts, second.texts]),
         np.concatenate([first.text_lengths, second.text_lengths]),
+        [stacked(list(pair), pair[0].shape[1]) for pair in zip(first.nonzeros, second.nonzeros)],
     )

@@ -10,6 +10,7 @@ from .changes import Change, percent
 from .evidence import Pair, Shares
 from .levels import level_changes
 from .numbers import date_change, number_change, vector_change
+from .sparse_columns import sparse_change
 from .texts import text_change
 
 _OF_VALUES = {"number": number_change, "boolean": number_change, "date": date_change, "vector": vector_change}
@@ -47,7 +48,7 @@ def _changes_in(pair: Pair, old: dict[str, Any], new: dict[str, Any]) -> list[Ch
         return [*changes, Change(name, "type", text, {"before": held, "after": holds}, _LARGEST)]
     if new["kind"] == "nominal":
         return changes + level_changes(pair, name)
-    compare = text_change if "text" in new else _OF_VALUES[new["kind"]]
+    compare = text_change if "text" in new else sparse_change if "sparse" in new else _OF_VALUES[new["kind"]]
     return changes + list(filter(None, [compare(pair, name)]))
 
 
@@ -65,6 +66,8 @@ def _missing(census: Census, column: dict[str, Any]) -> tuple[int, np.ndarray]:
 def _holds(column: dict[str, Any]) -> str:
     if "text" in column:
         return "text"
+    if "sparse" in column:
+        return "sparse vectors"
     if column["kind"] == "vector":
         return f"vectors of {column['width']:,} numbers"
     return {"nominal": "categories", "date": "dates"}.get(column["kind"], "numbers")

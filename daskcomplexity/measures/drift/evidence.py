@@ -12,6 +12,7 @@ from scipy.special import rel_entr
 from ...ingest.texts.weighting import reduced_together
 from ...storage import ranks
 from .census import Census
+from .sparse_samples import SparseSamples, sparse_samples
 
 # The significance level of each family of tests: columns, classes' shares and labels. The p-values are bounds that are
 # several times too large, which keeps all false alarms together near 1%.
@@ -67,7 +68,8 @@ class Pair:
     before: Census
     after: Census
     tests: float = 1
-    _text_vectors: dict[str, list[np.ndarray]] = field(default_factory=dict, compare=False)
+    _reduced: dict[str, list[np.ndarray]] = field(default_factory=dict, compare=False)
+    _sparse: dict[str, SparseSamples] = field(default_factory=dict, compare=False)
 
     def split(self, tests: float) -> "Pair":
         return replace(self, tests=self.tests * max(tests, 1))
@@ -81,14 +83,20 @@ class Pair:
         return self.before.table.group is not None and self.after.table.group is not None
 
     def vectors(self, name: str) -> list[np.ndarray]:
-        """(sampled rows, coordinates) for each table. Each run reduces text in its own way, so that is done anew."""
+        """(sampled rows, coordinates) for each table. Runs differ in their reductions, so those are made anew."""
         sides = self.before, self.after
-        if all(column["name"] != name for column in self.after.table.texts):
-            return [census.vectors(name) for census in sides]
-        if name not in self._text_vectors:
+        column = self.after.table.vectors[self.after.position[name]]
+        if name not in self._reduced and "text" in column:
             texts = [census.texts(name) for census in sides]
-            self._text_vectors[name] = np.split(reduced_together(np.concatenate(texts)), [len(texts[0])])
-        return self._text_vectors[name]
+            self._reduced[name] = np.split(reduced_together(np.concatenate(texts)), [len(texts[0])])
+        elif name not in self._reduced and "sparse" in column:
+            self._reduced[name] = self.sparse(name).reduced()
+        return self._reduced.get(name) or [census.vectors(name) for census in sides]
+
+    def sparse(self, name: str) -> SparseSamples:
+        if name not in self._sparse:
+            self._sparse[name] = sparse_samples(self.before, self.after, name)
+        return self._sparse[name]
 
     def halves(self) -> list[np.ndarray]:
         """(sampled rows,) bool for each table. What is chosen on one half of the rows is tested on the other.
