@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::daskcomplexity.ComplexityWarnin
 
 
 def documents(rows, seed, classes=3):
-    """Counts of 12 words by Zipf's law. A third of them come from a stretch of the vocabulary that is the class's own."""
+    """Counts of 12 words by Zipf's law. A third come from a stretch of the vocabulary that is the class's own."""
     rng = np.random.default_rng(seed)
     y, words = rng.integers(0, classes, rows), (WORDS ** rng.random((rows, 12))).astype(int)
     words[:, :4] = WORDS - 1 - 40 * y[:, None] - rng.integers(0, 40, (rows, 4))
