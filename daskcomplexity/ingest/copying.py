@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..engine.executor import Executor
 from ..engine.run import Run
-from ..errors import InputError, Notice
+from ..errors import InputError, Notice, counted
 from ..storage.origins import save_origins
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table, stored_width
@@ -94,7 +94,7 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     warnings = [*(feature.warning for feature in features.values() if feature.warning), *warnings]
     warnings = _at_most(warnings, _MOST_WARNINGS, lambda text: Notice("more_columns", text)) + source.warnings
     if source.sparse:
-        notes.append("The input is sparse, but small, narrow or well filled, so each column is read with its zeros.")
+        warnings.append(_made_dense(pieces.rows, width))
     table = Table(
         rows=pieces.rows,
         chunk_rows=run.layout.chunk_rows(
@@ -129,6 +129,15 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         write_label(executor, run, step, quantity, label_pieces, lambda: _decide_labels(read))
     missing: Counter[str] = sum((Counter(chunk.missing) for chunk in gaps), Counter())
     return Gaps(dict(missing), sum(chunk.empty_rows for chunk in gaps))
+
+
+def _made_dense(rows: int, columns: int) -> Notice:
+    return Notice(
+        "sparse_input",
+        f"The input is sparse, and is made dense: {counted(rows, 'row')} of {counted(columns, 'column')} are "
+        f"{8 * rows * columns / 1e6:,.1f} MB before compression. Distances then use every column. Only a table that is "
+        "wide, large and mostly zeros stays sparse, and the two cannot be compared.",
+    )
 
 
 def _at_most(messages: Sequence[T], most: int, message: Callable[[str], T]) -> list[T]:

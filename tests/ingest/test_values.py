@@ -138,7 +138,7 @@ def test_new_libsvm_rows_may_lack_the_first_and_the_last_feature(tmp_path):
     (tmp_path / "old").write_text("0 0:1 1:2 2:3\n1 0:4 1:5 2:6\n")
     (tmp_path / "new").write_text("0 1:7\n1 1:8\n")
     table = stored_like(tmp_path / "old", tmp_path / "new", {})
-    assert cells(table) == [[0, 7, 0, 0], [0, 8, 0, 1]]
+    assert (cells(table), table.attrs["codes"]) == ([[0, 7, 0, 0], [0, 8, 0, 1]], ["sparse_input"])
 
 
 def test_plan_says_that_sparse_input_is_made_dense(tmp_path, capsys):

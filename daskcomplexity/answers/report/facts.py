@@ -22,7 +22,7 @@ _SECTIONS = {
         *("reading", "more_columns", "numbers_as_text", "stray_text", "similar_spellings"),
         *("free_text", "row_id", "copies_label", "mostly_missing", "wild_value", "label_is_quantity"),
         *("unlabelled_rows", "unseen_labels", "duplicate_rows", "conflicting_labels", "leaked_rows"),
-        *("weights_ignored", "near_duplicates"),
+        *("sparse_input", "weights_ignored", "near_duplicates"),
     ),
     "papers": (
         *("isolated_rows", "small_classes", "few_regions", "hard_region_is_a_class", "coinciding_rows"),
