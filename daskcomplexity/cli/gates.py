@@ -41,6 +41,10 @@ def check_gates(job: JobOptions, summary: dict[str, Any], baseline: StoredRun | 
 
 
 def _limit(name: str, words: str, summary: dict[str, Any], limit: float) -> Gate:
+    if summary["reading"].get("task") == "multilabel":
+        return Gate(
+            name, True, f"Sets of labels have no hardness to hold to {words}. Leave that option out.", None, limit
+        )
     if (hardness := summary["hardness"]) is None:
         return Gate(name, True, f"No row has a label, so hardness cannot be held to {words}.", None, limit)
     side = "above" if hardness > limit else "within"

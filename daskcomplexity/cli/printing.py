@@ -13,7 +13,8 @@ from ..errors import amount, counted, quoted, spelled
 
 def reading_lines(summary: dict[str, Any]) -> list[str]:
     reading = summary["reading"]
-    classes = f"in {presentation_of_target(summary).label(summary)} of {quoted([reading['label']])}"
+    classes = f"in {presentation_of_target(summary).label(summary)}"
+    classes += "" if "label_columns" in reading else f" of {quoted([reading['label']])}"
     classes = f"of the quantity {quoted([reading['label']])}" if "bands" in reading else classes
     kinds = [f"{len(reading[kind]):,} {kind}" for kind in ("numeric", "nominal", "text") if kind in reading]
     sparse = {name: column for name, column in reading.get("sparse", {}).items() if name not in reading.get("text", ())}
@@ -23,6 +24,7 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
         f"with {', '.join(kinds[:-1])} and {kinds[-1]} columns."
     ]
     for title, names in (
+        ("Labels", reading.get("label_columns", ())),
         ("Nominal", reading["nominal"]),
         ("Text", list(reading.get("text", ()))),
         ("Vectors", [name for name in reading.get("vectors", ()) if name not in sparse]),

@@ -34,6 +34,7 @@ def how_it_was_read(store: Store, gaps: Gaps, constant: list[str]) -> dict[str, 
         "notes": notes,
     }
     where_present = {
+        "label_columns": target.written.get("columns"),
         "labels": target.labels,
         "bands": target.classes if target.is_quantity else None,
         "band_edges": target.edges,

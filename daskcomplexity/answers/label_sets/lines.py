@@ -29,7 +29,10 @@ def headline(summary: Summary) -> str:
     model: SetFindings = summary["model"]
     if model["exact_match"] is None:
         return ""
-    subject = f"A quick model, on rows{Doubts.of(summary, 'drift' in summary).condition or ' that it has not seen'},"
+    doubts, subject = Doubts.of(summary, "drift" in summary), "On rows that it has not seen, a quick model"
+    if doubts.flattered or doubts.leak:
+        how = "On mixed rows, which flatter it" if doubts.flattered else "With the help of a possible leak"
+        subject = f"{how}, a quick model"
     if model["given_probabilities"]:
         subject = "By the probabilities that you gave, your model"
     exact = f"predicts the whole set of {model['exact_match']:.1%} of rows"

@@ -24,6 +24,8 @@ def value_cell(value: Any) -> Cell:
         return Cell(f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value:.5g}", float(value))
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return Cell(str(value), float(value))
+    # Spaces let a long set of labels wrap between its labels.
+    value = " | ".join(map(str, value)) if isinstance(value, list) and value else value
     return Cell(short(spelled(value), 200))
 
 

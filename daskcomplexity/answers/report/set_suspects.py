@@ -1,6 +1,7 @@
 """Which sets of labels should be checked? The suspects, with the label to add or remove, and their lookalikes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -13,8 +14,8 @@ from .blocks import Advice, Block, Cell, Heading, Listing, Section, Text, count_
 from .facts import Facts
 from .label_sets import model_of
 from .labels import advice_on, lookalikes_of
-from .listings import ROWS_LISTED, row_listing, value_cell
-from .words import named, share, short
+from .listings import ROWS_LISTED, nearest_in_words, row_listing
+from .words import listed, named, share, short
 
 _LABELS_LISTED = 10
 _LIMITS = (
@@ -54,11 +55,7 @@ def advice(facts: Facts) -> Iterator[Advice]:
 
 def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
     to_add, to_remove = (list(ours(frame, name, "model")) for name in ("to_add", "to_remove"))
-    columns = {
-        title: [value_cell(labels) if labels else Cell("") for labels in changes]
-        for title, changes in (("Add", to_add), ("Remove", to_remove))
-        if any(changes)
-    }
+    columns = {"Change": [Cell(_change(*pair)) for pair in zip(to_add, to_remove)]}
     chances = [
         Cell(f"{chance:.0%}" if chance < 0.9 else "over 90%", chance) if chance > SUSPECT_CHANCE else share_cell(None)
         for chance in ours(frame, "chance_wrong", "model")
@@ -67,11 +64,16 @@ def _suspects(facts: Facts, frame: pd.DataFrame) -> list[Block]:
         columns["Chance wrong"] = chances
     columns["Lookalikes"] = []
     for similar, added, removed in zip(lookalikes_of(facts, frame), to_add, to_remove):
-        having = {label: sum(label in labels for labels in similar["label"]) for label in (added + removed)[:2]}
-        text = ", ".join(f"{count} of {len(similar)} have {named(label)}" for label, count in having.items())
-        columns["Lookalikes"].append(Cell(text, aside=f"Rows {', '.join(map(str, similar['row']))}."))
-    note = "Lookalikes are the most similar labelled rows of this table."
+        backing = sum(set(added) <= set(labels) and not set(removed) & set(labels) for labels in similar["label"])
+        rows = f"Rows {', '.join(map(str, similar['row']))}.{nearest_in_words(facts, similar)}"
+        columns["Lookalikes"].append(Cell(f"{backing} of {len(similar)} agree", aside=rows))
+    note = "Lookalikes are the most similar labelled rows. One agrees if it has all that is added, and none that goes."
     return [*row_listing(facts, frame, columns), Text(note, small=True)]
+
+
+def _change(added: list[Any], removed: list[Any]) -> str:
+    parts = (("Add", added), ("Remove", removed))
+    return " ".join(f"{verb} {listed(list(map(named, labels)))}." for verb, labels in parts if labels)
 
 
 def _by_label(facts: Facts) -> Iterator[Block]:

@@ -77,9 +77,9 @@ def _dense_votes(
     votes = [_for_shares(forest.vote(for_trees), shares / forest.shares)]
     if boosted:
         # The booster is the steadier model, and gets two votes.
-        votes += 2 * [_boosted(training, len(shares), for_trees)]
+        votes += 2 * [boosted_votes(training, len(shares), for_trees)]
     if linear and len(shares) <= _MOST_DISCRIMINATED_CLASSES:
-        votes.append(_discriminant(views.for_distances(training_values), labels, views.for_distances(test_values)))
+        votes.append(discriminant_votes(views.for_distances(training_values), labels, views.for_distances(test_values)))
     return votes
 
 
@@ -103,7 +103,7 @@ def folded_into_a_week(table: Table, rows: Rows, time: str) -> Rows:
     return rows._replace(numeric=numeric)
 
 
-def _boosted(training: Training, classes: int, test: np.ndarray) -> Votes:
+def boosted_votes(training: Training, classes: int, test: np.ndarray) -> Votes:
     """The trees are used once and never stored, so LightGBM both fits and predicts."""
     lightgbm, (rows, width) = load_lightgbm(), training.values.shape
     parameters = {
@@ -134,7 +134,7 @@ def _boosted(training: Training, classes: int, test: np.ndarray) -> Votes:
     return from_logits(logits.T.astype(np.float32), classes)
 
 
-def _discriminant(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> Votes:
+def discriminant_votes(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> Votes:
     """Linear discriminant analysis, which needs no iterations however many classes there are."""
     sizes = np.bincount(labels)
     means = np.column_stack([np.bincount(labels, column) for column in train.T]) / sizes[:, None]

@@ -84,7 +84,8 @@ def _save(task: Task, run: Run, beating_chance: list[int], tasks: int) -> None:
     rows = np.column_stack([target.labelled - np.array(target.label_rows), target.label_rows])
     checked = np.isin(np.arange(len(rows)), beating_chance)
     if not _is_scoring(run):
-        noise = drawn_to_usual(noise, estimate_label(_histograms(task.store)[checked].sum(axis=0), None), rows)
+        by_bin = _histograms(task.store)
+        noise = drawn_to_usual(noise, estimate_label(by_bin[checked].sum(axis=0), None), by_bin / UNITS_PER_ROW)
     set_aside = noise.set_aside | ~checked[:, None]
     noise = noise._replace(rate=noise.rate * ~set_aside, set_aside=set_aside)
     save_set_noise(task.store, tabulate(_companions(run), noise, checked, rows))

@@ -25,6 +25,8 @@ _DOUBTFUL_RATE = 0.02
 _RATE_LUCK = 1.5
 # A label's own rate counts for half once it stands for so many mistakes. The rest is the rate of all labels.
 _TELLING_MISTAKES = 100
+# That holds for a label whose false positive and false negative rates add up to this. A clearer one needs fewer.
+_USUAL_ERRORS = 0.4
 
 
 class SetNoise(NamedTuple):
@@ -73,16 +75,19 @@ def stacked(noises: list[LabelNoise]) -> dict[str, np.ndarray]:
     return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
 
 
-def drawn_to_usual(noise: LabelNoise, usual: LabelNoise, rows: np.ndarray) -> LabelNoise:
-    """Each label's rates, drawn to the `usual` ones of all labels together. `rows` is (labels, 2).
+def drawn_to_usual(noise: LabelNoise, usual: LabelNoise, by_bin: np.ndarray) -> LabelNoise:
+    """Each label's rates, drawn to the `usual` ones of all labels together. `by_bin` is as from `count_bins`, in rows.
 
-    Among many labels some show a plateau by luck, and others miss theirs. One that shows none is taken to be wrong no
-    more often than is usual.
+    Among many labels some show a plateau by luck, above all those that the model often gets wrong, and others miss
+    theirs. One that shows none is taken to be wrong no more often than is usual.
     """
+    rows, predicted = by_bin.sum(axis=2), by_bin[:, :, BINS // 2 :].sum(axis=2)
+    errors = 1 + np.subtract(*(predicted / np.maximum(rows, 1e-9)).T)
+    telling = _TELLING_MISTAKES * np.maximum(errors / _USUAL_ERRORS, 0.2)[:, None] ** 2
     borrows = noise.set_aside & ~usual.set_aside
     rate = np.where(borrows, np.minimum(noise.top_rates, usual.rate), noise.rate)
     mistakes = rows * np.maximum(rate, usual.rate)
-    rate = usual.rate + (rate - usual.rate) * mistakes / (mistakes + _TELLING_MISTAKES)
+    rate = usual.rate + (rate - usual.rate) * mistakes / (mistakes + telling)
     return noise._replace(rate=rate, set_aside=noise.set_aside & ~borrows)
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-import numpy as np
-
 from ....errors import quoted
 from ....learning.holdouts.findings import HoldoutFindings, failed
 from ...base import Summary
@@ -45,7 +43,7 @@ def _from_mixed_rows(summary: Summary, scored: bool) -> Verdict:
     if scored:
         # What fitting found is about the stored rows.
         has_signal, enough_rows = auc - 0.5 > _STANDARD_ERRORS * (model["auc_error"] or 0), bool(tested)
-        ratio = float(np.mean([ratio_at_auc(label["auc"]) for label in tested if label["auc"]] or [ratio_at_auc(auc)]))
+        ratio = ratio_at_auc(auc)
     else:
         has_signal, enough_rows, ratio = model["beats_chance"], model["enough_rows"], model["loss_left"]
     if not has_signal and enough_rows:
