@@ -23,7 +23,7 @@ from .holdouts import Doubts
 from .slices import Rule, ValueSlicing, find_value_slices, slice_of
 
 STANDARD_ERRORS = 3
-_LISTED_ERRORS = 100
+_LISTED_ERRORS, _FEWEST_ROWS = 100, 10
 _AVOIDABLE_SPREADS = 3
 # A holdout tests other rows than the user's model was tested on, so a gap under this share means nothing.
 _LEAST_GAP = 0.05
@@ -43,6 +43,8 @@ class _Sums(NamedTuple):
     baseline: float
     baseline_absolute: float
     baseline_squared: float
+    wins: float
+    """The rows on which the model is nearer than the baseline, less those on which it is further."""
 
     @property
     def about_the_mean(self) -> float:
@@ -115,7 +117,9 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], column: str, rows: range, *
             )
             theirs, ours, guessed = predicted - value, suggested - value, stored.target.median - value
             terms = [np.ones(len(row)), theirs, abs(theirs), theirs**2, abs(ours), ours**2]
-            for field, term in enumerate([*terms, guessed, abs(guessed), guessed**2]):
+            for field, term in enumerate(
+                [*terms, guessed, abs(guessed), guessed**2, np.sign(abs(guessed) - abs(theirs))]
+            ):
                 for place in (region, places + part):
                     sums[:, field] += exact_sums(place * BATCHES + batch, term, len(sums))
             nearer = (abs(theirs) - abs(ours)) / np.maximum(spread, np.finfo(np.float32).tiny)
@@ -186,6 +190,7 @@ _OVER_LEARNER: dict[str, Callable[[_Sums], float]] = {
 _OVER_BASELINE: dict[str, Callable[[_Sums], float]] = {
     "mae": lambda sums: (sums.baseline_absolute - sums.model_absolute) / sums.rows,
     "rmse": lambda sums: _root_mean(sums.about_the_mean, sums) - _root_mean(sums.model_squared, sums),
+    "wins": lambda sums: sums.wins / sums.rows,
 }
 
 
@@ -206,7 +211,9 @@ def _leads(by_batch: np.ndarray, figures: dict[str, Callable[[_Sums], float]]) -
 
 
 def _clear_signs(leads: dict[str, float], overall: dict[str, Any]) -> set[float]:
-    """A lead that is only rounding has next to no standard error, and must not count."""
+    """A lead that is only rounding has next to no standard error, and must not count. Nor do a handful of rows."""
+    if overall["rows"] < _FEWEST_ROWS:
+        return set()
     return {
         math.copysign(1, leads[name])
         for name in ("mae", "rmse")
@@ -231,8 +238,11 @@ def _standing(
     guess = f"always guessing {median}, {amount(stored.target.median or 0)}, which is off by"
     opening = f"Your model is {_in_words(overall)}. That {{}} {guess} {amount(overall['baseline_mae'])}."
     rival = "" if learner is None else f"Our quick model is {_in_words(learner)}"
-    signs = _clear_signs(over_baseline, overall)
-    if 1 not in signs:
+    # One wild value can make the lead in error uncertain, though the model is nearer on nearly every row.
+    luck = STANDARD_ERRORS * max(over_baseline["wins_error"], overall["rows"] ** -0.5)
+    if 1 not in _clear_signs(over_baseline, overall) and not (
+        over_baseline["mae"] > 0 and over_baseline["wins"] > luck
+    ):
         opening = opening.format("does not clearly beat" if over_baseline["mae"] > 0 else "is no better than")
         return Verdict("no_better_than_baseline", f"{opening} {rival}." if rival else opening)
     opening = opening.format("beats" if over_baseline["mae"] > 0 else "beats the mean in squared error, though not")

@@ -244,6 +244,9 @@ def _note_variety(converted: pa.Array, profile: Profile) -> None:
 def _label(column: pa.Array, name: str, wanted: Wanted, profile: Profile) -> pa.Array:
     if pa.types.is_nested(column.type):
         return set_cells.joined_lists(column, wanted.reading, profile)
+    if pa.types.is_duration(column.type):
+        # Its ticks would mean something else in a table with another unit.
+        column = pa.array(values.typed_numbers(column), from_pandas=True)
     if set_cells.may_list(column):
         profile.traits.append(set_cells.MAY_LIST)
     kind = values.kind_of(column.dictionary if pa.types.is_dictionary(column.type) else column, name)

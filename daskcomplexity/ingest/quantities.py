@@ -66,6 +66,7 @@ def find_quantity(executor: Executor, run: Run, step: str, selection: Selection,
         return Quantity(replace(stored, array=Target.array, values=_VALUES, notes=[]), reading)
 
     numbers = survey_label(executor, run, step, pieces, reading)
+    unit = " in seconds" * described_type(pieces.profiles[LABEL])["type"].startswith("duration")
     is_many = len(np.unique(numbers.sample.value)) > MOST_RATINGS
     # Someone chose to keep a typed table's numbers as text, as codes such as "250.01" are kept.
     has_fractions = FRACTION in numbers.seen and (is_text or "number" in pieces.profiles[LABEL].seen)
@@ -76,11 +77,11 @@ def find_quantity(executor: Executor, run: Run, step: str, selection: Selection,
     elif has_fractions and (is_many or not numbers.strays):
         reason = "because it has fractions"
     elif is_many and (is_text or FRACTION in numbers.seen or "number" in pieces.profiles[LABEL].seen):
-        return Quantity(_target(name, numbers, "because near values go with like rows"), reading, numbers)
+        return Quantity(_target(name, numbers, "because near values go with like rows", unit), reading, numbers)
     else:
         return None
     _require_numbers(name, numbers, reading)
-    return Quantity(_target(name, numbers, reason), reading)
+    return Quantity(_target(name, numbers, reason, unit), reading)
 
 
 def _may_be_quantity(selection: Selection, pieces: Pieces) -> bool:
@@ -115,15 +116,15 @@ def _require_numbers(name: str, numbers: LabelNumbers, reading: Reading) -> None
         )
 
 
-def _target(name: str, numbers: LabelNumbers, reason: str) -> Target:
+def _target(name: str, numbers: LabelNumbers, reason: str, unit: str) -> Target:
     if not numbers.extremes:
         raise InputError(f'No row has a value for the label "{name}". Check --label and --na-values.')
     if numbers.extremes[0] == numbers.extremes[1]:
         raise InputError(f'The label "{name}" is {numbers.extremes[0]:g} in every row. Check --label.')
     edges = band_edges(numbers.sample.value, numbers.extremes)
     note = (
-        f'The label "{name}" is read as a quantity, {reason}. Neighbours are rivals if they lie in another of its '
-        f"{len(edges) + 1} quantile bands."
+        f'The label "{name}" is read as a quantity{unit}, {reason}. Neighbours are rivals if they lie in another of '
+        f"its {len(edges) + 1} quantile bands."
     )
     median = float(np.median(numbers.sample.value))
     target = Target(name, band_names(edges), [], "regression", values=_VALUES, edges=edges, median=median, notes=[note])

@@ -154,6 +154,16 @@ def test_suspects_are_relabelled_with_whole_numbers(run, tmp_path):
     assert rent.dtype.kind == "i" and is_mended(rent, frame["rent"], truth)
 
 
+def test_durations_are_in_seconds_whatever_their_unit(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(200), "wait": pd.to_timedelta(np.arange(200), "m").as_unit("ms")})
+    result = analyze_by_default(frame, label="wait", measures="duplicates", client=False)
+    assert computed(result.to_dataframe())["label"].tolist() == list(range(0, 12_000, 60))
+    assert "a quantity in seconds" in result.summary["reading"]["notes"][0]
+    for table in (frame, frame.assign(wait=frame["wait"] % pd.Timedelta(minutes=3))):
+        analyze_by_default(table, label="wait", measures="duplicates").export(tmp_path / "clean.parquet", cleaned=True)
+        pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "clean.parquet"), table)
+
+
 def test_the_filter_mends_values_and_keeps_their_type():
     frame, truth = houses()
     sampler = dc.ComplexityFilter(action="relabel", client=False)

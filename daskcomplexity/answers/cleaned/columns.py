@@ -46,6 +46,8 @@ def chunk_table(stored: StoredRun, chunk: int, labels: np.ndarray, members: np.n
         if len(kinds := set(map(type, stored.target.classes))) == 1 and kinds != {str}:
             with suppress(OverflowError):
                 classes = pa.array(stored.target.classes)
+        if (kind := arrow_type(given.get(name, {}).get("type", ""))) is not None and pa.types.is_duration(kind):
+            classes = _times(np.array(stored.target.classes, np.float64), kind, None)
         columns[name] = _levels(classes, labels, given.get(name, {}))
     levels = [column for column in table.carried if column["role"] == "index"]
     index = {name: carried_array(stored, column, span) for name, column in zip(index_names(stored), levels)}

@@ -89,6 +89,8 @@ def why_none(stored: StoredRun, unlike: str = "more or less ambiguous") -> str:
     if not stored.table.numeric and not stored.table.nominal:
         if stored.table.texts:
             return "Slices are rules over numbers and categories, and the table has none. Text makes no such rule."
+        if stored.table.sparse:
+            return "Slices are rules over plain columns, and the table has only sparse ones."
         return "The table has only vectors, whose coordinates make no rule that a person could read."
     if stored.table.rows < 100:
         return "There are too few rows to fit a rule on some and confirm it on others."
