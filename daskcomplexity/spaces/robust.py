@@ -116,6 +116,9 @@ def _check_column(position: int, values: np.ndarray, low: float, high: float) ->
         return None
     values = np.append(values, np.setdiff1d([low, high], [values.min(), values.max()]))
     wild_values, (least, greatest) = _split_off_wild_values(np.unique(values))
+    if 0 in wild_values and 2 * np.count_nonzero(values) < len(values):
+        # In a column that is mostly zeros, such as a word's weight, they are its usual value.
+        wild_values, (least, greatest) = [], (float(values.min()), float(values.max()))
     values = values[(values >= least) & (values <= greatest)]
     middle = _middle_of(values)
     heavy_tails = middle is not None and middle.span < BLIND_SHARE * (greatest - least)

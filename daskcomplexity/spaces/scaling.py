@@ -10,7 +10,7 @@ from ..engine.run import Run
 from ..engine.step import Task
 from ..errors import Notice, quoted
 from ..settings import Settings
-from ..storage.table import Table
+from ..storage.table import Table, load_table
 from .robust import BLIND_SHARE, PLAIN, OddColumn, RobustScales, find_odd_columns
 from .survey import load_sample, load_survey, sample_rate, survey
 
@@ -26,17 +26,26 @@ def odd_columns(executor: Executor, run: Run) -> list[OddColumn]:
 
 def _check_sample(task: Task, run: Run) -> list[OddColumn]:
     sample = load_sample(run, sample_rate(task.store, 1, CHECKED_ROWS))
-    return find_odd_columns(sample.numeric, load_survey(run).moments)
+    columns = find_odd_columns(sample.numeric, load_survey(run).moments)
+    if load_table(task.store).was_made_dense:
+        return [column for column in columns if 0 not in column.wild_values]
+    return columns
+
+
+def _scaling(table: Table, settings: Settings) -> str:
+    """The few non-zeros of a sparse column are no fault of it, and too few to judge its tails by."""
+    return "plain" if table.was_made_dense else settings.scaling
 
 
 def robust_scales(executor: Executor, run: Run) -> RobustScales:
-    return PLAIN if run.settings.scaling == "plain" else RobustScales.of(executor.shared(odd_columns, run))
+    is_plain = _scaling(load_table(run.store), run.settings) == "plain"
+    return PLAIN if is_plain else RobustScales.of(executor.shared(odd_columns, run))
 
 
 def scaling_in_words(table: Table, settings: Settings, columns: list[OddColumn]) -> tuple[dict[str, str], list[str]]:
     """For the reading: why each column has a robust scale, by its name, and a sentence for each kind of scale."""
     reasons, names_by_note = {}, dict[str, list[str]]()
-    for column in columns if settings.scaling == "auto" else []:
+    for column in columns if _scaling(table, settings) == "auto" else []:
         name = table.numeric[column.scale.position]["name"]
         if column.scale.log_width:
             reasons[name], note = "heavy tails", "has very heavy tails, so distances take it on a logarithmic scale"
@@ -52,11 +61,12 @@ def scaling_notices(table: Table, settings: Settings, columns: list[OddColumn]) 
     """A wild value is a fault of the data under any scale. Heavy tails matter only under the plain one."""
     wild = [column for column in columns if column.wild_values]
     for column in wild[:_MOST_NAMED]:
-        yield _wild_value_notice(table.numeric[column.scale.position], column, settings.scaling)
+        yield _wild_value_notice(table.numeric[column.scale.position], column, _scaling(table, settings))
     if wild[_MOST_NAMED:]:
         yield Notice("wild_value", f"{len(wild) - _MOST_NAMED:,} more columns hold such a value.")
     heavy = [table.numeric[column.scale.position]["name"] for column in columns if column.heavy_tails]
-    if heavy and settings.scaling == "plain" and "variation" in settings.measures and settings.shell_width is None:
+    can_be_mended = settings.scaling == "plain" and not table.was_made_dense
+    if heavy and can_be_mended and "variation" in settings.measures and settings.shell_width is None:
         yield Notice(
             "heavy_tails",
             f"Column {quoted(heavy)} has such heavy tails that nine rows in ten lie within {BLIND_SHARE:.0%} of its "

@@ -86,6 +86,11 @@ class Table:
     def notices(self) -> list[Notice]:
         return [Notice(*pair) for pair in zip_longest(self.warning_codes, self.warnings, fillvalue="reading")]
 
+    @property
+    def was_made_dense(self) -> bool:
+        """The input was sparse, but is stored with its zeros."""
+        return "sparse_input" in self.warning_codes
+
     @cached_property
     def numeric(self) -> list[dict[str, Any]]:
         return [column for column in self.features if column["kind"] not in ("nominal", "vector")]

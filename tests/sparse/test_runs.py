@@ -152,3 +152,15 @@ def test_a_long_table_is_learned_from_all_rows_whatever_its_chunks(monkeypatch):
     assert model["accuracy"] > 0.97 and model["weights"]["sparse_all_rows"] > 0 and model["sampled_rows"] == 1920
     with dask.config.set({"daskcomplexity.most_rows": 1024}):
         np.testing.assert_array_equal(dc.analyze(matrix, y, measures="model").suspicion, whole.suspicion)
+
+
+def test_a_small_table_keeps_the_papers_scales_and_its_zeros_are_never_called_missing():
+    rng = np.random.default_rng(6)
+    values = rng.uniform(1, 1.05, (100, 4)) * (rng.random((100, 4)) < [0.1, 0.2, 0.97, 0.5])
+    values[0, 3], y = -999, np.arange(100) % 2
+    small = dc.analyze(sparse.csr_array(values), y, measures="variation")
+    np.testing.assert_array_equal(
+        small.variation, dc.analyze(values, y, measures="variation", scaling="plain").variation
+    )
+    assert not any("--na-values 0" in warning or " 0 (na_values" in warning for warning in small.summary["warnings"])
+    assert not dc.analyze(values[:, :2], y, measures="duplicates").summary["reading"].get("robust_scales")
