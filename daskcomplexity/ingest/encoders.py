@@ -55,7 +55,7 @@ def encoder_for_scoring(given: Encoder | None, reference: Store) -> Encoder | No
 def encode(encoder: Encoder, texts: list[str], width: int | None = None) -> np.ndarray:
     """(texts, width) float32, all finite."""
     if isinstance(encoder, str):
-        returned = load_sentence_model(encoder).encode(texts)
+        returned: Any = load_sentence_model(encoder).encode(texts)
     else:
         with _ONE_AT_A_TIME:
             returned = encoder(list(texts))
