@@ -45,9 +45,12 @@ def _unfit_for_libsvm(stored: StoredRun) -> str | None:
         return f"the column {quoted(column['name'] for column in others)}"
     if table.carried:
         return "an id, a group, an index or a carried column"
-    if target.kind == "none" or target.is_sets or stored.summary["unlabelled_rows"]:
-        return "a row that has no label, or several"
-    if not target.values and not all(isinstance(label, int | float) for label in target.classes):
+    if target.kind == "none" or stored.summary["unlabelled_rows"]:
+        return "a row that has no label"
+    if target.is_sets and (target.written["cells"] != "lists" or target.written["by_position"]):
+        return "sets of labels that did not come as lists"
+    labels = target.labels if target.is_sets else target.classes
+    if not target.values and not all(isinstance(label, int | float) for label in labels):
         return "labels that are not numbers"
     return None
 
@@ -88,7 +91,13 @@ def as_libsvm(stored: StoredRun, table: pa.Table) -> bytes:
     order, starts = np.lexsort((positions, rows)), np.r_[0, np.cumsum(np.bincount(rows, minlength=len(table)))]
     pairs = pc.binary_join_element_wise(_spelled(pa.array(positions[order])), _spelled(pa.array(numbers[order])), ":")
     features = pc.binary_join(pa.LargeListArray.from_arrays(starts, pairs), " ").to_pylist()
-    labels = _spelled(table[stored.target.name].cast(pa.float64())).to_pylist()
+    given = table[stored.target.name]
+    if stored.target.is_sets:
+        labels = [",".join(map(str, members)) for members in given.to_pylist()]
+        # A line with no label and no feature would be blank, and readers skip those.
+        features = [pairs or ("" if label else "1:0") for label, pairs in zip(labels, features)]
+    else:
+        labels = _spelled(given.cast(pa.float64())).to_pylist()
     return "".join(f"{label} {pairs}".rstrip() + "\n" for label, pairs in zip(labels, features)).encode()
 
 

@@ -21,7 +21,7 @@ _SUFFIXES |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "jsonl")
 _FIRST_LINES = {
     "arff": r"(?i)@(relation|attribute)\b.*",
     "jsonl": r'\{\s*(".*)?|\[\s*([{\[].*)?|\[[^\]]*,.*\]',
-    "libsvm": r"[-+]?[\d.]+(\s+(qid|\d+):[-+.\deE]+)+\s*(#.*)?",
+    "libsvm": r"[-+]?[\d.]+(,\d+)*(\s+(qid|\d+):[-+.\deE]+)+\s*(#.*)?",
 }
 _CELL_TYPES = {"number": NUMBER, "boolean": "(?i:true|false|yes|no|t|f)", "time": r"\d+(:|[-/.]\d+[-/.])\d[-+\d:. TZ]*"}
 _SEPARATORS = ",;\t|"
