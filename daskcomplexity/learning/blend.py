@@ -112,8 +112,11 @@ def gather(votes: Sequence[Votes], seen: Sequence[np.ndarray], shares: np.ndarra
     return Candidates(classes, prior, even, np.log(ratios) * used)
 
 
-def fit_blend(folds: Sequence[Judged]) -> Blend:
-    """Rare classes count for more than their shares, so that the blend serves them too."""
+def fit_blend(folds: Sequence[Judged], fixed_weights: np.ndarray | None = None) -> Blend:
+    """Rare classes count for more than their shares, so that the blend serves them too.
+
+    With `fixed_weights`, only the rates of label noise are fitted.
+    """
     from scipy.optimize import minimize
 
     learners = len(folds[0].candidates.log_ratios) - 1
@@ -135,12 +138,15 @@ def fit_blend(folds: Sequence[Judged]) -> Blend:
     weights = [(0.0, _MOST_WEIGHT)] * learners
     others = [(-1.0, 3.0), (least, np.sqrt(_MOST_NOISE[0])), (1e-3, np.sqrt(_MOST_NOISE[1]))]
     point = np.append(np.full(learners, 1 / learners), [0, max(0.15, least), 0.1])
+    if fixed_weights is not None:
+        point[:-2] = fixed_weights
+        *weights, others[0] = zip(fixed_weights, fixed_weights)
     for _ in range(2):
         options = {"maxiter": 40, "ftol": 1e-6}
         point = minimize(objective, point, jac=True, method="L-BFGS-B", bounds=weights + others, options=options).x
         # A learner that counts for next to nothing is not worth storing and asking.
         slight = point[:learners] < _LEAST_WEIGHT * point[:learners].sum()
-        if not point[:learners][slight].any():
+        if fixed_weights is not None or not point[:learners][slight].any():
             break
         weights = [(0.0, 0.0 if dropped else _MOST_WEIGHT) for dropped in slight]
     return Blend(point[:-2], point[-2:] ** 2)

@@ -94,9 +94,12 @@ def load_counted_levels(store: Store, fold: int) -> CountedLevels | None:
     return CountedLevels(**arrays) if arrays else None
 
 
+def load_prepared(store: Store, fold: int) -> Prepared:
+    return unflatten(Prepared, store.work.read_arrays(f"{ENCODE}/{fold}-prepared"), "prepared")
+
+
 def fit_kind(task: Task, seed: int, kind: str, fold: int) -> None:
-    prepared = unflatten(Prepared, task.store.work.read_arrays(f"{ENCODE}/{fold}-prepared"), "prepared")
-    fit_and_vote(task, seed, kind, fold, prepared)
+    fit_and_vote(task, seed, kind, fold, load_prepared(task.store, fold))
 
 
 def fit_and_vote(task: Task, seed: int, name: str, fold: int, prepared: Prepared) -> None:

@@ -13,6 +13,7 @@ from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import load_target
 from . import evidence
+from .as_given import fit_as_given, has_many_corrections, weights_as_given
 from .blend import Blend, fit_blend, no_blend
 from .curve import beats_a_quarter, fit_quarter
 from .encoding import ENCODE, encode_fold, fit_kind, load_classes, load_judged, load_preprocessor
@@ -32,9 +33,11 @@ from .sample import draw_sample, sample_size
 from .sparse_all_rows import FIT_SHARDS, count_shards, fit_on_all_rows, rows_in_shards
 from .zone_fitting import JOIN, fit_zones
 
-_FIT, _BLEND, _REBLEND, _QUARTER, _SAVE = (
-    f"learning.{name}" for name in ("fit", "blend", "reblend", "quarter", "save")
+_FIT, _AS_GIVEN, _BLEND, _REBLEND, _QUARTER, _SAVE = (
+    f"learning.{name}" for name in ("fit", "as_given", "blend", "reblend", "quarter", "save")
 )
+# The weights from before the reviews are used only if they keep this share of the gain in log-likelihood.
+_LEAST_KEPT = 0.9
 # With too few rows no gain is significant. A gain in log-likelihood of this much still makes the learners a better
 # guess than the classes' shares.
 _LEAST_GAIN_ON_FEW_ROWS = 1.5
@@ -100,7 +103,12 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     if shards := count_shards(store) if SPARSE in kinds else 0:
         fitted = fit_on_all_rows(executor, run, tasks[SPARSE], fitted)
         tasks[SPARSE_ALL_ROWS] = {fold: f"{FIT_SHARDS}/{number}" for number, fold in enumerate(learnable)}
-    [blended] = executor.step(store, _BLEND, _blend, [(tasks, judged)], after=[fitted])
+    fits, as_given = [fitted], {}
+    if kinds and not shards and has_many_corrections(store):
+        pairs = [(kind, fold) for kind in kinds for fold in judged]
+        fits.append(executor.submit(store, _AS_GIVEN, fit_as_given, [(run, *pair) for pair in pairs]))
+        as_given = {fold: [f"{_AS_GIVEN}/{pairs.index((kind, fold))}" for kind in kinds] for fold in judged}
+    [blended] = executor.step(store, _BLEND, _blend, [(run, tasks, judged, as_given)], after=fits)
 
     # A learning curve takes only as many folds as it needs for _ROWS_FOR_A_CURVE test rows.
     folds = judged[: 1 + np.searchsorted(np.cumsum([sizes[fold].judged_rows for fold in judged]), _ROWS_FOR_A_CURVE)]
@@ -128,7 +136,7 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     if piloted:
         joined = fit_zones(executor, run, piloted.zones, learnable, target.labelled, sampled_rows)
         tasks = {**tasks, LOCAL: {fold: f"{JOIN}/{number}" for number, fold in enumerate(learnable)}}
-        executor.step(store, _REBLEND, _blend, [(tasks, judged)], after=[joined])
+        executor.step(store, _REBLEND, _blend, [(run, tasks, judged, {})], after=[joined])
     for step in refitted:
         executor.outcomes(step)
     counted = [table.nominal[column]["name"] for column in to_count]
@@ -136,13 +144,19 @@ def _run_steps(executor: Executor, run: Run) -> _Fitted:
     return _Fitted(tasks, blend_step, sampled_rows, is_long, counted, sample_curve, levels_curve, piloted)
 
 
-def _blend(task: Task, tasks: _Tasks, judged: list[int]) -> _Blended:
+def _blend(task: Task, run: Run, tasks: _Tasks, judged: list[int], as_given: dict[int, list[str]]) -> _Blended:
+    """`as_given` may name, for each fold, the tasks that fitted the same kinds to the labels before their reviews."""
     store, kinds = task.store, list(tasks)
     blend, found = no_blend(len(kinds)), evidence.Evidence(0.0, False, 1.0, 1.0)
     if judged:
         folds, classes = zip(*(load_judged(store, fold, [tasks[kind][fold] for kind in kinds]) for fold in judged))
         fitted = fit_blend(folds)
         found = evidence.weigh(fitted, folds, np.concatenate(classes))
+        if as_given:
+            cautious = fit_blend(folds, weights_as_given(run, as_given))
+            # Labels that were mostly wrong say nothing about the learners.
+            if (weighed := evidence.weigh(cautious, folds, np.concatenate(classes))).gain > _LEAST_KEPT * found.gain:
+                fitted, found = cautious, weighed
         needed = evidence.BEYOND_LUCK if found.enough_rows else _LEAST_GAIN_ON_FEW_ROWS
         if found.gain > needed and fitted.weights[:-1].any():
             blend = fitted

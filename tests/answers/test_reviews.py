@@ -99,6 +99,7 @@ def test_rounds_add_up_and_never_ask_twice(first, tmp_path, capsys):
             left = (labels(result) != truth).sum()
             assert result.summary["reviews"]["worth_another_round"]
             assert result.summary["model"]["wrong_labels"] * len(frame) == pytest.approx(left, abs=6)
+            assert result.summary["model"]["suspects"] == pytest.approx(left, abs=4)
     found = result.summary["reviews"]
     assert len(set(asked)) == found["rows"] == 130
     assert (labels(result) != truth).sum() == 1
