@@ -6,6 +6,7 @@ treated like one that changes early.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from ..engine.executor import Executor
@@ -111,15 +112,17 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         keep_spellings=read.keep_spellings,
         input_columns=_input_columns(read, features, carried),
     )
-    table.save(store, [column.names for column in levels])
-    save_origins(store, pieces.rows_by_file)
-    if not quantity:
-        labels.target.save(store, table.rows, table.chunk_rows)
     renamed = [column.renamed for column in levels]
     grouping = (grouping_id, source.untyped) if grouping_id else None
     codes = None if quantity else labels.codes
     recipe = Recipe(list(features), list(carried), renamed, codes, selection.old_rounding, grouping, time)
-    recipe._replace(set_encoder=labels.set_encoder).save(store)
+    # Every worker waits for these requests.
+    executor.side_by_side(
+        partial(table.save, store, [column.names for column in levels]),
+        partial(save_origins, store, pieces.rows_by_file),
+        partial(recipe._replace(set_encoder=labels.set_encoder).save, store),
+        *([] if quantity else [partial(labels.target.save, store, table.rows, table.chunk_rows)]),
+    )
     prepare_text_columns(executor, run, selection, pieces, list(features))
     prepare_sparse_columns(executor, run, selection, pieces, list(features))
     spans = [(pieces.covering(table.span(chunk)), label_pieces.covering(table.span(chunk))) for chunk in table.chunks]

@@ -1,6 +1,6 @@
 """The stages of a run, in order. Each skips the tasks that an earlier attempt finished."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -56,18 +56,21 @@ def measure_table(executor: Executor, run: Run, gaps: Gaps, extras: Extras) -> S
             apply_reviews(executor, run, reviews)
         if earlier:
             require_earlier_reviews(earlier, run.store)
-    found, measures = executor.shared(survey, run), measures_named(run.settings.measures, load_target(run.store).kind)
-    odd = executor.shared(odd_columns, run)
-    fit_distance(executor, run)
+    measures = measures_named(run.settings.measures, load_target(run.store).kind)
+    # No task has to wait for the client while it declares the arrays.
+    executor.side_by_side(partial(fit_distance, executor, run), partial(_declare_arrays, run, measures))
     if earlier:
         reuse_products(executor, earlier, run)
     if probabilities is not None:
         (store_given_sets if load_target(run.store).is_sets else store_given)(executor, run, probabilities)
-    branches: list[Callable[[], Any]] = [partial(check_columns, executor, run)]
+    branches: list[Callable[[], Any]] = [
+        partial(executor.shared, odd_columns, run),
+        partial(check_columns, executor, run),
+    ]
     branches += [partial(_measure, executor, run, measure, measure.compute) for measure in measures]
-    column_notices, *findings = executor.side_by_side(*branches)
+    odd, column_notices, *findings = executor.side_by_side(*branches)
     notices = [*table.notices, *column_notices, *scaling_notices(table, run.settings, odd)]
-    reading = Findings(how_it_was_read(run.store, gaps, found.constant), notices)
+    reading = Findings(how_it_was_read(run.store, gaps, executor.shared(survey, run).constant), notices)
     robust_scales, notes = scaling_in_words(table, run.settings, odd)
     reading.summary.update(robust_scales=robust_scales, notes=[*reading.summary["notes"], *notes])
     with executor.stage("summary"):
@@ -82,6 +85,7 @@ def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking:
         store(executor, run, extras.probabilities)
     inherit_distance(run)
     measures = measures_named([DRIFT, *run.settings.measures], load_target(run.store).kind)
+    _declare_arrays(run, measures)
     findings = executor.side_by_side(
         *(partial(_measure, executor, run, measure, measure.score) for measure in measures)
     )
@@ -112,16 +116,12 @@ def _read(executor: Executor, run: Run, selection: Selection, chunking: str) -> 
 def _measure(
     executor: Executor, run: Run, measure: Measure[Any], function: Callable[[Executor, Run], Findings[Any]]
 ) -> Findings[Any]:
-    def make() -> Findings[Any]:
-        declare_arrays(run, measure)
-        return function(executor, run)
-
-    return measure.made_once(run.store, make, Findings)
+    return measure.made_once(run.store, partial(function, executor, run), Findings)
 
 
-def declare_arrays(run: Run, measure: Measure[Any]) -> None:
+def _declare_arrays(run: Run, measures: Sequence[Measure[Any]]) -> None:
     table, declared = load_table(run.store), {}
-    for array in measure.arrays:
+    for array in (array for measure in measures for array in measure.arrays):
         axis = None if array.second_axis is None else (array.second_axis[0], array.second_axis[1](run.settings))
         if array.sets:
             axis = "label_byte", -(-len(load_target(run.store).labels) // 8)
