@@ -17,7 +17,8 @@ from ..storage.ranks import bits
 from ..storage.sparse import csr_of, only_finite, row_of_entries, select_columns
 
 WIDTH = 128
-_SKETCHED, _SKETCH_WEIGHT = 15, 0.15
+# With a fainter sketch, rows whose true cosine is 0.6 pass for near copies. A stronger one blurs the neighbours.
+_SKETCHED, _SKETCH_WEIGHT = 15, 0.27
 _DIRECTIONS = WIDTH - _SKETCHED - 1
 _LENGTH_WEIGHT = 1e-3
 _MOST_COLUMNS = 2**15
