@@ -92,7 +92,7 @@ def _lazy(stored: StoredRun, folder: Any, name: str, shape: tuple[int, ...], rea
 def _labels(stored: StoredRun, name: str, span: slice) -> np.ndarray:
     classes = stored.target.classes
     kinds = {type(label) for label in classes}
-    plain = kinds == {bool} or (kinds == {int} and max(map(abs, classes)) < 2**63)
+    plain = kinds in ({bool}, {float}, {int, float}) or (kinds == {int} and max(map(abs, classes)) < 2**63)
     return np.array(classes, None if plain else object)[stored.read(name, span)]
 
 

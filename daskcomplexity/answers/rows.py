@@ -170,6 +170,8 @@ def labels_of(stored: StoredRun, codes: np.ndarray) -> Any:
         labels = pd.array(classes, "bool" if complete else "boolean")
     elif kinds == {int} and max(map(abs, classes)) < 2**63:
         labels = pd.array(classes, "int64" if complete else "Int64")
+    elif float in kinds and kinds <= {int, float}:
+        labels = pd.array(classes, "float64")
     else:
         labels = pd.array([str(label) for label in classes], "string")
     return labels.take(codes, allow_fill=bool((codes == NO_LABEL).any()))

@@ -36,9 +36,10 @@ def as_csv(folder, labels, **options):
         (X, CODES % 3, {"task": "regression"}, "regression", "as task says"),
         (X, COUNTS, {"task": "classification"}, "classification", ""),
         (X, pd.Series(pd.Categorical(COUNTS)), {}, "classification", ""),
+        (X, CODES % 3 / 2, {"task": "classification"}, "classification", ""),
         (X, COUNTS // 10, {}, "classification", ""),
     ],
-    ids=["fractions", "counts", "codes", "told so", "told not", "categories", "ratings"],
+    ids=["fractions", "counts", "codes", "told so", "told not", "categories", "half stars", "ratings"],
 )
 def test_the_label_keeps_its_values_and_says_how_it_was_read(features, labels, options, task, words):
     reading, stored = read(features, labels, **options)

@@ -83,6 +83,11 @@ def test_score_repeats_the_run_and_needs_no_label(swapped):
     assert one.suspect.compute().all() and one.summary["verdict"]["word"] == "undecided"
 
 
+def test_values_in_other_units_are_not_called_mistakes(swapped):
+    summary = swapped[3].score(swapped[0].assign(y=100 * swapped[0].y)).summary
+    assert summary["model"]["wrong_labels"] is None and "other units" in summary["model"]["wrong_labels_reason"]
+
+
 def test_what_only_classes_have_is_refused(swapped):
     for name in ("confidence", "ambiguity", "confusion", "mistakes"):
         assert not hasattr(swapped[3], name)

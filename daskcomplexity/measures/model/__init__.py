@@ -155,12 +155,7 @@ def _findings(
         reached |= ordinal.findings(audit.totals, load_target(run.store), load_target(run.reference))
     given = {"given_probabilities": run.settings.probabilities is not None}
     summary = cast(ModelFindings, reached | audit.wrong_labels | figures.learned(report) | given)
-    copies = Notice(
-        "few_distinct_rows",
-        "The table has few distinct rows, as a truth table does, so the quick model judged each row by the labels of "
-        "its other copies. That shows whether copies agree, and nothing about rows that the table lacks.",
-    )
-    return Findings(summary, [copies, *notices] if report.used_copies else notices)
+    return Findings(summary, [figures.USED_COPIES, *notices] if report.used_copies else notices)
 
 
 def _resources(workload: Workload) -> Resources:

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from ...engine.reduction import Arrays
+from ...errors import Notice
 from ...learning.report import LearnerReport
 from ...storage.target import Target
 from ..base import Summary
@@ -15,6 +16,11 @@ from .batches import jackknife_error
 from .tallies import Estimate
 
 _MOST_COLUMNS_NAMED = 20
+USED_COPIES = Notice(
+    "few_distinct_rows",
+    "The table has few distinct rows, as a truth table does, so the quick model judged each row by the labels of "
+    "its other copies. That shows whether copies agree, and nothing about rows that the table lacks.",
+)
 
 
 def reached(totals: Arrays, target: Target, baseline: int, report: LearnerReport) -> Summary:

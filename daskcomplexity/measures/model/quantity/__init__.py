@@ -66,7 +66,7 @@ def _audit(executor: Executor, run: Run, report: LearnerReport, refit: bool) -> 
     }
     del summary["balanced_loss_left"]
     model = cast(QuantityFindings, summary)
-    return Findings(model, given_notices(run, model))
+    return Findings(model, [figures.USED_COPIES] * report.used_copies + given_notices(run, model))
 
 
 def _deviations(store: Store, chunk: int, deviation: np.ndarray) -> np.ndarray:

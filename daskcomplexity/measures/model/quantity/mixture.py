@@ -24,6 +24,9 @@ _OVERLAP = (
     "The columns leave so much of the value open that most wrong values would pass for right ones, so their share "
     "cannot be estimated."
 )
+_SHIFTED = (
+    "Most values are far from what the model expects. That points to a shift or to other units, not to single mistakes."
+)
 
 
 class Mixture(NamedTuple):
@@ -69,4 +72,6 @@ def fit(given: np.ndarray, swapped: np.ndarray) -> Mixture:
     likelihoods = xlogy(given, joint.sum(axis=1)).sum(axis=1)
     # A small table cannot tell the shapes apart, so each counts by its likelihood.
     chances = np.average(1 - joint[:, 0] / joint.sum(axis=1), axis=0, weights=np.exp(likelihoods - likelihoods.max()))
-    return Mixture(np.maximum.accumulate(chances).tolist(), None if can_count else _OVERLAP)
+    chances = np.maximum.accumulate(chances)
+    reason = _SHIFTED if chances @ given > rows / 2 else None if can_count else _OVERLAP
+    return Mixture(chances.tolist(), reason)

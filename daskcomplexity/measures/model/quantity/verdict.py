@@ -11,6 +11,8 @@ from .findings import QuantityFindings, few_suspects_hide_signal
 
 _EASY, _MODERATE, _CLEAR = 0.9, 0.6, 0.15
 _STANDARD_ERRORS = 3
+# Shuffled values give a good model an R² of −1, so anything well below that has another cause.
+_COPIES_AGREE, _FAR_BELOW_GUESSING = 0.99, -1.5
 _ENOUGH_SCORED_ROWS = 30
 
 
@@ -46,6 +48,12 @@ def _from_mixed_rows(model: QuantityFindings, labelled: int, scored: bool) -> Ve
         if not model["enough_rows"]:
             return Verdict("undecided", "No signal shows, but there are too few distinct rows to rule one out.")
         return Verdict("noise", "The values look like noise: a quick model does no better than guessing one number.")
+    if model["used_copies"] and r2 > _COPIES_AGREE and not scored:
+        return Verdict(
+            "undecided",
+            "The table is a few distinct rows, repeated, and copies nearly share their value. If those points are the "
+            "data, the columns settle the value. If the copies are an accident, too few rows are left to tell.",
+        )
     if others is not None and few_suspects_hide_signal(model, labelled):
         word, sentence = _band(others)
         return Verdict(
@@ -54,7 +62,10 @@ def _from_mixed_rows(model: QuantityFindings, labelled: int, scored: bool) -> Ve
     if scored and r2 < _STANDARD_ERRORS * (model["r2_error"] or 0):
         if r2 + 2 * (model["r2_error"] or 0) > _CLEAR:
             return Verdict("undecided", f"R² is {r2_text(r2)}, but these rows are too few to tell that from luck.")
-        return Verdict("noise", f"On these rows the stored model is no better than guessing: R² is {r2_text(r2)}.")
+        shifted = " The values may have shifted, or be in other units." * (r2 < _FAR_BELOW_GUESSING)
+        return Verdict(
+            "noise", f"On these rows the stored model is no better than guessing: R² is {r2_text(r2)}.{shifted}"
+        )
     word, sentence = _band(r2)
     return Verdict(word, f"{sentence}. R² is {r2_text(r2)}.")
 
