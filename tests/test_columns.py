@@ -19,7 +19,7 @@ FAULTY = {
     "mostly missing levels": ({"town": np.where(ROW % 5, None, "Oslo")}, "mostly_missing", ('"town"', "80%")),
     "age": ({"y": np.rint(45 + 2.7 * RANDOM.standard_normal(600)).astype(int)}, "label_is_quantity", ("quantity",)),
     "a count": (
-        {"y": np.rint(np.exp(1.5 + 0.6 * FRAME.c0 + 0.3 * FRAME.c1).clip(max=18)).astype(int)},
+        {"y": np.rint(np.exp(1.5 + 0.6 * FRAME.c0 + 0.3 * FRAME.c1).clip(upper=18)).astype(int)},
         "label_is_quantity",
         (),
     ),
