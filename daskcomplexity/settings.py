@@ -299,7 +299,7 @@ class Settings(_Checked, SettingOptions):
         unfit = [measure for measure in self.measures if measure in ONE_CLASS_MEASURES and kind == "multilabel"]
         if unfit and self.measures != DEFAULT_MEASURES:
             raise InputError(needs_one_class(unfit))
-        return replace(self, measures=[name for name in self.measures if name not in unfit]) if unfit else self
+        return replace(self, measures=tuple(name for name in self.measures if name not in unfit)) if unfit else self
 
     def __hash__(self) -> int:
         return hash(astuple(replace(self, projection=None, probabilities=None, reviews=None)))

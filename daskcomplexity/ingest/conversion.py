@@ -13,10 +13,9 @@ import pyarrow.compute as pc
 from ..engine.step import Task
 from ..errors import InputError
 from ..settings import Reading
-from . import exact, groups, profiles, sparse_vectors, values, vectors
+from . import exact, groups, profiles, set_cells, sparse_vectors, values, vectors
 from .evidence import Sighting, sighting
 from .given_types import type_traits
-from .label_sets import cells as set_cells
 from .profiles import Integers, Profile
 from .readers.mixed import mixed_columns
 from .readers.source import Part

@@ -14,9 +14,9 @@ from ..storage.store import Store
 from ..storage.table import load_table
 from ..storage.target import load_target
 from .encoders import Encoder, encoder_for_scoring, encoder_name
-from .label_sets.cells import as_column_of_lists
 from .readers import open_source
 from .readers.source import Source, require_few_columns
+from .set_cells import as_column_of_lists
 from .sparse_tables import open_features
 
 _SEVERAL_LABELS = "labels"
@@ -215,7 +215,8 @@ def _label_columns(label: Column | list[Column] | None, names: list[str]) -> lis
     """Text that is no column's name may list several with commas, or be a slice of positions such as -6:."""
     if isinstance(label, str) and label not in names:
         if ends := re.fullmatch(r"(-?[0-9]+)?:(-?[0-9]+)?", label):
-            if not (sliced := names[slice(*(end and int(end) for end in ends.groups()))]):
+            start, stop = (int(end) if end else None for end in ends.groups())
+            if not (sliced := names[start:stop]):
                 raise InputError(f"label is {label}, which spans none of the {len(names):,} columns. Count from 0.")
             return sliced
         label = [name.strip() for name in label.split(",")]

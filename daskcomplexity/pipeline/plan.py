@@ -26,6 +26,7 @@ from ..search.geometry import load_geometry
 from ..settings import Settings
 from ..storage.layout import CHUNK_BYTES, Layout
 from ..storage.table import Table, stored_width
+from ..storage.target import Target
 from .costs import resources_of
 from .output import Output
 from .running import run_table
@@ -57,13 +58,15 @@ def plan_run(selection: Selection, settings: Settings, threads: int) -> dict[str
     # A sample the size of one of the table's rungs has the same rungs below it.
     wanted = max((int(rows * rate) for rate in rates if rows * rate <= most), default=most)
     sample, decoding = _sample(selection, wanted if wanted >= _FEWEST_FOR_CELLS else most)
-    executor, tried, table = _timed(selection, sample, trial)
+    executor, tried, table, target = _timed(selection, sample, trial)
 
     resources = resources_of(Workload(rows, columns, settings))
     seconds = rows * decoding + sum(
         spent * _growth(resources, step, len(sample), rows) for step, spent in executor.seconds.items()
     )
     spaces, disk = {}, int(resources.disk_bytes_per_row) + 16 * columns * source.untyped
+    # With sets, each label has a probability and a few bits in every row.
+    disk += 5 * len(target.labels)
     for name, counted in executor.costs.items():
         geometry = tried[name]
         far_rows = sample_size(settings.min_neighbors, geometry.space.columns)
@@ -115,7 +118,9 @@ def _sample(selection: Selection, rows: int) -> tuple[pa.Table, float]:
     return sample.take(np.random.default_rng(0).permutation(len(sample))), decoding
 
 
-def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[Executor, dict[str, Any], Table]:
+def _timed(
+    selection: Selection, sample: pa.Table, settings: Settings
+) -> tuple[Executor, dict[str, Any], Table, Target]:
     source = replace(selection.source, parts=memory.read(sample).parts, rows=len(sample), files=[], index={})
     trial = replace(selection, source=source, carried=[], group=None, time=None)
     # The learners' cost depends on the labels. But the top of a sorted file may hold one class, and a sample of very
@@ -130,7 +135,7 @@ def _timed(selection: Selection, sample: pa.Table, settings: Settings) -> tuple[
     return _run_trial(replace(trial, labels=labels, label=labels.names[0], label_columns=[], reading=reading), settings)
 
 
-def _run_trial(trial: Selection, settings: Settings) -> tuple[Executor, dict[str, Any], Table]:
+def _run_trial(trial: Selection, settings: Settings) -> tuple[Executor, dict[str, Any], Table, Target]:
     executor, level = Executor(lambda: None), log.level
     log.setLevel(logging.WARNING)
     try:
@@ -139,4 +144,4 @@ def _run_trial(trial: Selection, settings: Settings) -> tuple[Executor, dict[str
     finally:
         log.setLevel(level)
     geometries = {name: load_geometry(finished.stored.store, name) for name in executor.costs}
-    return executor, geometries, finished.stored.table
+    return executor, geometries, finished.stored.table, finished.stored.target

@@ -12,11 +12,11 @@ from sklearn import metrics
 import daskcomplexity as dc
 from daskcomplexity import InputError
 from daskcomplexity.cli import main
+from daskcomplexity.storage.work import WorkArea
 
-pytestmark = pytest.mark.filterwarnings("ignore::daskcomplexity.ComplexityWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::daskcomplexity.ComplexityWarning")]
 FRAME, GIVEN, WRONG = films(600, flipped=0.03)
 TABLE = FRAME.assign(genres=as_lists(GIVEN))
-slow = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +95,8 @@ def test_the_report_and_the_command_speak_of_labels(result, store, tmp_path, cap
     main(["analyze", str(store), "--output", str(store), "--report", str(tmp_path / "report.html")])
     page, printed = (tmp_path / "report.html").read_text(), capsys.readouterr().out
     first = result.suspects(1).iloc[0]
-    assert "Which labels are hard?" in page and f"<td{page.partition('Which labels should')[2]}".count("Sci Fi")
-    assert "sets of 4 labels" in printed and "|".join(first["to_add"] + first["to_remove"]) in printed
+    assert "Which labels are hard?" in page and f"“{(first['to_add'] + first['to_remove'])[0]}”." in page
+    assert "sets of 4 labels" in printed and all("|".join(first[name]) in printed for name in ("to_add", "to_remove"))
     assert "class" not in printed and "sets of 4 labels" in result._repr_html_()
     assert len(result.plot("labels").axes[0].get_yticklabels()) == len(GENRES)
 
@@ -135,7 +135,6 @@ def test_copies_conflict_if_their_sets_differ_in_any_label(tmp_path):
     assert pd.read_parquet(tmp_path / "clean.parquet")["genres"][0].tolist() == ["Drama", "Sci Fi"]
 
 
-@slow
 def test_nearest_rows_disagree_if_their_sets_differ(result):
     for method in ("exact", "sampled"):
         near = dc.analyze(result, measures="nearest", method=method, client=False)
@@ -143,7 +142,6 @@ def test_nearest_rows_disagree_if_their_sets_differ(result):
         np.testing.assert_allclose(near.disagreement.compute(), differs.mean(axis=1))
 
 
-@slow
 def test_scored_rows_get_sets_and_show_drift(result):
     frame, members, _ = films(600, seed=1, flipped=0.03)
     steady = result.score(frame.assign(genres=as_lists(members)), client=False)
@@ -160,7 +158,6 @@ def test_scored_rows_get_sets_and_show_drift(result):
     assert not {label for label, _ in found} & {"Action", "Drama"} and "Noir" in changed.suggested.compute()[0]
 
 
-@slow
 def test_reviews_go_out_and_come_back(result, tmp_path):
     result.export(tmp_path / "list.csv", review=30)
     listed, truth = pd.read_csv(tmp_path / "list.csv"), GIVEN ^ WRONG
@@ -180,7 +177,6 @@ def test_reviews_go_out_and_come_back(result, tmp_path):
         dc.analyze(result, reviews=pd.DataFrame({"row": [0], "label": ["Action|Dramma"]}))
 
 
-@slow
 def test_your_own_probabilities_are_used_and_checked(result):
     p = 1 / (1 + np.exp(-8 * (FRAME.iloc[:, :4].to_numpy() - [0.3, 0.5, 0, 0.9])))
     given = dc.analyze(result, probabilities=p, client=False)
@@ -191,13 +187,11 @@ def test_your_own_probabilities_are_used_and_checked(result):
         assert summary["warning_codes"] == [code] and summary["verdict"]["word"] == "undecided"
 
 
-@slow
 def test_shuffled_sets_are_noise():
     result = dc.analyze(FRAME, GIVEN[::-1], client=False)
     assert result.summary["verdict"]["word"] == "noise" and not len(result.suspects())
 
 
-@slow
 def test_holdouts_find_repeated_people_and_a_column_that_gives_one_label_away():
     rng = np.random.default_rng(0)
     person = rng.permutation(np.repeat(np.arange(100), 6))
@@ -215,7 +209,36 @@ def test_holdouts_find_repeated_people_and_a_column_that_gives_one_label_away():
     assert leak["kind"] == "without" and "laughs" in leak["columns"]
 
 
-@slow
+def test_a_run_that_is_stopped_again_and_again_ends_with_the_same_bits(result, tmp_path, monkeypatch):
+    stops, mark_done, done = ["ingest.chunks", "learning.fit/7", "measures.noise.estimate"], WorkArea.mark_done, []
+
+    def stopping(work, task, outcome):
+        if stops and task.startswith(stops[0]):
+            raise KeyboardInterrupt
+        mark_done(work, task, outcome)
+        done.append(task)
+
+    monkeypatch.setattr(WorkArea, "mark_done", stopping)
+    while stops:
+        with pytest.raises(KeyboardInterrupt):
+            dc.analyze(TABLE, label="genres", output=tmp_path, client=False)
+        stops.pop(0)
+    resumed = dc.analyze(TABLE, label="genres", output=tmp_path, client=False)
+    assert findings(resumed) == findings(result) and done.count("learning.fit/0") == 1
+    np.testing.assert_array_equal(resumed.suspicion.compute(), result.suspicion.compute())
+
+
+def test_tagged_texts_are_told_by_their_words(tmp_path):
+    rng, words = np.random.default_rng(0), np.array(["explosion", "laughter", "sorrow", "spaceship"])
+    truth = GIVEN ^ WRONG
+    plots = [" ".join([*words[row], *(f"word{k}" for k in rng.integers(300, size=8))]) for row in truth]
+    result = dc.analyze({"plot": plots, "genres": ["|".join(x) for x in as_lists(GIVEN)]}, label="genres", client=False)
+    assert result.summary["model"]["weights"]["sparse_linear"] > 0
+    assert metrics.roc_auc_score(WRONG.any(axis=1), result.suspicion.compute()) > 0.95
+    result.report(tmp_path / "report.html")
+    assert "“spaceship”" in (tmp_path / "report.html").read_text()
+
+
 def test_the_same_bits_on_a_cluster_and_in_other_partitions(client, tmp_path):
     import dask.dataframe as dd
 

@@ -86,7 +86,7 @@ def _as_matrix(y_pred: Any, labels: list[Any]) -> Any:
         return y_pred
     items = list({item for row in rows for item in row})
     positions = {label: position for position, label in enumerate(labels)}
-    position_of = {item: positions.get(label) for item, label in zip(items, as_stored(items, labels))}
+    position_of: dict[Any, Any] = {item: positions.get(label) for item, label in zip(items, as_stored(items, labels))}
     if unknown := sorted(str(item) for item, position in position_of.items() if position is None):
         raise InputError(
             f"The predictions hold labels that the table lacks: {quoted(unknown)}. It has {quoted(labels)}."
@@ -113,7 +113,7 @@ def _tally(stored: StoredRun, rules: Sequence[Rule], columns: ClassColumns, rows
             labelled = read(chunk)[0][within]
             require_for_labelled(p, labelled, stored.table.span(chunk).start + within.start)
             ours, members, batch, in_slice = (values[within][labelled] for values in read(chunk)[1:])
-            counts: dict[Any, np.ndarray] = {}
+            counts: dict[Any, Any] = {}
             for side, predicted in zip(_SIDES, (p[labelled], ours)):
                 matches = match_counts(predicted, members)
                 of_side = figures.tally(predicted, members, shares, batch) | {

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...errors import counted
+from ..label_sets.slices import SetSlice
 from ..slices import Slice, ValueSlice
 from ..slices.columns import DatePart
 from ..slices.totals import SURE
@@ -44,11 +45,11 @@ def caveat(facts: Facts) -> str:
     return ""
 
 
-def rule_of(part: Slice | ValueSlice) -> str:
+def rule_of(part: Slice | ValueSlice | SetSlice) -> str:
     return short(part.rule, _LONGEST_RULE)
 
 
-def time_zone_note(*slices: Slice | ValueSlice) -> str:
+def time_zone_note(*slices: Slice | ValueSlice | SetSlice) -> str:
     timed = any(isinstance(column, DatePart) and column.part == "hour" for part in slices for column in part.conditions)
     return " Times that came with a time zone are in UTC." if timed else ""
 

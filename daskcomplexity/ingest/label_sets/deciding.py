@@ -23,7 +23,7 @@ from ..conversion import LABEL
 from ..labels import as_stored
 from ..pieces import Pieces, read_piece
 from ..selection import Selection, too_many_labels
-from .cells import BLANK, LIST, LIST_OF_NUMBERS, LIST_OF_TEXT, MAY_LIST, Form, items_of
+from ..set_cells import BLANK, LIST, LIST_OF_NUMBERS, LIST_OF_TEXT, MAY_LIST, Form, items_of
 from .flags import Flag, flag_of, too_many_values
 from .forms import form_of_lists, form_of_text, note_on_classes
 
@@ -144,7 +144,7 @@ def decide_sets(
 def _without_labels(stored: Target | None) -> LabelSets:
     if stored is None or not stored.is_sets:
         return LabelSets(None, None, [])
-    counts = {"class_rows": [0] * len(stored.classes), "label_rows": [0] * len(stored.labels)}
+    counts: dict[str, Any] = {"class_rows": [0] * len(stored.classes), "label_rows": [0] * len(stored.labels)}
     target = replace(stored, array="target/label", sets="target/sets", blanks=None, **counts)
     return LabelSets(target, SetEncoder(Form("lists"), [], stored.rarest_first), [])
 

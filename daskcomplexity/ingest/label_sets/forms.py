@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ...errors import InputError
-from .cells import Form, items_of, printed_items
+from ..set_cells import Form, items_of, printed_items
 from .flags import is_flag
 
 # The names of classes seldom hold the first two. Text that is split at any of the last three is never guessed at.

@@ -10,7 +10,7 @@ from ...errors import NO_LABELS, InputError, quoted, suggestion
 from ...storage.target import Target
 from ..labels import as_stored
 from ..reviews import LABEL, ReviewFile
-from .cells import printed_items
+from ..set_cells import printed_items
 
 
 def read_cells(cells: Sequence[str], target: Target) -> tuple[np.ndarray, list[list[str]]]:

@@ -70,8 +70,8 @@ class Scoring(NamedTuple):
 
 
 def _fit_classes(split: Split) -> Arrays:
-    table, train, together, test, *others = split
-    return probe(table, train.rows, together, test.rows, *others, split.nonzeros)._asdict()  # type: ignore[arg-type]
+    table, train, together, test, seed, linear, counted, folds = split
+    return probe(table, train.rows, together, test.rows, seed, linear, counted, folds, split.nonzeros)._asdict()
 
 
 def _judge_classes(store: Store, fitted: Fitted, model: QuickModel) -> Judgement | None:

@@ -147,7 +147,7 @@ def blend_of(store: Store, fitted: Fitted) -> tuple[SetBlend, SetEvidence, np.nd
 def _save(task: Task, fitted: Fitted) -> None:
     store, plan, jobs, kinds = task.store, load_fold_plan(task.store), fitted.jobs, fitted.kinds
     blend, evidence, _ = blend_of(store, fitted)
-    is_used = blend.weights.any(axis=1)
+    is_used = np.count_nonzero(blend.weights, axis=1) > 0
     weights = dict(zip(kinds, blend.weights.clip(0).mean(axis=1, dtype=float).tolist()))
     folds, credits = {}, []
     for fold in fitted.folds if is_used.any() else ():

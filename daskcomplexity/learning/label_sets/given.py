@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -129,6 +130,6 @@ def _check(task: Task, fitted: Fitted) -> None:
             "their wrong labels. Give out-of-fold probabilities, as cross_val_predict makes them."
         )
         notices.append(Notice("probabilities_too_good", text))
-    unknown = {"used_copies": False, "more_rows_help": None, "sampled_rows": 0}
+    unknown: dict[str, Any] = {"used_copies": False, "more_rows_help": None, "sampled_rows": 0}
     save_report(store, LearnerReport(**theirs._asdict(), **unknown, weights={}, importance={}, date_parts={}))
     store.write_attributes(_CHECK, {"notices": notices})

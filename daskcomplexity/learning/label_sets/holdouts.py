@@ -59,7 +59,7 @@ class SetScoring(NamedTuple):
         if split.nonzeros is not None:
             linear = fit_yes_or_no(split.nonzeros[0], members, part_of(split.together), split.seed, quick=True)
             votes += max(len(votes), 1) * [expit(linear.scores(split.nonzeros[1]))]
-        return {"p": np.mean(votes, axis=0, dtype=np.float32).T}
+        return {"p": np.array(votes, np.float32).mean(axis=0).T}
 
     def judge(self, store: Store, fitted: Fitted, model: QuickModel) -> Judgement | None:
         if fitted.holdout.kind == "without":

@@ -34,7 +34,7 @@ def set_changes(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tuple[li
 
     shares, known = Shares(before, old.labelled, after, new.labelled), before > 0
     changes = new_classes(labels, shares, "Label")
-    for label in np.flatnonzero(known & share_has_changed(each := pair.split(known.sum()), shares)):
+    for label in np.flatnonzero(known & share_has_changed(each := pair.split(known.sum()), shares)).tolist():
         if each.holds_for_groups(*(marked(side == 1, side != NO_LABEL) for side in sides(label))):
             was, now, rows = float(shares.was[label]), float(shares.now[label]), int(after[label])
             text = (

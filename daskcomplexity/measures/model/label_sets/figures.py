@@ -153,7 +153,7 @@ def reached(totals: Arrays, by_groups: bool) -> dict[str, Any]:
         "baseline_average_precision": mean(sizes[counted, 1] / max(rows, 1)),
         "macro_f1": mean([found["f1"] for found in each]),
         "micro_f1": _ratio(2 * predicted[:, 1].sum(), sizes[:, 1].sum() + predicted.sum()),
-        "exact_match": _ratio(totals["exact"], rows),
+        "exact_match": _ratio(int(totals["exact"]), rows),
     }
 
 

@@ -70,7 +70,7 @@ def _doubts_without_noise(p: np.ndarray, members: np.ndarray, shares: np.ndarray
 
 def _doubts(p: np.ndarray, members: np.ndarray, shares: np.ndarray, noise: SetNoise) -> Doubts:
     log_odds, odds, chances, suspect = _weighed(p, members, noise)
-    rows, is_suspect = np.arange(len(p)), suspect.any(axis=1)
+    rows, is_suspect = np.arange(len(p)), np.count_nonzero(suspect, axis=1) > 0
     doubted = np.where(is_suspect, (odds * suspect).argmax(axis=1), odds.argmax(axis=1))
     # A row that is no suspect names its most doubtful label only if the model disagrees with it.
     sides = np.where(members[rows, doubted], 1, -1)

@@ -98,7 +98,7 @@ def tabulate(companions: Companions, noise: LabelNoise, checked: np.ndarray, row
     found = SetNoise(companions, noise, checked, *tables, _for_ranking(noise, rows, shares) * checked[:, None])
     log_odds, given = np.tile(central_log_odds(), 2), np.repeat([0, 1], BINS)
     probabilities = likeliest(expit(np.column_stack([-log_odds, log_odds])), given)
-    for label in np.flatnonzero(checked):
+    for label in np.flatnonzero(checked).tolist():
         scores = row_scores(probabilities, given, shares[label], found.of(label), Copies.none(given))
         found.chance[label], found.suspect[label] = (
             scores["chance_wrong"].reshape(2, -1),

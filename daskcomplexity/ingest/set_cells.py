@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from ...errors import InputError
-from ...settings import Reading
-from .. import values
-from ..evidence import Sighting
-from ..profiles import Profile
+from ..errors import InputError
+from ..settings import Reading
+from . import values
+from .evidence import Sighting
+from .profiles import Profile
 
 LIST, LIST_OF_NUMBERS, LIST_OF_TEXT = "list", "list of numbers", "list of text"
 """The sorts of value in the profile of a label that holds lists."""
