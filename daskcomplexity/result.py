@@ -200,7 +200,8 @@ class Result:
         """The n labels likeliest to be wrong, or n of each class, with the suggested label, scores and features.
 
         Only rows that are `suspect` are listed, so there may be fewer, and on noise there are none. With
-        `only_suspects=False`, they are the top n by `suspicion`, suspect or not.
+        `only_suspects=False`, they are the top n by `suspicion`, suspect or not. With sets of labels, `to_add` and
+        `to_remove` name the labels in doubt.
         """
         chosen = suspect_rows(self._executor, self._stored, rows.require_count("n", n), per_class, only_suspects)
         return rows.frame_of(self._executor, self._stored, chosen)
@@ -209,7 +210,8 @@ class Result:
     def mistakes(self) -> pd.DataFrame:
         """The estimated `rate` at which rows of each `true` class are `given` each other label, highest first.
 
-        A class whose mistakes cannot be told from overlap has no line.
+        A class whose mistakes cannot be told from overlap has no line. With sets of labels, each `label` has two
+        lines, in which `true` and `given` say whether a row should have it, and whether it does.
         """
         return mistakes(self._stored)
 
