@@ -21,7 +21,7 @@ MOST_COLUMNS, _MOST_WEIGHTS, _CLASSES_PER_CALL = 2**18, 2**24, 40
 _MOST_PASSES, _ROWS_SEEN, _PASSES_OVER_SHARDS = 20, 8_000, 3
 _MOST_PRODUCTS, _FEWEST_ROWS = 600_000_000, 2_000
 _TRIED_OUTPUTS, _FEWEST_VALIDATION_ROWS = 4, 8
-_STEP_RATIO, _MOST_STEPS_DOWN, _MOST_STEPS_UP = 2.5, 4, 3
+_STEP_RATIO, _MOST_STEPS_DOWN = 2.5, 4
 _MANY_CLASSES = 16
 _LABEL_NOISE = 0.02
 
@@ -34,11 +34,13 @@ class _Loss(NamedTuple):
     """The logit for each unit of the margin."""
     averaged: bool
     passes: int
+    most_steps_up: int
 
 
-_LOGISTIC = _Loss("log_loss", 1.0, 1.0, True, 5)
-# It skips the rows that are plainly negative, which among many classes halves the time and is as accurate.
-_HUBER = _Loss("modified_huber", 0.14, 5.5, False, 3)
+_LOGISTIC = _Loss("log_loss", 1.0, 1.0, True, 5, 3)
+# It skips the rows that are plainly negative, which among many classes halves the time and is as accurate. The few
+# classes that are tried would favour longer steps than serve all classes together.
+_HUBER = _Loss("modified_huber", 0.14, 5.5, False, 3, 0)
 
 
 class Weights(NamedTuple):
@@ -209,7 +211,7 @@ def _best_step(
 
     power = 0
     # A few classes of many have few validation rows, so a small gain is no reason to move.
-    for direction, last in ((-1, _MOST_STEPS_DOWN), (1, _MOST_STEPS_UP)):
+    for direction, last in ((-1, _MOST_STEPS_DOWN), (1, loss.most_steps_up)):
         while 0 <= power * direction < last and loss_at(power + direction) < loss_at(power) - 1.5:
             power += direction
     return loss_at(power), loss.step * _STEP_RATIO**power

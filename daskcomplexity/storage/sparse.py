@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .store import Store
@@ -145,6 +146,8 @@ def select_columns(matrix: sparse.csr_array, columns: np.ndarray) -> sparse.csr_
         place_of = np.full(max(matrix.shape[1], columns.max(initial=0) + 1), -1, np.int32)
         place_of[columns] = np.arange(len(columns))
         places = place_of[matrix.indices]
+    elif len(columns) < matrix.nnz:
+        places = pd.Index(columns).get_indexer(matrix.indices.astype(np.int64))
     else:
         places = np.searchsorted(columns, matrix.indices)
         places[np.append(columns, -1)[places] != matrix.indices] = -1

@@ -1,6 +1,7 @@
 """Whole runs on sparse input, against the matrix itself and scikit-learn."""
 
 import json
+import re
 from pathlib import Path
 
 import dask
@@ -60,6 +61,8 @@ def test_the_summary_and_the_report_say_how_it_was_read(result, tmp_path):
     result.report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
     assert "2,000,000 sparse columns" in page and "cosine on a reduction" in page and "na-values" not in page
+    shown = re.findall(r"x([0-9]+)", page.partition("Columns that speak for it")[2].partition("</table>")[0])
+    assert len(shown) == 18 and all(int(position) // SPACING >= WORDS - 120 for position in shown)
 
 
 def test_the_store_follows_the_rows_and_not_the_columns(result):

@@ -15,7 +15,7 @@ from ...storage.view import StoredRun
 from ...version import __version__
 from ..evaluation import evaluate
 from ..targets import Path, check_target, writing
-from . import faults, holdouts, label_sets, own_model, own_values, reviews, telling
+from . import faults, holdouts, label_sets, own_model, own_values, reviews, sparse_columns, telling
 from .advice import advice_on_changes, most_urgent
 from .blocks import Pictures, Section
 from .facts import Facts
@@ -69,6 +69,7 @@ def _sections(facts: Facts, predictions: Any) -> list[Section]:
         reviews.section(facts),
         *(make(facts) for presentation in shown for make in presentation.answers),
         telling.section(facts),
+        sparse_columns.section(facts),
         faults.section(facts),
         users_model,
         *(make(facts) for make in dict.fromkeys(make for presentation in shown for make in presentation.details)),
