@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import analyze_by_default, small_blocks
+from helpers import analyze_by_default, findings, small_blocks
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 import daskcomplexity as dc
@@ -207,3 +207,19 @@ def test_unfit_predictions_of_the_users_own_are_named(predict, words):
     frame, truth = houses()
     result = analyze_by_default(frame, label="rent", measures="model", probabilities=predict(frame["rent"], truth))
     assert any(words in warning for warning in result.summary["warnings"])
+
+
+def test_a_cluster_gives_the_same_bits(client):
+    frame, truth = houses()
+    frame["area"] = frame["area"].round()
+    options = {
+        "label": "rent",
+        "measures": ("model", "duplicates"),
+        "reviews": pd.DataFrame({"row": [5], "label": 7.5}),
+    }
+    with small_blocks(500):
+        here = analyze_by_default(frame, probabilities=truth, client=False, **options)
+        there = analyze_by_default(frame, probabilities=da.from_array(truth, 170), client=client, **options)
+    assert findings(here) == findings(there) and here.summary["duplicates"]["conflicting_rows"] > 1000
+    assert here.evaluate(truth + 3) == there.evaluate(da.from_array(truth + 3, 170))
+    pd.testing.assert_frame_equal(here.slices(), there.slices(), check_exact=True)
