@@ -1,6 +1,7 @@
 """The answers for a label that is a quantity, against pandas and scikit-learn."""
 
 import json
+import re
 
 import dask.array as da
 import numpy as np
@@ -55,9 +56,10 @@ def test_slices_find_the_noisy_rows_and_give_their_errors(run):
     error = (frame["rent"] - computed(result.suggested)).abs()
     noisy = slices[slices["rule"].str.contains("side in {north}", regex=False)]
     assert noisy["rows"].sum() == len(north)
-    assert np.average(noisy["mae"], weights=noisy["rows"]) == pytest.approx(error[north.index].mean())
-    baseline = (north["rent"] - frame["rent"].median()).abs().mean()
-    assert np.average(noisy["baseline_mae"], weights=noisy["rows"]) == pytest.approx(baseline)
+    trusted = frame.assign(error=error, guess=(frame["rent"] - frame["rent"].median()).abs())[~computed(result.suspect)]
+    for part in slices.itertuples():
+        rows = trusted.query(re.sub(r"\{(.*?)\}", lambda levels: str(levels[1].split(", ")), part.rule))
+        assert (part.mae, part.baseline_mae) == pytest.approx((rows["error"].mean(), rows["guess"].mean()))
 
 
 def test_evaluate_gives_scikit_learns_figures_whatever_the_partition(run, tmp_path):

@@ -144,7 +144,7 @@ def mix_cell(stored: StoredRun, class_rows: np.ndarray) -> Cell:
     if others := present - len(largest):
         rest = float(1 - shares[largest].sum())
         bar.append((rest, CLASS_COLOURS[-1]))
-        aside = f"The other {share(rest)} are spread over {counted(others, stored.target.class_noun)}."
+        aside = f"The other {share(rest)} are spread over {counted(int(others), stored.target.class_noun)}."
     return Cell(" ".join(phrases), float(shares[position == 0].sum()), bar, aside, list(zip(phrases, colours)))
 
 

@@ -52,7 +52,7 @@ def _answer(facts: Facts) -> str:
     return (
         f"Errors are largest in a slice with {share(worst.share)} of the rows, where the quick model is off by "
         f"{amount(worst.mae)} on average{hopeless}. They are smallest in one with {share(best.share)}, where it is off "
-        f"by {amount(best.mae)}."
+        f"by {amount(best.mae)}.{' That leaves out the suspect values.' if facts.model['suspects'] else ''}"
     )
 
 
@@ -87,7 +87,7 @@ def _advice(facts: Facts) -> Iterator[Advice]:
     slices, (worst, _) = facts.plots.value_slicing.slices, _extremes(facts)
     total = sum((part.mae or 0) * part.labelled for part in slices)
     # Large values have large errors, which is no fault. So the model must also do little there.
-    if _is_hopeless(worst) and (worst.mae or 0) >= _STANDS_OUT * total / facts.labelled:
+    if _is_hopeless(worst) and (worst.mae or 0) >= _STANDS_OUT * total / sum(part.labelled for part in slices):
         reason = (
             f"That is where {rule_of(worst)}.{time_zone_note(worst)} It has {share(worst.share)} of the rows and "
             f"{share((worst.mae or 0) * worst.labelled / total)} of the quick model's error, and the model does hardly "

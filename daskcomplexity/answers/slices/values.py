@@ -30,7 +30,7 @@ class ValueSlice(NamedTuple):
     median: float | None
     """Of its values in the sample."""
     mae: float | None
-    """The mean absolute error of `suggested`."""
+    """The mean absolute error of `suggested`. It leaves out the suspects, as the next three do."""
     baseline_mae: float | None
     """That of always guessing the table's median."""
     own_median_mae: float | None
@@ -84,6 +84,8 @@ def _totals_of(stored: StoredRun, fitted: Rules, medians: np.ndarray, chunk: int
     span, within = stored.table.span(chunk), slice_of(fitted.rules, stored.rows(chunk))
     values, spread = stored.values(span), stored.read("spread", span)
     held_out, labelled = ~np.isin(np.r_[span], fitted.fitted_rows) & ~np.isnan(spread), ~np.isnan(values)
+    # A single value in the wrong units would make its slice look hopeless.
+    labelled &= ~stored.read("suspect", span)
     guesses = stored.read("suggested", span), stored.target.median, medians[within]
     errors = [np.where(labelled, np.abs(values - guess), 0) for guess in guesses]
     weights = [None, held_out, np.where(held_out, spread, 0), labelled, *errors]
