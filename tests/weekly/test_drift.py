@@ -17,7 +17,7 @@ from daskcomplexity.result import stored_run
 
 
 def census(frame, **options):
-    result = analyze(frame, label="y", measures="duplicates", **options)
+    result = analyze(frame, label="y", measures="duplicates", task="classification", **options)
     return take_census(executor_for(None), stored_run(result).store, 0)
 
 
