@@ -1,7 +1,7 @@
 """A user's model against the baseline and our learner, by slice, and by region as in MRCA section 3.3."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
@@ -52,7 +52,11 @@ def evaluate(executor: Executor, stored: StoredRun, y_pred: Any, slicing: Any = 
         stored.require(*(("model", "model to compare with") if stored.target.is_sets else ("mrca", "regions")))
     if not stored.target.labelled:
         raise InputError("No row has a label, so predictions cannot be judged. Score the rows with their labels.")
-    by_kind = {"classification": _evaluate_classes, "regression": evaluate_values, "multilabel": evaluate_sets}
+    by_kind: dict[str, Callable[..., dict[str, Any]]] = {
+        "classification": _evaluate_classes,
+        "regression": evaluate_values,
+        "multilabel": evaluate_sets,
+    }
     return by_kind[stored.target.kind](executor, stored, y_pred, slicing)
 
 

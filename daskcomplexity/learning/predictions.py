@@ -1,6 +1,5 @@
 """The store's out-of-fold predictions. Every figure, suspect and verdict on the labels is derived from them."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -37,10 +36,6 @@ def likeliest(p: np.ndarray, labels: np.ndarray) -> Probabilities:
     label_p = np.where(known, p[np.arange(len(p)), labels * known], np.nan)
     values = np.take_along_axis(p, classes, axis=1), label_p, (p**2).sum(axis=1)
     return Probabilities(classes.astype(np.int32), *(array.astype(np.float32) for array in values))
-
-
-def joined_probabilities(parts: Sequence[Probabilities]) -> Probabilities:
-    return Probabilities(*map(np.concatenate, zip(*parts)))
 
 
 def declare_predictions(store: Store, classes: int) -> None:

@@ -1,8 +1,6 @@
 """Store the user's own probabilities of each label in place of the quick model's, and check them against it."""
 
-from collections import defaultdict
-from itertools import groupby
-from operator import itemgetter
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +13,10 @@ from ...errors import Notice, quoted
 from ...ingest.label_sets.probabilities import label_columns, labels_by_chunk
 from ...ingest.probabilities import ClassColumns, Share, require_for_labelled, share_out
 from ...ingest.readers.source import Source
-from ...storage.keys import digest
 from ...storage.store import Store
 from ...storage.table import load_table
 from ...storage.target import NO_LABEL, load_target, read_labels
+from ..given_copy import Batches, begin_group, copy_given
 from ..planning import chunk_ranges
 from ..predictions import GROUP, read_report, save_report
 from ..product import PREDICTIONS
@@ -65,36 +63,17 @@ def _copy(executor: Executor, run: Run, source: Source) -> None:
     table, labels = load_table(run.store), load_target(run.reference).labels
     shares, names = share_out(executor, source, table.rows, len(table.chunks))
     columns = label_columns(source, names, labels)
-    # A resumed run may get the same values in other parts.
-    step = f"learning.given-{digest([share.rows.stop for share in shares])[:8]}"
-    pieces = defaultdict(list)
-    for number, chunks in enumerate(executor.step(run.store, step, _cut, [(run, columns, share) for share in shares])):
-        for chunk in chunks:
-            pieces[chunk].append(f"{step}/{number}-{chunk}")
-    # The group comes first, so that Zarr finds its arrays under it.
-    if not run.store.files.exists(f"{GROUP}/zarr.json"):
-        run.store.write_attributes(GROUP, {})
+    begin_group(run.store)
     declare_label_p(run.store, len(labels))
-    executor.step(run.store, "learning.predict", _assemble, [(chunk, pieces[chunk]) for chunk in table.chunks])
+    copy_given(executor, run.store, shares, partial(_probabilities, run, columns))
 
 
-def _cut(task: Task, run: Run, columns: ClassColumns, share: Share) -> list[int]:
-    """Write the share's rows, with an object for each chunk. Returns those chunks."""
-    table, shares, chunks = load_table(task.store), load_target(run.reference).label_shares, []
-    for chunk, batches in groupby(labels_by_chunk(columns, share.rows, share.parts, table.chunk_rows), itemgetter(0)):
-        span, pieces = table.span(chunk), []
-        labelled = read_labels(task.store, span) != NO_LABEL
-        for _, within, p in batches:
-            require_for_labelled(p, labelled[within], span.start + within.start)
-            pieces.append(np.where(np.isnan(p), shares, p).astype(np.float32))
-        task.store.work.write_arrays(f"{task.name}-{chunk}", {"p": np.concatenate(pieces)})
-        chunks.append(chunk)
-    return chunks
-
-
-def _assemble(task: Task, chunk: int, pieces: list[str]) -> None:
-    p = np.concatenate([task.store.work.read_arrays(piece)["p"] for piece in pieces])
-    task.store.write_chunk(load_table(task.store).span(chunk).start, {LABEL_P: p})
+def _probabilities(run: Run, columns: ClassColumns, share: Share) -> Batches:
+    table, shares = load_table(run.store), load_target(run.reference).label_shares
+    labelled = lru_cache(maxsize=1)(lambda chunk: read_labels(run.store, table.span(chunk)) != NO_LABEL)
+    for chunk, within, p in labels_by_chunk(columns, share.rows, share.parts, table.chunk_rows):
+        require_for_labelled(p, labelled(chunk)[within], table.span(chunk).start + within.start)
+        yield chunk, {LABEL_P.removeprefix(f"{GROUP}/"): np.where(np.isnan(p), shares, p).astype(np.float32)}
 
 
 def _gather(task: Task, folds: list[int], chunks: range) -> None:

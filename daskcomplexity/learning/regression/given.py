@@ -1,8 +1,6 @@
 """Store the user's own predictions of a quantity, and see whether they are too good to be out of fold."""
 
-from collections import defaultdict
-from itertools import groupby
-from operator import itemgetter
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +11,12 @@ from ...engine.step import Task
 from ...ingest.predicted_values import require_values_for_labelled, share_values, values_by_chunk
 from ...ingest.probabilities import Share
 from ...ingest.readers.source import Source
-from ...storage.keys import digest
 from ...storage.store import Store
 from ...storage.table import load_table
 from ...storage.target import load_target, read_values
 from ..encoding import load_preprocessor
 from ..folds import part_of
+from ..given_copy import Batches, begin_group, copy_given
 from ..planning import load_fold_plan
 from ..predictions import GROUP
 from ..report import LearnerReport
@@ -43,16 +41,9 @@ class ComparedErrors(NamedTuple):
 def store_given_values(executor: Executor, run: Run, source: Source) -> LearnerReport:
     table = load_table(run.store)
     shares, column = share_values(executor, source, table.rows, len(table.chunks))
-    # A resumed run may get the same values in other parts.
-    step = f"learning.given-{digest([share.rows.stop for share in shares])[:8]}"
-    pieces = defaultdict(list)
-    for number, chunks in enumerate(executor.step(run.store, step, _cut, [(column, share) for share in shares])):
-        for chunk in chunks:
-            pieces[chunk].append(f"{step}/{number}-{chunk}")
-    # The group comes first, so that Zarr finds its arrays under it.
-    run.store.write_attributes(GROUP, {})
+    begin_group(run.store)
     table.declare(run.store, GIVEN_VALUES, "f8")
-    executor.step(run.store, "learning.given_values", _assemble, [(chunk, pieces[chunk]) for chunk in table.chunks])
+    copy_given(executor, run.store, shares, partial(_predictions, run.store, column))
     report = predict_around_given(executor, run)
     if run.store == run.reference:
         errors = None
@@ -68,23 +59,12 @@ def too_good(store: Store) -> ComparedErrors | None:
     return ComparedErrors(*errors) if errors else None
 
 
-def _cut(task: Task, column: str, share: Share) -> list[int]:
-    """Write the share's predictions, with an object for each chunk. Returns those chunks."""
-    table, chunks = load_table(task.store), []
-    for chunk, batches in groupby(values_by_chunk(column, share.rows, share.parts, table.chunk_rows), itemgetter(0)):
-        span, pieces = table.span(chunk), []
-        values = read_values(task.store, span)
-        for _, within, predicted in batches:
-            require_values_for_labelled(predicted, values[within], span.start + within.start)
-            pieces.append(predicted)
-        task.store.work.write_arrays(f"{task.name}-{chunk}", {"predicted": np.concatenate(pieces)})
-        chunks.append(chunk)
-    return chunks
-
-
-def _assemble(task: Task, chunk: int, pieces: list[str]) -> None:
-    predicted = np.concatenate([task.store.work.read_arrays(piece)["predicted"] for piece in pieces])
-    task.store.write_chunk(load_table(task.store).span(chunk).start, {GIVEN_VALUES: predicted})
+def _predictions(store: Store, column: str, share: Share) -> Batches:
+    table = load_table(store)
+    values_of = lru_cache(maxsize=1)(lambda chunk: read_values(store, table.span(chunk)))
+    for chunk, within, predicted in values_by_chunk(column, share.rows, share.parts, table.chunk_rows):
+        require_values_for_labelled(predicted, values_of(chunk)[within], table.span(chunk).start + within.start)
+        yield chunk, {GIVEN_VALUES.removeprefix(f"{GROUP}/"): predicted}
 
 
 def _compare(task: Task, seed: int) -> ComparedErrors | None:
