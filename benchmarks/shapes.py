@@ -54,7 +54,7 @@ def measure(path):
     dask.config.set(num_workers=1)
     dc.analyze(np.random.default_rng(0).random((300, 8)), np.arange(300) % 2, **PAPERS)
     baseline, began = peak_megabytes(), time.process_time()
-    dc.analyze(path, label=-1, **PAPERS)
+    dc.analyze(path, label=-1, task="classification", **PAPERS)
     print(json.dumps([time.process_time() - began, peak_megabytes(), baseline]))
 
 

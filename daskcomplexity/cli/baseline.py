@@ -7,6 +7,7 @@ from ..answers.comparison import compare
 from ..engine.executor import Executor
 from ..engine.progress import log
 from ..errors import Notice
+from ..ingest.quantities import MOST_RATINGS
 from ..measures.drift import find_drift
 from ..measures.drift.census import Census, take_census
 from ..settings import split_options
@@ -86,7 +87,17 @@ def with_fixed_choices(job: JobOptions, baseline: Baseline | None) -> JobOptions
             is_moot = name != "scaling" and done.space is None
             if getattr(done.settings, name) == "auto" and (is_moot or used[name] == value):
                 del choices[name]
-    return replace(job, analysis=job.analysis | choices)
+    return replace(job, analysis=job.analysis | choices | (_fixed_task(job, baseline.stored) if baseline else {}))
+
+
+def _fixed_task(job: JobOptions, baseline: StoredRun) -> dict[str, str]:
+    """One week's rows may be too few to show what many numbers are, so they are read as the baseline's were."""
+    target, done = baseline.target, None if job.overwrite else _finished_in(job.output)
+    are_codes = len(target.classes) > MOST_RATINGS and all(type(label) is int for label in target.classes)
+    is_settled = done is not None and done.target.kind == target.kind and done.header["reading"].get("task") == "auto"
+    if job.analysis.get("task", "auto") != "auto" or is_settled or not (target.is_quantity or are_codes):
+        return {}
+    return {"task": target.kind}
 
 
 def with_notices(summary: Summary, stored: StoredRun, notices: list[Notice]) -> Summary:

@@ -52,7 +52,7 @@ def test_classes_keep_their_shares_and_the_seed_decides():
 
 def test_many_tiny_classes_leave_a_test_part_and_all_train():
     frame = wavy_frame(600).assign(y=np.arange(600) // 2)
-    is_test, _ = split(run(frame))
+    is_test, _ = split(run(frame, task="classification"))
     assert is_test.mean() == pytest.approx(0.2, abs=0.01) and frame.y[~is_test].nunique() == 300
 
 

@@ -1,11 +1,14 @@
 """Which labels are read as quantities, which as codes, and which are refused."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import analyze_by_default, dataset, small_blocks
 
 import daskcomplexity as dc
+from daskcomplexity.cli import main
 from daskcomplexity.ingest.bands import band_edges, band_names
 from daskcomplexity.ingest.label_order import strengths
 
@@ -70,6 +73,22 @@ def test_text_files_and_small_chunks_give_the_same_bands(tmp_path):
 def test_a_doubtful_label_is_refused(labels, message, tmp_path):
     with pytest.raises(dc.InputError, match=message):
         read(as_csv(tmp_path, labels), label="y")
+
+
+def test_a_job_reads_the_label_as_its_baseline_did(tmp_path, capsys):
+    baseline = tmp_path / "baseline.zarr"
+    read(as_csv(tmp_path, COUNTS), label="y", output=baseline)
+    main(
+        [
+            "analyze",
+            str(as_csv(tmp_path, CODES)),
+            "--label=y",
+            "--measures=duplicates",
+            f"--baseline={baseline}",
+            "--json",
+        ]
+    )
+    assert json.loads(capsys.readouterr().out)["reading"]["task"] == "regression"
 
 
 def test_codes_are_never_taken_for_a_quantity_by_luck():
