@@ -361,7 +361,7 @@ class Result:
         """A figure: by default the slices, or a map where there are none.
 
         The names are slices, confusion (or predictions, for a quantity), profiles, probe_shells, variation_shells,
-        region_map, class_map, hardness and variation.
+        region_map, class_map, hardness and variation. Sets of labels have slices and labels.
         """
         from .answers.report.figures import Plots
 

@@ -22,6 +22,11 @@ def unpacked(bits: np.ndarray, labels: int) -> np.ndarray:
     return np.unpackbits(bits, axis=1, count=labels, bitorder="little").view(bool)
 
 
+def have_labels(bits: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """(rows, positions) bool: a few columns of `unpacked`, without the cost of all others."""
+    return (bits[:, positions // 8] >> positions % 8 & 1).astype(bool)
+
+
 def read_sets(store: Store, rows: slice, target: Target | None = None) -> np.ndarray:
     """With any reviews applied, unless another `target` is given. Only `read_labels` tells which rows have no label."""
     target = target or load_target(store)

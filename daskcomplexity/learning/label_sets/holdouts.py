@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ...engine.reduction import Arrays
+from ...storage.label_sets import have_labels
 from ...storage.store import Store
 from ...storage.table import Table
 from ..columns import fit_columns
@@ -39,7 +40,7 @@ class HeldLabel(NamedTuple):
 
     def classes(self, sample: HoldoutSample) -> np.ndarray:
         """(rows,) int32: 0 for the rows on the label's larger side, and 1 for the others."""
-        return ((sample.answers[:, self.position // 8] >> self.position % 8 & 1) != self.is_usual).astype(np.int32)
+        return (have_labels(sample.answers, np.array([self.position]))[:, 0] != self.is_usual).astype(np.int32)
 
 
 class SetScoring(NamedTuple):

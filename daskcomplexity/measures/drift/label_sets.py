@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import counted
 from ...ingest.labels import as_stored
-from ...storage.label_sets import unpacked
+from ...storage.label_sets import have_labels
 from ...storage.target import NO_LABEL
 from .census import Census
 from .changes import Change, percent
@@ -58,7 +58,7 @@ def set_changes(pair: Pair, steady: list[dict[str, Any]], seed: int) -> tuple[li
 
 def _sides(census: Census, positions: np.ndarray) -> np.ndarray:
     """(sampled rows,) 1 where a row has any of these labels, 0 where it has none, and NO_LABEL where it has no set."""
-    has = unpacked(census.values, len(census.target.labels))[:, positions].any(axis=1)
+    has = have_labels(census.values, positions).any(axis=1)
     return np.where(census.tally.sample.label == NO_LABEL, NO_LABEL, has)
 
 
