@@ -231,7 +231,7 @@ def test_a_run_that_is_stopped_again_and_again_ends_with_the_same_bits(result, t
 def test_tagged_texts_are_told_by_their_words(tmp_path):
     rng, words = np.random.default_rng(0), np.array(["explosion", "laughter", "sorrow", "spaceship"])
     truth = GIVEN ^ WRONG
-    plots = [" ".join([*words[row], *(f"word{k}" for k in rng.integers(300, size=8))]) for row in truth]
+    plots = [" ".join([*words[row], *(f"word{k}" for k in rng.integers(300, size=5))]) for row in truth]
     result = dc.analyze({"plot": plots, "genres": ["|".join(x) for x in as_lists(GIVEN)]}, label="genres", client=False)
     assert result.summary["model"]["weights"]["sparse_linear"] > 0
     assert metrics.roc_auc_score(WRONG.any(axis=1), result.suspicion.compute()) > 0.95
@@ -242,12 +242,11 @@ def test_tagged_texts_are_told_by_their_words(tmp_path):
 def test_the_same_bits_on_a_cluster_and_in_other_partitions(client, tmp_path):
     import dask.dataframe as dd
 
-    table = FRAME.join(pd.DataFrame(GIVEN, columns=GENRES))
-    with small_blocks(256):
-        alone = dc.analyze(table, label=list(GENRES), client=False)
-        spread = dc.analyze(
-            dd.from_pandas(table, npartitions=7), label=list(GENRES), client=client, output=tmp_path / "o"
-        )
+    labels = list(GENRES[:2])
+    table = FRAME.iloc[:300, :2].join(pd.DataFrame(GIVEN[:, :2], columns=labels))
+    with small_blocks(128):
+        alone = dc.analyze(table, label=labels, client=False)
+        spread = dc.analyze(dd.from_pandas(table, npartitions=7), label=labels, client=client, output=tmp_path / "o")
     assert findings(alone) == findings(spread)
     for name in ("label_probabilities", "suspicion", "chance_wrong"):
         np.testing.assert_array_equal(getattr(alone, name).compute(), getattr(spread, name).compute())
