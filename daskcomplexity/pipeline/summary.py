@@ -139,8 +139,10 @@ def _conclusions(run: Run, summary: Summary) -> list[Notice]:
 def _unlabelled_rows(summary: Summary) -> list[Notice]:
     text = (
         f"{counted(summary['unlabelled_rows'], 'row')} without a label: they are no one's neighbours, and have NaN "
-        "scores and region -1. If a class is spelled like a missing value (NA, ?), set --na-values."
+        "scores and region -1."
     )
+    if summary["reading"].get("task") != "regression":
+        text += " If a class is spelled like a missing value (NA, ?), set --na-values."
     return [Notice("unlabelled_rows", text)] if summary["unlabelled_rows"] and summary["labelled_rows"] else []
 
 
