@@ -107,20 +107,28 @@ def noise(data, scratch):
         print(f"{name}: noise in {words.count('noise')} of 20, with {suspects} suspects in all")
 
 
+def by_cleanlab(values, predicted):
+    """Its default score lists half of all rows as each row's neighbours, which needs over 20 GB for the diamonds. So
+    it is given random parts of the table."""
+    from cleanlab.regression.rank import get_label_quality_scores
+
+    scores, shuffled = np.empty(len(values)), np.random.default_rng(0).permutation(len(values))
+    for rows in np.array_split(shuffled, -(-len(values) // 7500)):
+        scores[rows] = -get_label_quality_scores(values[rows], predicted[rows])
+    return scores
+
+
 def rankings(frame, label):
     """Our result, and each way's score for how wrong a row's value is."""
     from cleanlab.regression.learn import CleanLearning
-    from cleanlab.regression.rank import get_label_quality_scores
 
     result, values, features = analysed(frame, label), frame[label].to_numpy(float), frame.drop(columns=label)
     X = pd.get_dummies(features, dtype=float).to_numpy()
     peer = CleanLearning(lightgbm.LGBMRegressor(n_jobs=1, verbosity=-1), seed=0)
     return result, {
         "ours": result.suspicion.compute(),
-        "cleanlab's scores, on LightGBM's predictions": -get_label_quality_scores(
-            values, by_lightgbm(features, values)
-        ),
-        "cleanlab's scores, on ours": -get_label_quality_scores(values, result.suggested.compute()),
+        "cleanlab's scores, on LightGBM's predictions": by_cleanlab(values, by_lightgbm(features, values)),
+        "cleanlab's scores, on ours": by_cleanlab(values, result.suggested.compute()),
         "cleanlab's CleanLearning, with LightGBM": -peer.find_label_issues(X, values)["label_quality"].to_numpy(),
         "the size of our residual": np.abs(result.residual.compute()),
     }
