@@ -62,7 +62,7 @@ def open_features(data: Any, reading: Reading, reference: Store | None) -> tuple
         return _source(
             table, alone, block, None, table.width if table.others.rows or not table.open_ended else None
         ), named
-    sources = np.array(sorted({place_of(column) for column in chosen if column not in alone}), np.int64)
+    sources = np.unique(np.array([place_of(column) for column in chosen if column not in alone], np.int64))
     block = Block(name, [_name_at(table, place) for place in sources.tolist()])
     if named.features:
         kept = [column for column in named.features if column in alone or place_of(str(column)) is None]
@@ -162,7 +162,8 @@ def _with_names(reading: Reading, table: SparseTable) -> Reading:
     if (label := reading.label) is not None:
         ends = None if str(label) in known else re.fullmatch(r"(-?[0-9]+)?:(-?[0-9]+)?", str(label))
         if ends:
-            positions = range(count)[slice(*(end and int(end) for end in ends.groups()))]
+            start, stop = (int(end) if end else None for end in ends.groups())
+            positions = range(count)[start:stop]
             labels = [name_at(position) for position in positions[: limits.LABELS + 1]]
         else:
             labels = all_named(label if isinstance(label, list) else [label], "label")

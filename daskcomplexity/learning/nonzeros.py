@@ -74,7 +74,8 @@ class Scaling(NamedTuple):
 
 def commonest_positions(parts: Iterable[sparse.csr_array], most: int) -> np.ndarray:
     """Ascending, and at least one. The rarest are forgotten after each part, which bounds the memory."""
-    positions, counts = np.zeros(1, np.int64), np.zeros(1)
+    positions: np.ndarray = np.zeros(1, np.int64)
+    counts: np.ndarray = np.zeros(1)
     for part in parts:
         used, rows = np.unique(part.indices, return_counts=True)
         positions, place = np.unique(np.append(positions, used), return_inverse=True)

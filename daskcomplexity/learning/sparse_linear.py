@@ -40,7 +40,7 @@ class _Loss(NamedTuple):
 _LOGISTIC = _Loss("log_loss", 1.0, 1.0, True, 5, 3)
 # It skips the rows that are plainly negative, which among many classes halves the time and is as accurate. The few
 # classes that are tried would favour longer steps than serve all classes together.
-_HUBER = _Loss("modified_huber", 0.14, 5.5, False, 3, 0)
+_HUBER = _Loss("modified_huber", 0.2, 5.5, False, 3, 0)
 
 
 class Weights(NamedTuple):
@@ -85,7 +85,7 @@ class _Questions(NamedTuple):
 
     answers: np.ndarray
     """(rows,) the question to which each row says yes, or −1."""
-    count: int
+    size: int
 
     @classmethod
     def of_classes(cls, labels: np.ndarray, asked: np.ndarray) -> "_Questions":
@@ -94,11 +94,11 @@ class _Questions(NamedTuple):
         return cls(places[labels], len(asked))
 
     def take(self, rows: np.ndarray) -> "_Questions":
-        return _Questions(self.answers[rows], self.count)
+        return _Questions(self.answers[rows], self.size)
 
     @property
     def prior_logits(self) -> np.ndarray:
-        yes = np.bincount(self.answers + 1, minlength=self.count + 1)[1:]
+        yes = np.bincount(self.answers + 1, minlength=self.size + 1)[1:]
         return np.log((yes + 0.5) / (len(self.answers) - yes + 0.5))
 
 
@@ -165,7 +165,7 @@ def _fit(
 ) -> tuple[Weights, float]:
     """Also returns the step size that was chosen."""
     load_scikit_learn()
-    outputs = sum(group.count for group in questions)
+    outputs = sum(group.size for group in questions)
     scalings = fit_scalings(nonzeros, min(MOST_COLUMNS, _MOST_WEIGHTS // outputs))
     rate = max(_MOST_PRODUCTS / (outputs * max(nonzeros.nnz, 1)), _FEWEST_ROWS / len(parts))
     drawn, validation = np.random.default_rng(seed).random(len(parts)) < rate, parts == 0
@@ -206,7 +206,7 @@ def _best_step(
         for group in tried:
             weights, intercepts = _descend(fitted, group.take(~validation), drawn[~validation], step, seed, loss)
             p = (1 - _LABEL_NOISE) * expit(checked @ weights.T + intercepts) + _LABEL_NOISE * expit(group.prior_logits)
-            total -= np.log(np.where(group.answers[validation, None] == np.arange(group.count), p, 1 - p)).sum()
+            total -= np.log(np.where(group.answers[validation, None] == np.arange(group.size), p, 1 - p)).sum()
         return total
 
     power = 0
@@ -223,7 +223,7 @@ def _descend(
     """The (questions, columns) weights and the intercepts of logits. A row with no yes counts only if `drawn`."""
     from sklearn import config_context
 
-    weights, intercepts = np.zeros((questions.count, matrix.shape[1]), np.float32), questions.prior_logits
+    weights, intercepts = np.zeros((questions.size, matrix.shape[1]), np.float32), questions.prior_logits
     if not (used := drawn | (questions.answers >= 0)).all():
         matrix, questions = matrix[used], questions.take(used)
     present, sizes = np.unique(questions.answers, return_counts=True)
