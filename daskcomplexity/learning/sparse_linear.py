@@ -17,7 +17,7 @@ from .nonzeros import Scaling, fit_scalings
 from .votes import Training, Votes, from_logits
 
 MOST_OUTPUTS = 2048
-MOST_COLUMNS, _MOST_WEIGHTS, _CLASSES_PER_CALL = 2**18, 2**24, 40
+MOST_COLUMNS, _MOST_WEIGHTS, _CLASSES_PER_GROUP = 2**18, 2**24, 40
 _MOST_PASSES, _ROWS_SEEN, _PASSES_OVER_SHARDS = 20, 8_000, 3
 _MOST_PRODUCTS, _FEWEST_ROWS = 600_000_000, 2_000
 _TRIED_OUTPUTS, _FEWEST_VALIDATION_ROWS = 4, 8
@@ -81,7 +81,7 @@ class SparseLinear(NamedTuple):
 
 
 class _Questions(NamedTuple):
-    """Yes-or-no questions to which no row gives more than one yes. They are fitted in one call."""
+    """Yes-or-no questions to which no row gives more than one yes. They share one sample of the rows that say no."""
 
     answers: np.ndarray
     """(rows,) the question to which each row says yes, or −1."""
@@ -108,7 +108,7 @@ def fit_sparse_linear(training: Training, quick: bool = False) -> SparseLinear:
     # The rarest classes share the last output.
     classes = min(len(counts), MOST_OUTPUTS)
     labels, asked = np.minimum(training.labels, classes - 1), np.arange(int(classes == 2), classes)
-    groups = np.array_split(asked, -(-len(asked) // _CLASSES_PER_CALL))
+    groups = np.array_split(asked, -(-len(asked) // _CLASSES_PER_GROUP))
     questions = [_Questions.of_classes(labels, group) for group in groups]
     tried = [] if quick else [_Questions.of_classes(labels, asked[_spread(len(asked))])]
     loss = _HUBER if classes > _MANY_CLASSES else _LOGISTIC
@@ -125,19 +125,24 @@ def fit_in_shards(
 ) -> SparseLinear:
     """The same model from rows that come in random parts, with their labels. `step` is that of a sample's model."""
     load_scikit_learn()
+    from sklearn import config_context
+
     classes = min(len(shares), MOST_OUTPUTS)
     loss = _HUBER if classes > _MANY_CLASSES else _LOGISTIC
     # A rare column needs as far a descent as it did in the sample, and gets it in fewer passes.
-    model, rows = _classifier(loss, step * loss.passes / _PASSES_OVER_SHARDS, seed, average=False), 0
-    summed: Any = 0
+    asked, longer_step = range(int(classes == 2), classes), step * loss.passes / _PASSES_OVER_SHARDS
+    models = [_classifier(loss, longer_step, seed + label) for label in asked]
+    summed, rows = np.zeros((len(models), len(scaling.positions) + 1), np.float32), 0
     for number in range(_PASSES_OVER_SHARDS):
         for nonzeros, labels in shards():
-            matrix = scaling.apply(nonzeros)
-            model.partial_fit(matrix, np.minimum(labels, classes - 1), classes=np.arange(classes))
+            matrix, pooled = scaling.apply(nonzeros), np.minimum(labels, classes - 1)
             # The mean over the last pass steadies the common columns, which a constant step keeps shaking.
-            if number == _PASSES_OVER_SHARDS - 1:
-                summed += np.column_stack([model.coef_, model.intercept_]).astype(np.float32) * np.float32(len(labels))
-                rows += len(labels)
+            weight = len(labels) if number == _PASSES_OVER_SHARDS - 1 else 0
+            rows += weight
+            for label, model, total in zip(asked, models, summed):
+                with config_context(assume_finite=True, skip_parameter_validation=True):
+                    model.partial_fit(matrix, (pooled == label).view(np.int8), classes=[0, 1])
+                total += weight * np.append(model.coef_, model.intercept_)
     summed *= loss.sharpness / rows
     return SparseLinear(shares, quantised(scaling, matrix, [(summed[:, :-1], summed[:, -1])]), np.array(step))
 
@@ -226,27 +231,22 @@ def _descend(
     weights, intercepts = np.zeros((questions.size, matrix.shape[1]), np.float32), questions.prior_logits
     if not (used := drawn | (questions.answers >= 0)).all():
         matrix, questions = matrix[used], questions.take(used)
-    present, sizes = np.unique(questions.answers, return_counts=True)
-    if len(present) < 2:
-        return weights, intercepts
-    # scikit-learn warns where most rows have a class to themselves.
-    if 2 * len(present) > len(questions.answers):
-        twice = np.tile(np.arange(matrix.shape[0]), 2)
-        matrix, questions = matrix[twice], questions.take(twice)
-    rows, start = len(questions.answers), np.log(sizes / (sizes.sum() - sizes))
-    passes = int(np.clip(_ROWS_SEEN / rows, loss.passes, _MOST_PASSES))
-    model = _classifier(loss, step, seed, max_iter=passes, average=rows if loss.averaged else False)
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        model.fit(matrix, questions.answers, intercept_init=start[int(len(present) == 2) :] / loss.sharpness)
-    # With two answers there is one output, for the second.
-    sharpness = loss.sharpness * np.array([-1, 1] if len(present) == 2 else [1], np.float32)
-    weights[present[present >= 0]] = (sharpness[:, None] * model.coef_)[present >= 0]
-    intercepts[present[present >= 0]] += (sharpness * model.intercept_ - start)[present >= 0]
+    rows, starts = len(questions.answers), questions.prior_logits
+    passes = int(np.clip(_ROWS_SEEN / max(rows, 1), loss.passes, _MOST_PASSES))
+    for output, start in enumerate(starts):
+        if (answers := questions.answers == output).all() or not answers.any():
+            continue
+        model = _classifier(loss, step, seed + output, max_iter=passes, average=rows if loss.averaged else False)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            model.fit(matrix, answers.view(np.int8), intercept_init=start / loss.sharpness)
+        weights[output] = loss.sharpness * model.coef_[0]
+        intercepts[output] += loss.sharpness * model.intercept_[0] - start
     return weights, intercepts
 
 
 def _classifier(loss: _Loss, step: float, seed: int, **options: Any) -> Any:
+    """Give it two classes. With more it uses joblib, which in threads can wipe the process's warning filters."""
     from sklearn.linear_model import SGDClassifier
 
     constant = {"learning_rate": "constant", "eta0": step, "penalty": None, "tol": None}
-    return SGDClassifier(loss.name, random_state=seed % 2**32, n_jobs=1, **constant, **options)
+    return SGDClassifier(loss.name, random_state=seed % 2**32, **constant, **options)
