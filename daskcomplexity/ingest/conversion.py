@@ -50,9 +50,8 @@ class Wanted(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        names = dict.fromkeys(
-            [*self.features, *self.carried, *(self.label_columns or [self.label]), self.group, self.time]
-        )
+        labels: Sequence[str | None] = self.label_columns or (self.label,)
+        names = dict.fromkeys([*self.features, *self.carried, *labels, self.group, self.time])
         return [name for name in names if name is not None]
 
 
