@@ -92,16 +92,16 @@ def noise(data, scratch):
         "heavy-tailed": lambda rng: rng.lognormal(0, 2, 1000),
         "mostly zero": lambda rng: rng.lognormal(0, 1, 1000) * (rng.random(1000) < 0.1),
     }
-    for name in [*shapes, *(["shuffled prices"] if data else [])]:
+    for name in [*(["shuffled prices"] if data else []), *shapes]:
         words, suspects = [], 0
         for seed in range(20):
             rng = np.random.default_rng(seed)
             if name in shapes:
-                frame = pd.DataFrame(rng.standard_normal((1000, 8))).add_prefix("c").assign(y=shapes[name](rng))
+                frame = pd.DataFrame(rng.standard_normal((1000, 8))).add_prefix("c").assign(price=shapes[name](rng))
             else:
-                frame = stones.sample(3000, random_state=seed).rename(columns={"price": "y"})
-                frame["y"] = rng.permutation(frame["y"])
-            summary = analysed(frame, "y", task="regression").summary
+                frame = stones.sample(3000, random_state=seed)
+                frame["price"] = rng.permutation(frame["price"])
+            summary = analysed(frame, "price", task="regression").summary
             words.append(summary["verdict"]["word"])
             suspects += summary["model"]["suspects"]
         print(f"{name}: noise in {words.count('noise')} of 20, with {suspects} suspects in all")
