@@ -67,8 +67,9 @@ def fit_scale(values: np.ndarray) -> Scale:
     origin, unit = _least_skewed(tame)
     angles = np.arcsinh((tame - origin) / unit)
     quantiles = np.quantile(values, (np.arange(_QUANTILES) + 0.5) / _QUANTILES, method="nearest")
-    fields = fences, tame.mean(), tame.std(), origin, unit, angles.mean(), angles.std(), np.diff(distinct).min()
-    return Scale(*map(np.array, fields), quantiles)
+    resolution = np.diff(distinct).min()
+    fields = fences, tame.mean(), tame.std(), origin, unit, angles.mean(), angles.std(), resolution, quantiles
+    return Scale(*map(np.array, fields))
 
 
 def fences_of(distinct: np.ndarray) -> np.ndarray:
