@@ -119,7 +119,7 @@ def test_duplicates_do_not_make_the_radius_zero():
 def test_many_classes_get_a_coverage_to_try():
     y = np.repeat(np.arange(50), 8)
     X = np.column_stack([y % 10, y // 10]) + np.random.default_rng(0).normal(0, 0.01, (400, 2))
-    assert warned(analyze(X, y, measures="mrca"), "Try coverage 0.02")
+    assert warned(analyze(X, y, measures="mrca", task="classification"), "Try coverage 0.02")
     assert analyze(X, y, measures="mrca", coverage=0.015).summary["mri"] == 0
 
 

@@ -7,7 +7,7 @@ from ..answers.comparison import compare
 from ..engine.executor import Executor
 from ..engine.progress import log
 from ..errors import Notice
-from ..ingest.quantities import MOST_RATINGS
+from ..ingest.label_numbers import MOST_RATINGS
 from ..measures.drift import find_drift
 from ..measures.drift.census import Census, take_census
 from ..settings import split_options

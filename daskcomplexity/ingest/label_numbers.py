@@ -1,5 +1,6 @@
 """What the numbers in a label column are like, from one pass over its pieces."""
 
+import heapq
 from functools import reduce
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from .conversion import LABEL
 from .evidence import Evidence, add_evidence, sighting
 from .pieces import Pieces, read_piece
 
+MOST_RATINGS = 20
+"""So many whole numbers are classes, whether or not their order matters."""
 _SAMPLED_ROWS = 50_000
 _PURPOSE = 41
 # Sums of squares must not overflow.
@@ -38,6 +41,8 @@ class LabelNumbers(NamedTuple):
     extremes: list[float]
     """The smallest and the largest number, if there is any."""
     sample: LabelSample
+    other_spellings: list[str]
+    """The distinct labels that are no plain numbers, up to one more than MOST_RATINGS."""
 
     @property
     def strays(self) -> Evidence:
@@ -49,6 +54,7 @@ class LabelNumbers(NamedTuple):
 class _Found(NamedTuple):
     seen: Evidence
     extremes: list[float]
+    other_spellings: list[str]
 
 
 def survey_label(executor: Executor, run: Run, step: str, pieces: Pieces, reading: Reading) -> LabelNumbers:
@@ -57,12 +63,13 @@ def survey_label(executor: Executor, run: Run, step: str, pieces: Pieces, readin
         for group in groups(len(pieces.names))
     ]
     seen: Evidence = {}
-    extremes = []
+    extremes, spellings = [], []
     for found in executor.step(run.store, step, _survey, jobs):
         add_evidence(seen, found.seen, 0)
         extremes += found.extremes
+        spellings += found.other_spellings
     sample = reduce(_lowest, (LabelSample(**arrays) for arrays in run.store.work.read_step(step, len(jobs))))
-    return LabelNumbers(seen, [min(extremes), max(extremes)] if extremes else [], sample)
+    return LabelNumbers(seen, [min(extremes), max(extremes)] if extremes else [], sample, _first_few(spellings))
 
 
 def label_numbers(labels: pa.Array, reading: Reading) -> np.ndarray:
@@ -76,6 +83,7 @@ def label_numbers(labels: pa.Array, reading: Reading) -> np.ndarray:
 def _survey(task: Task, pieces: list[tuple[str, int]], reading: Reading, seed: int) -> _Found:
     seen: Evidence = {}
     extremes: list[float] = []
+    spellings: list[str] = []
     sample = LabelSample(np.empty(0), np.empty(0, np.int64), np.empty(0))
     for name, first_row in pieces:
         cells = values.cells(read_piece(task.store, name)[LABEL])
@@ -86,12 +94,17 @@ def _survey(task: Task, pieces: list[tuple[str, int]], reading: Reading, seed: i
         traits[TOO_LARGE] = np.abs(numbers) > _LARGEST
         found |= {sort: sighting(flags, cells) for sort, flags in traits.items() if flags.any()}
         add_evidence(seen, found, first_row)
+        spellings = _first_few(spellings + cells.filter(np.isnan(numbers)).drop_null().unique().to_pylist())
         if len(rows := np.flatnonzero(np.isfinite(numbers))):
             extremes += [float(numbers[rows].min()), float(numbers[rows].max())]
             rank = ranks.rank(rows + first_row, seed, _PURPOSE)
             sample = _lowest(sample, LabelSample(rank, rows + first_row, numbers[rows]))
     task.store.work.write_arrays(task.name, sample._asdict())
-    return _Found(seen, [min(extremes), max(extremes)] if extremes else [])
+    return _Found(seen, [min(extremes), max(extremes)] if extremes else [], spellings)
+
+
+def _first_few(spellings: list[str]) -> list[str]:
+    return heapq.nsmallest(MOST_RATINGS + 1, set(spellings))
 
 
 def _lowest(first: LabelSample, second: LabelSample) -> LabelSample:

@@ -3,6 +3,7 @@
 Whole numbers can be told from codes only by the features. So such a label is written after them, in a pass of its own.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,17 +24,17 @@ from .chunks import Vocabulary
 from .conversion import LABEL
 from .evidence import example
 from .given_types import described_type
-from .label_numbers import FRACTION, LEADING_ZERO, TOO_LARGE, LabelNumbers, label_numbers, survey_label
+from .label_numbers import FRACTION, LEADING_ZERO, MOST_RATINGS, TOO_LARGE, LabelNumbers, label_numbers, survey_label
 from .label_order import order_of_values
 from .labels import Labels
 from .pieces import Pieces, Spans, read_spans
 from .selection import Selection
 
-MOST_RATINGS = 20
-"""So many whole numbers are classes, whether or not their order matters."""
 _NEARLY_ALL = 0.95
 _VALUES, _CODES = "target/values", "ingest/0-codes"
 _MISWRITTEN = ("other_decimal", "amount", "formatted")
+# Three digits after a mark may be thousands, and zeros after one are no fraction.
+_WRITTEN_FRACTION = re.compile(r"[.,](?!0+\b)(\d{1,2}|\d{4,})\b")
 
 
 class Quantity(NamedTuple):
@@ -100,11 +101,20 @@ def _are_numbers(name: str, numbers: LabelNumbers, reading: Reading) -> bool:
     plain, strays = times.get("number", 0), sum(found.times for found in numbers.strays.values())
     miswritten = {sort: found for sort, found in numbers.seen.items() if sort in _MISWRITTEN[:2]}
     if miswritten and plain + sum(times.get(sort, 0) for sort in _MISWRITTEN) >= _NEARLY_ALL * (plain + strays):
+        if _are_tiers(numbers):
+            return False
         raise InputError(
             f'The label "{name}" has {example(miswritten)}. If it is a quantity, write plain numbers with '
             f'"{reading.decimal}" as the decimal mark (--decimal). Otherwise give --task classification or multilabel.'
         )
     return plain >= _NEARLY_ALL * (plain + strays) and LEADING_ZERO not in times
+
+
+def _are_tiers(numbers: LabelNumbers) -> bool:
+    """A few whole amounts, such as "$10" and "$20", are classes however they are written."""
+    distinct = len(np.unique(numbers.sample.value)) + len(numbers.other_spellings)
+    has_fractions = FRACTION in numbers.seen or any(map(_WRITTEN_FRACTION.search, numbers.other_spellings))
+    return distinct <= MOST_RATINGS and not has_fractions
 
 
 def _require_numbers(name: str, numbers: LabelNumbers, reading: Reading) -> None:

@@ -66,9 +66,10 @@ def test_text_files_and_small_chunks_give_the_same_bands(tmp_path):
         (["unknown", *COUNTS[1:]], '"unknown" at row 0.*--na-values'),
         ([*AMOUNTS[1:], "<5"], '"<5" at row 799'),
         ([f"${count}" for count in COUNTS], "plain numbers"),
+        (["1,5", "2,25"] * 400, "plain numbers"),
         (np.full(800, 2.5), "2.5 in every row"),
     ],
-    ids=["no evidence", "a word", "a bound", "money", "constant"],
+    ids=["no evidence", "a word", "a bound", "money", "decimal commas", "constant"],
 )
 def test_a_doubtful_label_is_refused(labels, message, tmp_path):
     with pytest.raises(dc.InputError, match=message):

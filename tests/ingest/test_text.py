@@ -216,6 +216,7 @@ def test_booleans_and_dates_become_numbers(read):
 
 def test_labels_keep_their_spelling(read):
     assert read('x,y\n1,"1,000"\n2,"2,000"\n3,"1,000"\n')["y"].tolist() == ["1,000", "2,000", "1,000"]
+    assert read("x,y\n1,$10.00\n2,$25.00\n3,$10.00\n")["y"].tolist() == ["$10.00", "$25.00", "$10.00"]
     assert read("x,y\n1,1\n2,1.0\n3,-2\n")["y"].tolist() == [1, 1, -2]
     assert read("x,y\n1,01\n2,1\n3,01\n")["y"].tolist() == ["01", "1", "01"]
 
