@@ -85,7 +85,7 @@ def test_the_whole_report_answers_in_order_and_keeps_markup_as_text(flawed, brow
     assert ", ".join(map(str, result.lookalikes(suspects["row"].iloc[0])["row"])) in first[5]
     for reverse in (False, True):
         page.locator("#labels th button").first.click()
-        rows = list(map(int, page.locator("#labels tbody td:first-child").all_inner_texts()))
+        rows = list(map(int, page.locator("#labels tbody").first.locator("td:first-child").all_inner_texts()))
         assert rows == sorted(suspects["row"], reverse=reverse)
 
 

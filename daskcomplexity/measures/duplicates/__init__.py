@@ -66,7 +66,7 @@ def cost_of_conflicts(found: DuplicateFindings) -> str:
         return f"so any model gets at least {counted(errors, 'row')} wrong"
     share = found["unavoidable_error_share"] or 0
     cost = f"so no model's R² can pass {1 - share:.3f}" if share >= 0.0005 else "which costs a model next to nothing"
-    return f"typically {amount(found['conflict_spread'] or 0)} from their group's mean, {cost}"
+    return f"with a standard deviation of {amount(found['conflict_spread'] or 0)} within them, {cost}"
 
 
 def label_noun(found: DuplicateFindings) -> str:
