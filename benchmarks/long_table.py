@@ -9,7 +9,7 @@ import pandas as pd
 import peers
 import zarr
 from common import write_parquet
-from scale import PAPERS, timed
+from scale import PAPERS, RELEASE_PAPERS, timed
 
 
 def exact_mri(table, rows, radii):
@@ -27,9 +27,9 @@ def compare(rows, checked, release, scratch):
     table, title = write_parquet(scratch / "table.parquet", rows), f"{rows:,} × 5"
     warm = write_parquet(scratch / "warm.parquet", 60_000)
     chosen, figures, truths = np.random.default_rng(0).choice(rows, checked, replace=False), [], {}
-    for name, checkout in (("the release", release.resolve()), ("this checkout", None)):
-        timed(f"{name}, compiling", warm, scratch / f"{name} warm.zarr", *PAPERS, release=checkout)
-        cpu = timed(f"{title}, {name}", table, scratch / f"{name}.zarr", *PAPERS, release=checkout).cpu
+    for name, checkout, flags in (("the release", release.resolve(), RELEASE_PAPERS), ("this checkout", None, PAPERS)):
+        timed(f"{name}, compiling", warm, scratch / f"{name} warm.zarr", *flags, release=checkout)
+        cpu = timed(f"{title}, {name}", table, scratch / f"{name}.zarr", *flags, release=checkout).cpu
         stored = zarr.open_group(scratch / f"{name}.zarr", mode="r")
         radii = tuple(stored["radii"][:])
         if radii not in truths:

@@ -15,7 +15,8 @@ from datasets import write_flights
 
 import daskcomplexity as dc
 
-PAPERS = ("--measures", "mrca", "variation", "--space", "pca", "--class-weight", "none", "--scaling", "plain")
+RELEASE_PAPERS = ("--measures", "mrca", "variation", "--space", "pca")
+PAPERS = (*RELEASE_PAPERS, "--class-weight", "none", "--scaling", "plain")
 FIELDS = ("mri", "mri_error", "hardness", "region", "variation", "cohesiveness", "neighbors", "rivals")
 IMPORTS = "import dask.dataframe, distributed, numba, zarr, sklearn.ensemble"
 # Runs the command, and prints the seconds of each stage's tasks. Wall time cannot give those, because stages overlap.
@@ -93,33 +94,16 @@ def command(data, scratch):
     print(f"with nothing compiled: {first.cpu:.1f} s, {first.cpu / imports:.1f}×")
 
 
-def against_release(rows, scratch, release):
-    if release is None:
-        return print("skipped: give --release")
-    table, title = write_parquet(scratch / "table.parquet", rows), f"{rows:,} × 5"
-    old = timed(f"{title}, the release", table, scratch / "old.zarr", release=release)
-    papers = timed(f"{title}, the papers' measures", table, scratch / "papers.zarr", *PAPERS)
-    same = identical(scratch / "old.zarr", scratch / "papers.zarr")
-    print(f"    {papers.cpu / old.cpu:.2f}× the release's CPU; identical: {same}")
-    default = timed(f"{title}, defaults", table, scratch / "default.zarr")
-    print(f"    {default.cpu / old.cpu:.2f}× the release's CPU, {default.peak_total / old.peak_total:.2f}× its memory")
-    planned(table, default)
-
-
-def two_million(data, scratch, release):
-    against_release(2_000_000, scratch, release)
-
-
-def six_million(data, scratch, release):
-    against_release(6_000_000, scratch, release)
-
-
 def by_default(title, table, scratch, release):
     run = timed(f"{title}, defaults", table, scratch / "default.zarr")
     planned(table, run)
     if release:
         old = timed(f"{title}, the release", table, scratch / "old.zarr", release=release)
         print(f"    {run.cpu / old.cpu:.2f}× the release's CPU, {run.peak_total / old.peak_total:.2f}× its memory")
+
+
+def six_million(data, scratch, release):
+    by_default("6,000,000 × 5", write_parquet(scratch / "table.parquet", 6_000_000), scratch, release)
 
 
 def flights(data, scratch, release):
@@ -159,7 +143,7 @@ def killed(data, scratch):
 
 
 def plans(data, scratch):
-    """`plan` on a wide table and on text. The comparisons with the release cover long tables."""
+    """`plan` on a wide table and on text. The other parts cover long tables."""
     X, y = wavy(400_000)
     pd.DataFrame(X).add_prefix("c").assign(y=y).to_csv(scratch / "table.csv", index=False)
     for table in (write_parquet(scratch / "table.parquet", 60_000, 200), scratch / "table.csv"):
@@ -173,5 +157,5 @@ def larger_than_memory(data, scratch):
 
 
 if __name__ == "__main__":
-    parts = command, two_million, six_million, thirty_million, workers, killed, plans, larger_than_memory
+    parts = command, six_million, thirty_million, workers, killed, plans, larger_than_memory
     run_parts(__doc__, [*parts, flights, wide_mixed])
