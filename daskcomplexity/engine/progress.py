@@ -13,7 +13,8 @@ log = logging.getLogger("daskcomplexity")
 stage_log = log.getChild("stages")
 
 _SECONDS_BETWEEN_LINES = 10
-_LEAST_TO_GO_BY = 0.02
+# Until this share of the work is done, the pace is mostly that of starting up.
+_LEAST_TO_GO_BY = 0.06
 
 
 def duration(seconds: float) -> str:

@@ -102,6 +102,6 @@ def _read_parts(store: Store, written: Sequence[_Written]) -> Iterator[Arrays]:
     spans = [(task, end - size, end) for task, sizes, _ in written for size, end in zip(sizes, accumulate(sizes))]
     at_once = max(1, _BYTES_AT_ONCE // max((stop - start for _, start, stop in spans), default=1))
     batches = (store.work.read_segments(spans[first : first + at_once]) for first in range(0, len(spans), at_once))
-    stored = chain.from_iterable(batches)
+    stored = map(bytes, chain.from_iterable(batches))
     for part in written:
         yield from map(unpack_arrays, [b64decode(part.inline)] if part.inline else islice(stored, len(part.sizes)))

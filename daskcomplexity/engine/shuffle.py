@@ -108,8 +108,8 @@ def pack(records: np.ndarray) -> bytes:
     return blosc.compress(records.view(np.uint32), b"lz4", 3, blosc.SHUFFLE) if len(records) else b""
 
 
-def unpack(segment: bytes, record: np.dtype) -> np.ndarray:
-    return np.frombuffer(blosc.decompress(segment) if segment else b"", record)
+def unpack(segment: bytes | np.ndarray, record: np.dtype) -> np.ndarray:
+    return np.frombuffer(blosc.decompress(segment) if len(segment) else b"", record)
 
 
 def _relay(task: Task, route: Route, parcel: Parcel, level: int) -> Sent:

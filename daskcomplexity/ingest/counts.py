@@ -20,6 +20,7 @@ from .pieces import Pieces, read_with_text
 
 Counts = dict[str, Counter[str]]
 """For each of a piece's columns, the rows that have each spelling."""
+_CHARACTERS_IN_OUTCOME = 2**13
 
 
 class _Counted(NamedTuple):
@@ -44,16 +45,16 @@ def count_spellings(
         key: _Counted(name, kinds.level_hint(pieces.profiles[key]), key in numeric) for key, name in names.items()
     }
     jobs = [([pieces.names[piece] for piece in group], columns, reading) for group in groups(len(pieces.names))]
-    executor.step(store, step, _count, jobs)
     totals: Counts = {key: Counter() for key in names}
-    for number in range(len(jobs)):
-        for key, counts in store.work.read_json(f"{step}/{number}").items():
+    for number, outcome in enumerate(executor.step(store, step, _count, jobs)):
+        for key, counts in (outcome or store.work.read_json(f"{step}/{number}")).items():
             totals[key].update(counts)
         _check_limits(totals, columns)
     return totals
 
 
-def _count(task: Task, pieces: list[str], columns: dict[str, _Counted], reading: Reading) -> None:
+def _count(task: Task, pieces: list[str], columns: dict[str, _Counted], reading: Reading) -> dict[str, dict[str, int]]:
+    """Returns the counts if they are few, which spares the client a request. Otherwise it writes them."""
     totals: Counts = {key: Counter() for key in columns}
     as_text = [key for key, column in columns.items() if not column.only_words]
     for piece in pieces:
@@ -65,7 +66,10 @@ def _count(task: Task, pieces: list[str], columns: dict[str, _Counted], reading:
             counts = pc.value_counts((values.words(text) if column.only_words else text).drop_null())
             totals[key].update(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())))
         _check_limits(totals, columns)
+    if sum(len(spelling) + 8 for counts in totals.values() for spelling in counts) <= _CHARACTERS_IN_OUTCOME:
+        return {key: dict(counts) for key, counts in totals.items()}
     task.store.work.write_json(task.name, totals)
+    return {}
 
 
 def _check_limits(totals: Counts, columns: dict[str, _Counted]) -> None:

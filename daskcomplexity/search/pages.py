@@ -136,7 +136,7 @@ class References:
                 continue
             reached = np.ones(rung.pages[group].sum(), bool)
             if near:
-                boxes = np.frombuffer(b"".join(self._work.read_segments(heads)), np.float32)
+                boxes = np.concatenate(self._work.read_segments(heads)).view(np.float32)
                 traffic.append(boxes.nbytes)
                 reached = near(box_tree(boxes.reshape(-1, 2, self._columns)))[: len(reached)]
             flags = np.split(reached, np.cumsum(rung.pages[group])[:-1])

@@ -67,8 +67,10 @@ class WorkArea:
             missing = next((task for task, _, _ in spans if not self.files.exists(task)), spans[0][0])
             raise self._lost(missing, "is missing") from None
 
-    def read_segments(self, spans: Sequence[Span]) -> list[bytes]:
-        return [self.verified(span[0], stored) for span, stored in zip(spans, self.read_raw(spans))]
+    def read_segments(self, spans: Sequence[Span]) -> list[np.ndarray]:
+        """Each as an array of bytes, since cutting the checksum off one of those copies nothing."""
+        stored = (np.frombuffer(content, np.uint8) for content in self.read_raw(spans))
+        return [self.verified(span[0], content) for span, content in zip(spans, stored)]
 
     def verified(self, task: str, stored: _Bytes) -> _Bytes:
         segment = stored[:-CHECKSUM_BYTES]

@@ -60,3 +60,12 @@ def test_k_means_goes_on_from_its_last_centres(monkeypatch, tmp_path):
     stop_at[0] = None
     np.testing.assert_array_equal(analyze(*data, measures="mrca", output=tmp_path).region, expected.region)
     assert starts == whole and len(whole) > 2
+
+
+@pytest.mark.slow
+def test_sampled_counts_get_nearly_the_regions_of_converged_k_means():
+    result = analyze(*wavy(300_000, 2), measures="mrca", method="sampled")
+    assert result.summary["sampling"]["probe"]["method"] == "sampled"
+    rows, region = result.profile.compute(), result.region.compute()
+    converged = KMeans(3, init=np.array([rows[region == k].mean(axis=0) for k in range(3)]), tol=0).fit_predict(rows)
+    assert np.mean(converged != region) < 0.005

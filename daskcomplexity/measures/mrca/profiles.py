@@ -71,7 +71,9 @@ def profiles_from_counts(executor: Executor, run: Run, stored: StoredRun) -> lis
 
 def read_profiles(store: Store, radii: int, chunks: Sequence[ChunkProfiles], part: int = ALL) -> np.ndarray:
     spans = [(chunk.task, chunk.edges[part], chunk.edges[part + 1]) for chunk in chunks]
-    return np.frombuffer(b"".join(store.work.read_segments(spans)), np.float32).reshape(-1, radii)
+    segments = store.work.read_segments(spans)
+    joined = segments[0] if len(segments) == 1 else np.concatenate([np.empty(0, np.uint8), *segments])
+    return joined.view(np.float32).reshape(-1, radii)
 
 
 def distinct(profiles: np.ndarray) -> np.ndarray:

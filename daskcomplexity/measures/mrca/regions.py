@@ -13,19 +13,22 @@ from ...engine.libraries import load_scikit_learn
 from ...engine.run import Run
 from ...engine.serial import serially
 from ...engine.step import Task
+from ...search.geometry import load_geometry
 from ...settings import Settings
 from ...storage.layout import slabs
 from ...storage.table import load_table
 from ...storage.target import NO_LABEL, read_labels
 from .formulas import region_names
+from .probe import SEARCH
 from .profiles import ALL, SAMPLE, VARIED, ChunkProfiles, distinct, read_profiles
 
 _RESTART_ROWS = 8_000
 _RESTARTS = 10
 _MOST_ITERATIONS = 300
 _MOST_JOINED = 4  # With its float64 copy, such a part still fits the memory that `sizing` allows a task.
-# The tolerance on the squared shift of all centres. This one moves about 0.1% of rows.
-_SHIFT = 1e-5
+# Tolerances on the squared shift of all centres. The first leaves about 0.1% of rows to move, and the second up to
+# 0.3%, which is lost among the 1% that sampling moves.
+_SHIFT_IF_EXACT, _SHIFT_IF_SAMPLED = 1e-5, 3e-4
 
 
 def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) -> list[str]:
@@ -78,7 +81,8 @@ def starting_centres(sample: np.ndarray, settings: Settings) -> np.ndarray:
 
 def _fit_all_rows(executor: Executor, run: Run, chunks: list[ChunkProfiles], centres: np.ndarray) -> np.ndarray:
     """dask-ml's k-means, an iteration at a time, so that a stopped run goes on from its last centres."""
-    profiles = profile_array(run, chunks)
+    profiles, geometry = profile_array(run, chunks), load_geometry(run.store, SEARCH.name)
+    tolerance = _SHIFT_IF_SAMPLED if geometry.in_cells or geometry.rates != [1.0] else _SHIFT_IF_EXACT
 
     def iterate() -> np.ndarray:
         with executor.computing("regions.kmeans"):
@@ -86,7 +90,7 @@ def _fit_all_rows(executor: Executor, run: Run, chunks: list[ChunkProfiles], cen
 
     for iteration in range(_MOST_ITERATIONS):
         moved = executor.once(run.store, f"regions.kmeans.{iteration}", iterate)
-        if ((moved - centres) ** 2).sum() < _SHIFT:
+        if ((moved - centres) ** 2).sum() < tolerance:
             break
         centres = moved
     return centres
