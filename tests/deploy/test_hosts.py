@@ -49,25 +49,6 @@ def test_a_whole_job_from_s3_to_s3_has_the_bits_of_a_local_run(hosts):
     assert all("Registered to" in (hosts.folder / f"{host}.log").read_text() for host in WORKERS)
 
 
-def test_a_worker_killed_another_cut_off_and_s3_restarted(hosts, medium):
-    client = hosts.begin("run", "medium", "faults")
-    after_more_tasks(hosts, "faults", client, 15)
-    hosts.kill("w1")
-    after_more_tasks(hosts, "faults", client, 10)
-    hosts.connect("w2", up=False)
-    time.sleep(20)
-    assert client.poll() is None
-    hosts.processes["s3"].terminate()
-    hosts.processes["s3"].wait(120)
-    hosts.start_s3()
-    time.sleep(40)
-    hosts.connect("w2", up=True)
-    assert hosts.answer(client) == medium
-    for host in ("w1", "w2"):
-        hosts.kill(host)
-        hosts.start_worker(host)
-
-
 def test_the_same_call_resumes_after_the_scheduler_is_killed(hosts, medium):
     client = hosts.begin("run", "medium", "resumed")
     after_more_tasks(hosts, "resumed", client, 50)
@@ -118,3 +99,20 @@ def test_slow_requests_change_only_the_time(hosts, medium, capsys):
         assert hosts.call("run", "medium", f"delayed-{delay}") == medium
     with capsys.disabled():
         print(f"\nSeconds on the clock, by the seconds added to each request: {seconds}")
+
+
+def test_a_worker_killed_another_cut_off_and_s3_restarted(hosts, medium):
+    """It comes last, because SeaweedFS can keep a core busy after a restart."""
+    client = hosts.begin("run", "medium", "faults")
+    after_more_tasks(hosts, "faults", client, 15)
+    hosts.kill("w1")
+    after_more_tasks(hosts, "faults", client, 10)
+    hosts.connect("w2", up=False)
+    time.sleep(20)
+    assert client.poll() is None
+    hosts.processes["s3"].terminate()
+    hosts.processes["s3"].wait(120)
+    hosts.start_s3()
+    time.sleep(40)
+    hosts.connect("w2", up=True)
+    assert hosts.answer(client) == medium
