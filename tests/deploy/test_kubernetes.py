@@ -149,6 +149,8 @@ def test_a_job_fails_and_its_retry_resumes(cluster, tmp_path):
 
     with servers.s3(tmp_path / "s3.log") as (s3, credentials):
         s3.upload_file(str(table), "bucket", "table.parquet")
+        for path in filter(Path.is_file, (baseline := tmp_path / "local.zarr").rglob("*")):
+            s3.upload_file(str(path), "bucket", f"runs/baseline.zarr/{path.relative_to(baseline)}")
         kubectl("create", "job", "tonight", "--from=cronjob/daskcomplexity")
         with ExitStack() as stack:
             pod, launcher, client, *_ = attempt(stack)
@@ -160,7 +162,7 @@ def test_a_job_fails_and_its_retry_resumes(cluster, tmp_path):
         with ExitStack() as stack:
             pod, launcher, client, *_ = attempt(stack)
             assert (end(RUNNER, client), end(pod, launcher)) == (0, 0), log.read_text()
-        (store,) = servers.download(s3, tmp_path / "bucket").glob("runs/*.zarr")
+        (store,) = servers.download(s3, tmp_path / "bucket").glob("runs/[0-9]*.zarr")
 
     kubectl("wait", "--for=condition=Complete", "job/tonight")
     wait_for(lambda: not items("daskjobs,daskclusters,deployments,services"))
