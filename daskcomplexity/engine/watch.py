@@ -38,6 +38,9 @@ def workers_watched(placement: Placement, backend: OnClient) -> Iterator[None]:
     threading.Thread(target=watch, name="daskcomplexity-watch", daemon=True).start()
     try:
         yield
+        # An unfit worker that joined since the last look has turned tasks away, and is not yet named.
+        with suppress(Exception):
+            placement.check(only_newcomers=True)
     except Exception:
         if reasons:
             raise reasons[0] from None
