@@ -1,7 +1,7 @@
 """For the measures that count neighbours in shells: the counts as a need, and the way back to the input's order."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,14 +12,15 @@ from ..engine.run import Run
 from ..engine.shuffle import Parcel, Route, Sent, arrivals, deliver, send
 from ..engine.step import Task
 from ..errors import Notice
+from ..jit import jit
 from ..search.blocks import OrderedBlock
 from ..search.calibration import Calibration, calibrate, inherit
 from ..search.cells.counting import CellSlice
-from ..search.check import Tuning
+from ..search.check import Tuning, is_in_pilot
 from ..search.costs import CountingCost
-from ..search.count import Cost, CountedSlice, block_counts
+from ..search.count import LadderSlice
 from ..search.geometry import Search, load_geometry
-from ..search.shells import Counts
+from ..search.shells import Cost, Counted, Counts
 from ..search.start import CellCounting, LadderCounting, count_against_stored, count_within
 from ..spaces.loading import load_space
 from ..spaces.space import Fitted
@@ -33,7 +34,7 @@ Formula = Callable[[Run, Counts], dict[str, np.ndarray]]
 
 
 class Neighbors(NamedTuple):
-    """A search whose counting has begun. `fitted` is None under `score`, which takes the stored space."""
+    """A search that is ready to count. `fitted` is None under `score`, which takes the stored space."""
 
     search: Search
     fitted: Fitted | None
@@ -114,12 +115,12 @@ def apply_formula(
     search, counting, store, layout = neighbors.search, neighbors.counting, run.store, run.layout
     record = np.dtype([("to", "i4"), ("row", "i4"), *fields.descr])
     route = Route(record, len(load_table(store).chunks), layout.fan_out, layout.block_rows(1, record.itemsize // 8))
-    recipe = _Recipe(search, formula, route, counting.tuning)
+    recipe, step = _Recipe(search, formula, route, counting.tuning), f"count.{search.name}"
     with executor.stage("count", f"{search.name} space"):
         if isinstance(counting, CellCounting):
-            step, applied = _count_in_cells(executor, run, recipe, counting)
+            applied = _count_in_cells(executor, run, step, recipe, counting)
         else:
-            step, applied = _count_on_ladder(executor, run, recipe, counting)
+            applied = _count_on_ladder(executor, run, step, recipe, counting)
     cost = Cost(*map(sum, zip(*(task.cost for task in applied))))
     pairs, on_line = neighbors.calibration.pairs, load_geometry(store, search.name).on_line
     executor.costs[search.name] = CountingCost(cost, pairs, search.most_ladder_pairs, counting.near_rows, on_line)
@@ -129,46 +130,39 @@ def apply_formula(
 
 
 def _count_on_ladder(
-    executor: Executor, run: Run, recipe: _Recipe, ladder: LadderCounting
-) -> tuple[str, list[_Applied]]:
-    name, jobs = recipe.search.name, [(run, recipe, *block) for block in ladder.counting.blocks]
-    step = executor.submit(run.store, f"measures.{name}", _apply_to_block, jobs, priority=recipe.search.priority)
-    applied = executor.outcomes(step)
+    executor: Executor, run: Run, step: str, recipe: _Recipe, ladder: LadderCounting
+) -> list[_Applied]:
+    jobs, index = [(run, recipe, *part) for part in ladder.slices], ladder.ladder_index
+    applied = executor.outcomes(executor.submit(run.store, step, _on_ladder, jobs, index.pages, recipe.search.priority))
     if recipe.route.destinations > 1:
-        executor.discard(run.store, f"index.order.{name}", f"count.{name}")
-    return step.name, applied
+        executor.discard(run.store, index.blocks.name)
+    return applied
 
 
-def _count_in_cells(executor: Executor, run: Run, recipe: _Recipe, cells: CellCounting) -> tuple[str, list[_Applied]]:
-    name, jobs = recipe.search.name, [(run, recipe, part) for part in cells.slices]
-    step = executor.submit(run.store, f"count.{name}", _apply_to_slice, jobs, priority=recipe.search.priority)
-    applied = executor.outcomes(step)
+def _count_in_cells(executor: Executor, run: Run, step: str, recipe: _Recipe, cells: CellCounting) -> list[_Applied]:
+    jobs = [(run, recipe, part) for part in cells.slices]
+    applied = executor.outcomes(executor.submit(run.store, step, _in_cells, jobs, priority=recipe.search.priority))
     cells.cell_index.discard(executor, run.store, [part.block for part in cells.slices])
-    return step.name, applied
+    return applied
 
 
-def _apply_to_block(
-    task: Task, run: Run, recipe: _Recipe, block: list[OrderedBlock], slices: list[CountedSlice]
-) -> _Applied:
-    applied = _apply(task, run, recipe, block[0].rows, block_counts(run, recipe.search.name, block[0], slices))
-    return applied._replace(cost=Cost(*map(sum, zip(*(part.cost for part in slices)))))
+def _on_ladder(task: Task, run: Run, recipe: _Recipe, part: LadderSlice, block: list[OrderedBlock]) -> _Applied:
+    return _apply(task, run, recipe, part.count(run, block[0]))
 
 
-def _apply_to_slice(task: Task, run: Run, recipe: _Recipe, part: CellSlice) -> _Applied:
-    pairs: list[int] = []
-    began = time.perf_counter()
-    applied = _apply(task, run, recipe, part.rows, part.counts(run, pairs))
-    return applied._replace(cost=Cost(sum(pairs), seconds=time.perf_counter() - began))
+def _in_cells(task: Task, run: Run, recipe: _Recipe, part: CellSlice) -> _Applied:
+    return _apply(task, run, recipe, part.count(run))
 
 
-def _apply(task: Task, run: Run, recipe: _Recipe, rows: int, slabs: Iterable[Counts]) -> _Applied:
-    search, formula, route, tuning = recipe
-    records, filled, checked = np.zeros(rows, route.dtype), 0, []
-    totals = np.zeros((3, load_geometry(task.store, search.name).shells))
-    for counts in slabs:
+def _apply(task: Task, run: Run, recipe: _Recipe, counted: Counted) -> _Applied:
+    (search, formula, route, tuning), began = recipe, time.perf_counter()
+    records, filled, checked = np.zeros(counted.rows, route.dtype), 0, []
+    shells = load_geometry(task.store, search.name).shells
+    totals = np.zeros((3, shells))
+    for counts in counted.slabs:
         if tuning:
             counts = counts.with_variance_times(tuning.variance_factor)
-            if len(in_pilot := np.flatnonzero(np.isin(counts.row, tuning.rows))):
+            if len(in_pilot := np.flatnonzero(is_in_pilot(run, counts.row, shells))):
                 pilot = counts.take(in_pilot)
                 checked += np.column_stack([pilot.row, *search.tolerance.evaluate(run, pilot)]).tolist()
         slab, filled = slice(filled, filled + len(counts.row)), filled + len(counts.row)
@@ -176,13 +170,26 @@ def _apply(task: Task, run: Run, recipe: _Recipe, rows: int, slabs: Iterable[Cou
         for field, values in {"row": counts.row, **formula(run, counts)}.items():
             records[field][slab] = values
     records["to"] = records["row"] // load_table(task.store).chunk_rows
-    return _Applied(send(task, route, records), totals, checked, Cost())
+    sent, seconds = send(task, route, records), counted.cost.seconds + time.perf_counter() - began
+    return _Applied(sent, totals, checked, counted.cost._replace(seconds=seconds))
 
 
 def _shell_totals(counts: Counts) -> np.ndarray:
     """(3, shells), summed over rows: neighbours, the share of rivals, and rows for which the shell is not empty."""
-    ones, neighbors = np.ones(len(counts.row)), counts.neighbors
-    return np.stack([ones @ neighbors, ones @ (counts.rivals / np.maximum(neighbors, 1)), ones @ (neighbors > 0)])
+    totals = np.zeros((3, counts.neighbors.shape[1]))
+    _add_to_shell_totals(counts.neighbors, counts.rivals, *totals)
+    return totals
+
+
+@jit
+def _add_to_shell_totals(
+    neighbors: np.ndarray, rivals: np.ndarray, rows: np.ndarray, rival_shares: np.ndarray, filled: np.ndarray
+) -> None:
+    for row in range(len(neighbors)):
+        for shell in range(len(rows)):
+            rows[shell] += neighbors[row, shell]
+            rival_shares[shell] += rivals[row, shell] / max(neighbors[row, shell], 1.0)
+            filled[shell] += neighbors[row, shell] > 0
 
 
 def _store_shells(run: Run, search: Search, totals: np.ndarray) -> None:

@@ -40,27 +40,28 @@ def variation(neighbors: np.ndarray, rivals: np.ndarray, alpha: float, normalize
     return total / relative.sum(axis=1) if normalize else total * np.exp2(-alpha * (nearest + 1))
 
 
-def variation_error(
+def estimated_variation(
     neighbors: np.ndarray, rivals: np.ndarray, scales: np.ndarray, alpha: float, normalize: bool
-) -> np.ndarray:
-    """The standard error of a variation from estimated counts, whose variance is count · (scale − 1). Returns (rows,).
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same and its standard error, in one pass over estimated counts whose variance is count · (scale − 1).
 
     Shells share no row, so each adds its own variance. Its share of rivals is uncertain. And a shell that is known
     from one row might as well have come out empty, which would pass its weight to the others.
     """
     counts = (np.ascontiguousarray(values, np.float64) for values in (neighbors, rivals, scales))
-    errors = np.empty(len(neighbors))
-    _fill_errors(*counts, np.exp2(-alpha * np.arange(neighbors.shape[1] + 1.0)), bool(normalize), errors)
-    return errors
+    weights, (scores, errors) = np.exp2(-alpha * np.arange(neighbors.shape[1] + 1.0)), np.empty((2, len(neighbors)))
+    _fill_estimates(*counts, weights, bool(normalize), scores, errors)
+    return scores, errors
 
 
 @jit
-def _fill_errors(
+def _fill_estimates(
     neighbors: np.ndarray,
     rivals: np.ndarray,
     scales: np.ndarray,
     weights: np.ndarray,
     normalize: bool,
+    scores: np.ndarray,
     errors: np.ndarray,
 ) -> None:
     """Weights are taken relative to the nearest shell that is not empty, as in `_relative_weights`."""
@@ -71,6 +72,7 @@ def _fill_errors(
                 nearest = nearest if total else shell
                 total += weights[shell - nearest]
                 mean += weights[shell - nearest] * rivals[row, shell] / neighbors[row, shell]
+        scores[row] = mean / total if normalize else mean * weights[nearest + 1]
         mean /= total
         for shell in range(nearest, neighbors.shape[1]):
             rows, weight = neighbors[row, shell], weights[shell - nearest]
@@ -116,22 +118,21 @@ def _scores(run: Run, counts: Counts) -> dict[str, np.ndarray]:
     options = run.settings.alpha, run.settings.normalize_shells
     scores = {"cohesiveness": cohesiveness(counts.neighbors, run.settings.alpha)}
     neighbors, rivals = _with_a_far_shell(run, counts)
-    if not counts.exact:
-        scores["variation_error"] = variation_error(neighbors, rivals, counts.scales, *options)
-    return scores | {"variation": variation(neighbors, rivals, *options)}
+    if counts.exact:
+        return scores | {"variation": variation(neighbors, rivals, *options)}
+    scores["variation"], scores["variation_error"] = estimated_variation(neighbors, rivals, counts.scales, *options)
+    return scores
 
 
 def _variation_and_error(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
     """Sampling is checked on the normalised variation, because a bare sum has no fixed scale."""
-    neighbors, rivals = _with_a_far_shell(run, counts)
-    alpha = run.settings.alpha
-    return variation(neighbors, rivals, alpha, True), variation_error(neighbors, rivals, counts.scales, alpha, True)
+    return estimated_variation(*_with_a_far_shell(run, counts), counts.scales, run.settings.alpha, True)
 
 
 def _with_a_far_shell(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
     """Only a new row can lie beyond the last shell of every stored row. It sees them all as one far shell."""
     neighbors, rivals, stored = counts.neighbors, counts.rivals, load_target(run.reference)
-    if len(lost := np.flatnonzero(~neighbors.any(axis=1))):
+    if len(lost := np.flatnonzero(neighbors @ np.ones(neighbors.shape[1]) == 0)):
         neighbors, rivals = neighbors.copy(), rivals.copy()
         neighbors[lost, -1], rivals[lost, -1] = stored.labelled, stored.labelled - stored.rows_of(counts.label[lost])
     return neighbors, rivals

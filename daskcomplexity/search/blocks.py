@@ -1,11 +1,12 @@
 """Put a block's rows in kd order, give each its rung, and cut them into slices for counting.
 
-A block's object has a segment for each slice of its distinct rows, one that lists all its rows, one with its rows of
+A block's object has two segments for each slice: its distinct rows, and their copies. Then comes one with its rows of
 the pilot, and one with its rows of each rung.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..storage import ranks
 from ..storage.store import Store
 from ..storage.target import load_target
 from . import ladder
-from .check import PILOT, pilot_rate
+from .check import is_in_pilot
 from .geometry import Geometry, load_geometry
 from .kernels.lanes import LANES
 from .kernels.ordering import kd_order
@@ -32,7 +33,7 @@ _SMALL_ROWS = 2048
 # Fewer rows of a class than this are too far apart for their order to matter.
 _FEWEST_TO_ORDER = 32
 _SEGMENTS_AT_ONCE = 64
-_ROW = np.dtype([("row", "i4"), ("label", "i4"), ("distinct", "i4"), ("rung", "i4")])
+_COPY = np.dtype([("row", "i4"), ("of", "i4")])
 
 
 class Roles(NamedTuple):
@@ -46,16 +47,13 @@ class OrderedBlock(NamedTuple):
     task: str
     edges: list[int]
     slices: int
-    rows: int
     same_table: bool
     """Whether its rows are among the references."""
 
-    def read_slice(self, store: Store, geometry: Geometry, number: int) -> np.ndarray:
-        return _read(store, [self._span(number)], point_record(geometry))
-
-    def read_rows(self, store: Store) -> np.ndarray:
-        """Each row's number, label and first rung, and its place among the `distinct` rows of all slices."""
-        return _read(store, [self._span(self.slices)], _ROW)
+    def read_slice(self, store: Store, geometry: Geometry, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Its distinct rows. Then each other `row`, with the place among those of the one that it is a copy `of`."""
+        distinct, copies = store.work.read_segments([self._span(2 * number), self._span(2 * number + 1)])
+        return unpack(distinct, point_record(geometry)), unpack(copies, _COPY)
 
     def _span(self, segment: int) -> tuple[str, int, int]:
         return self.task, self.edges[segment], self.edges[segment + 1]
@@ -67,11 +65,11 @@ def point_record(geometry: Geometry, first_field: str = "rung") -> np.dtype:
 
 
 def read_pilot(store: Store, geometry: Geometry, blocks: Sequence[OrderedBlock]) -> np.ndarray:
-    return _read(store, [block._span(block.slices + 1) for block in blocks], point_record(geometry))
+    return _read(store, [block._span(2 * block.slices) for block in blocks], point_record(geometry))
 
 
 def read_rung(store: Store, geometry: Geometry, blocks: Sequence[OrderedBlock], rung: int) -> np.ndarray:
-    return _read(store, [block._span(block.slices + 2 + rung) for block in blocks], point_record(geometry))
+    return _read(store, [block._span(2 * block.slices + 1 + rung) for block in blocks], point_record(geometry))
 
 
 def _read(store: Store, spans: list[tuple[str, int, int]], record: np.dtype) -> np.ndarray:
@@ -104,11 +102,11 @@ def order_block(
     geometry = load_geometry(run.store, name)
     records = receive(task.store, route, parcel).view(point_record(geometry))
     records["rung"] = _rungs(run, geometry, records) if roles.references else len(geometry.rates)
-    segments = _for_counting(run, geometry, records, slices) if roles.queries else [b"", b""]
+    segments = _for_counting(run, geometry, records, slices) if roles.queries else [b""]
     for rung in range(len(geometry.rates) if roles.references else 0):
         segments.append(pack(np.compress(records["rung"] == rung, records)))
     sizes = task.store.work.write(task.name, segments)
-    return OrderedBlock(task.name, np.cumsum([0, *sizes]).tolist(), slices, len(records), all(roles))
+    return OrderedBlock(task.name, np.cumsum([0, *sizes]).tolist(), slices, all(roles))
 
 
 def _rungs(run: Run, geometry: Geometry, records: np.ndarray) -> np.ndarray:
@@ -125,30 +123,31 @@ def _rungs(run: Run, geometry: Geometry, records: np.ndarray) -> np.ndarray:
 
 
 def _for_counting(run: Run, geometry: Geometry, records: np.ndarray, slices: int) -> list[bytes]:
-    """The segments of the slices, of the list of rows, and of the pilot."""
-    distinct, places = _distinct(records, geometry, in_kd_order=not is_small(run, geometry))
-    rows = np.empty(len(records), _ROW)
-    rows["row"], rows["label"], rows["rung"] = records["row"], records["label"], records["rung"]
-    rows["distinct"] = places
-    tiles = -(-len(distinct) // LANES)
-    parts = np.split(distinct, [tiles * number // slices * LANES for number in range(1, slices)])
-    in_pilot = ranks.rank(records["row"], run.settings.random_state, PILOT) < pilot_rate(run, geometry.shells)
-    pilot = pack(records[in_pilot]) if len(geometry.rates) > 1 else b""
-    return [*(pack(np.take(records, part)) for part in parts), pack(rows), pilot]
+    """The two segments of each slice, and that of the pilot."""
+    distinct, copies = _distinct(records, geometry, in_kd_order=not is_small(run, geometry))
+    tiles, segments = -(-len(distinct) // LANES), []
+    for start, stop in pairwise(tiles * number // slices * LANES for number in range(slices + 1)):
+        in_slice = copies[(start <= copies["of"]) & (copies["of"] < stop)]
+        in_slice["of"] -= start
+        segments += [pack(np.take(records, distinct[start:stop])), pack(in_slice)]
+    in_pilot = is_in_pilot(run, records["row"], geometry.shells)
+    return [*segments, pack(records[in_pilot]) if len(geometry.rates) > 1 else b""]
 
 
 def _distinct(records: np.ndarray, geometry: Geometry, in_kd_order: bool) -> tuple[np.ndarray, np.ndarray]:
-    """One of each set of rows that must get the same counts, and each row's place among those."""
+    """One of each set of rows that must get the same counts, and the others as copies of those."""
     keys = np.column_stack([records["point"].view(np.int32), records["label"], records["rung"]])
     # Sorting by a hash brings equal rows together. Where two hashes collide, a row may just be counted twice.
     factors = np.random.default_rng(0).integers(2**63, size=keys.shape[1]) | 1
     positions = 2 ** len(keys).bit_length() - 1
-    ranked = np.sort(np.einsum("ij,j->i", keys, factors) & ~positions | np.arange(len(keys))) & positions
-    keys = keys.take(ranked, axis=0)
-    starts = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
+    hashes = np.sort(np.einsum("ij,j->i", keys, factors) & ~positions | np.arange(len(keys)))
+    ranked, starts = hashes & positions, np.append(True, np.diff(hashes & ~positions) != 0)
+    alike = np.flatnonzero(~starts)
+    starts[alike] = (keys[ranked[alike]] != keys[ranked[alike - 1]]).any(axis=1)
     distinct = ranked[starts]
     order = kd_order(records["point"][distinct], *geometry.metric, LANES) if in_kd_order else np.arange(len(distinct))
-    place_of, places = np.empty(len(order), np.intp), np.empty(len(records), np.intp)
+    place_of, repeats = np.empty(len(order), np.intp), np.flatnonzero(~starts)
     place_of[order] = np.arange(len(order))
-    places[ranked] = place_of[np.cumsum(starts) - 1]
-    return distinct[order], places
+    copies = np.empty(len(repeats), _COPY)
+    copies["row"], copies["of"] = records["row"][ranked[repeats]], place_of[repeats - np.arange(len(repeats)) - 1]
+    return distinct[order], copies

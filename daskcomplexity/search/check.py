@@ -10,6 +10,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from ..engine.run import Run
+from ..storage import ranks
 from ..storage.target import load_target
 from .shells import Counts, Tolerance
 
@@ -60,6 +61,10 @@ class Tuning(NamedTuple):
 def pilot_rate(run: Run, shells: int) -> float:
     """The share of the run's labelled rows that is checked. Very many shells leave room for fewer rows."""
     return int(np.clip(_MOST_COUNTS // shells, _FEWEST_ROWS, _MOST_ROWS)) / max(load_target(run.store).labelled, 1)
+
+
+def is_in_pilot(run: Run, rows: np.ndarray, shells: int) -> np.ndarray:
+    return ranks.rank(rows, run.settings.random_state, PILOT) < pilot_rate(run, shells)
 
 
 def least_effort(

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from . import ladder
-from .count import Cost
+from .shells import Cost
 
 # Microseconds for a row, and for each of its values.
 _LADDER_STEPS = {"index.scatter": (0.5, 0.04), "index.pages": (0.4, 0.04), "index.order": (1.0, 0.08)}

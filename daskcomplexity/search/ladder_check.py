@@ -16,7 +16,7 @@ from .check import Tuning, least_effort, mean_plus
 from .geometry import Search, load_geometry
 from .index import Index
 from .kernels.counting import Queries, count_directly
-from .kernels.settling import scale_up, settle
+from .kernels.settling import scale_up, unsettled_shells
 from .kernels.tally import empty_counts
 from .pages import Catalogue, load_references
 from .shells import Counts
@@ -78,12 +78,12 @@ def _tune(
 
     def climbed(enough: int) -> Counts:
         counts = np.zeros((rows, 2, geometry.shells), np.uint32)
-        reach = np.full(rows, geometry.shells, np.int32)
-        settled_at = np.full((rows, geometry.shells), len(sizes) - 1, np.uint8)
+        reaches = [np.full(rows, geometry.shells, np.int32)]
         for number, rung_counts in enumerate(by_rung):
-            counts += rung_counts * (np.arange(geometry.shells) < reach[:, None, None])
-            settle(counts, entry_rung, number, enough, reach, settled_at)
-        return Counts(pilot["row"], pilot["label"], *scale_up(counts, entry_rung, settled_at, sizes, others), others)
+            counts += rung_counts * (np.arange(geometry.shells) < reaches[-1][:, None, None])
+            reaches.append(unsettled_shells(counts, entry_rung <= number, enough, reaches[-1]))
+        estimates = scale_up(counts, entry_rung, np.stack(reaches[:-1]), sizes, others)
+        return Counts(pilot["row"], pilot["label"], *estimates, others)
 
     exact = climbed(others + 1)
 

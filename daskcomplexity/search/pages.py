@@ -1,4 +1,4 @@
-"""Reference blocks in the store. A block's object holds the boxes of its pages, then pages that can be read alone."""
+"""Reference blocks in the store. A block's object holds its pages' checksums, their boxes, and then the pages."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -8,15 +8,15 @@ import numpy as np
 
 from ..engine.step import Task
 from ..storage.store import Store
-from ..storage.work import CHECKSUM_BYTES, LAYOUT
-from .kernels.boxes import aligned, box_tree, leaf_boxes, to_leaves
+from ..storage.work import CHECKSUM_BYTES, LAYOUT, running_checksums
+from .kernels.boxes import aligned, leaf_boxes, to_leaves
 from .kernels.lanes import LANES
+from .kernels.tree import box_tree
 
 BATCH_BYTES = 8 * 2**20
 # A worker keeps a rung of one block, and one of a few blocks if they are no larger than this in all.
 _KEPT_BLOCKS, _KEPT_BYTES = 4, 8 * 2**20
-# A request to an object store costs as much as this many bytes, so smaller gaps between pages are read through.
-REQUEST_BYTES = 2**20
+_PAGE = np.dtype([("block", "i8"), ("start", "i8"), ("before", "u4"), ("after", "u4")])
 
 Batch = tuple[np.ndarray, np.ndarray | None]
 Near = Callable[[np.ndarray], np.ndarray]
@@ -66,7 +66,8 @@ def write_pages(task: Task, points: np.ndarray, labels: np.ndarray, page_rows: i
         return PagedBlock(0, None, 0)
     pages = to_leaves(points, labels, page_rows).reshape(-1, page_rows // LANES, points.shape[1] + 1, LANES)
     corners = [extreme.reduce(extreme.reduce(pages, axis=1), axis=2)[:, :-1] for extreme in (np.fmin, np.fmax)]
-    task.store.work.write(task.name, [np.stack(corners, axis=1).tobytes(), *(page.tobytes() for page in pages)])
+    checksums = running_checksums(pages.reshape(len(pages), -1).view(np.uint8))
+    task.store.work.write(task.name, [checksums, np.stack(corners, axis=1), pages])
     box = [corners[0].min(axis=0).tolist(), corners[1].max(axis=0).tolist()]
     return PagedBlock(len(points), box, int(np.count_nonzero(labels == 0)))
 
@@ -94,7 +95,7 @@ class References:
         self._work, self._step = catalogue.store.work, catalogue.blocks_step
         self._columns, page_rows = arrays["boxes"].shape[2], int(arrays["page_rows"])
         self._page_shape = page_rows // LANES, self._columns + 1, LANES
-        self._page_bytes = 4 * page_rows * (self._columns + 1) + CHECKSUM_BYTES
+        self._page_bytes = 4 * page_rows * (self._columns + 1)
         self._cached: dict[tuple[int, bool], list[Batch]] = {}
         starts, rows = arrays["rung_starts"].tolist(), arrays["rows"]
         self.rungs = [
@@ -111,7 +112,7 @@ class References:
     def batches(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[Batch]:
         """Leaves and their tree, for all of a rung that may be in reach.
 
-        `near` flags the bottom boxes of a tree. Without it, all is in reach, and the leaves come without a tree.
+        `near` flags the boxes that are. Without it, all is in reach, and the leaves come without a tree.
         """
         blocks, key = len(rung.pages), (rung.first_block, near is None)
         if blocks > 1 and (blocks > _KEPT_BLOCKS or rung.pages.sum() * self._page_bytes > _KEPT_BYTES):
@@ -126,47 +127,51 @@ class References:
         return self._load(rung._replace(pages=np.where(blocks, rung.pages, 0)), None, [])
 
     def _load(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[np.ndarray]:
-        blocks = np.flatnonzero((rung.pages > 0) & (near(box_tree(rung.boxes))[: len(rung.pages)] if near else True))
+        blocks = np.flatnonzero((rung.pages > 0) & (near(rung.boxes) if near else True))
         capacity = max(1, BATCH_BYTES // self._page_bytes)
-        wanted: list[tuple[str, int]] = []
+        wanted = np.empty(0, _PAGE)
         # Page boxes come a few blocks at a time, because in wide data every block is near.
         for group in np.array_split(blocks, len(blocks) * int(rung.pages.max()) * self._columns // 2**19 + 1):
-            heads = [(f"{self._step}/{rung.first_block + block}", 0, self._head(rung.pages[block])) for block in group]
-            if not heads:
-                continue
-            reached = np.ones(rung.pages[group].sum(), bool)
-            if near:
-                boxes = np.concatenate(self._work.read_segments(heads)).view(np.float32)
-                traffic.append(boxes.nbytes)
-                reached = near(box_tree(boxes.reshape(-1, 2, self._columns)))[: len(reached)]
-            flags = np.split(reached, np.cumsum(rung.pages[group])[:-1])
-            for (task, _, head), in_reach in zip(heads, flags):
-                wanted += [(task, head + page * self._page_bytes) for page in np.flatnonzero(in_reach).tolist()]
+            if len(group):
+                wanted = np.append(wanted, self._pages_in_reach(rung, group, near, traffic))
             while len(wanted) >= capacity:
                 yield self._read(wanted[:capacity], traffic)
-                del wanted[:capacity]
-        if wanted:
+                wanted = wanted[capacity:]
+        if len(wanted):
             yield self._read(wanted, traffic)
 
-    def _head(self, pages: int) -> int:
-        return int(pages) * 8 * self._columns + CHECKSUM_BYTES
+    def _pages_in_reach(self, rung: Rung, blocks: np.ndarray, near: Near | None, traffic: list[int]) -> np.ndarray:
+        sizes = rung.pages[blocks]
+        checksums_end = 4 * (sizes + 1) + CHECKSUM_BYTES
+        boxes_end = checksums_end + 8 * self._columns * sizes + CHECKSUM_BYTES
+        tasks = [f"{self._step}/{rung.first_block + block}" for block in blocks]
+        ends = boxes_end if near else checksums_end
+        heads = self._work.read_raw([(task, 0, end) for task, end in zip(tasks, ends.tolist())])
+        traffic.append(sum(map(len, heads)))
+        parts = list(zip(tasks, heads, checksums_end))
+        checksums = [np.frombuffer(self._work.verified(task, head[:cut]), np.uint32) for task, head, cut in parts]
 
-    def _read(self, pages: list[tuple[str, int]], traffic: list[int]) -> np.ndarray:
-        gap = 0 if self._work.files.local else REQUEST_BYTES
-        spans: list[tuple[str, int, int]] = []
-        places = []
-        for task, start in pages:
-            if spans and spans[-1][0] == task and start - spans[-1][2] <= gap:
-                spans[-1] = task, spans[-1][1], start + self._page_bytes
-            else:
-                spans.append((task, start, start + self._page_bytes))
-            places.append((len(spans) - 1, start - spans[-1][1]))
-        stored = [np.frombuffer(span, np.uint8) for span in self._work.read_raw(spans)]
-        traffic.append(sum(map(len, stored)))
-        leaves = aligned((len(pages), *self._page_shape), np.float32)
-        for page, (span, start) in zip(leaves.reshape(len(pages), -1).view(np.uint8), places):
-            page[:] = self._work.verified(spans[span][0], stored[span][start : start + self._page_bytes])
-        return leaves.reshape(-1, *self._page_shape[1:])
+        pages = np.empty(sizes.sum(), _PAGE)
+        pages["block"] = np.repeat(rung.first_block + blocks, sizes)
+        within_block = np.arange(len(pages)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        pages["start"] = np.repeat(boxes_end, sizes) + within_block * self._page_bytes
+        pages["before"] = np.concatenate([running[:-1] for running in checksums])
+        pages["after"] = np.concatenate([running[1:] for running in checksums])
+        if not near:
+            return pages
+        boxes = b"".join(self._work.verified(task, head[cut:]) for task, head, cut in parts)
+        return pages[near(np.frombuffer(boxes, np.float32).reshape(-1, 2, self._columns).copy())]
+
+    def _read(self, pages: np.ndarray, traffic: list[int]) -> np.ndarray:
+        apart = (np.diff(pages["block"]) != 0) | (np.diff(pages["start"]) != self._page_bytes)
+        first, last = pages[np.append(True, apart)], pages[np.append(apart, True)]
+        tasks = [f"{self._step}/{block}" for block in first["block"].tolist()]
+        spans = list(zip(tasks, first["start"].tolist(), (last["start"] + self._page_bytes).tolist()))
+        leaves = aligned((len(pages) * self._page_shape[0], *self._page_shape[1:]), np.float32)
+        checksums = list(zip(first["before"].tolist(), last["after"].tolist()))
+        self._work.read_stretches(spans, checksums, leaves.reshape(-1).view(np.uint8))
+        traffic.append(leaves.nbytes)
+        return leaves
 
 
 def _with_trees(batches: Iterator[np.ndarray], near: Near | None) -> Iterator[Batch]:

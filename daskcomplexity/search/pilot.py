@@ -10,11 +10,12 @@ from ..settings import Settings
 from ..storage import ranks
 from . import ladder
 from .geometry import Geometry
-from .kernels.boxes import box_tree, leaf_boxes, to_leaves
+from .kernels.boxes import leaf_boxes, to_leaves
 from .kernels.counting import Queries, count_directly
 from .kernels.ordering import kd_order
-from .kernels.settling import settle
+from .kernels.settling import unsettled_shells
 from .kernels.tally import empty_counts
+from .kernels.tree import box_tree
 
 _QUERIES = 128
 _BOX_ROWS = 32
@@ -36,7 +37,7 @@ def pilot_costs(settings: Settings, geometry: Geometry, rungs: int, row: np.ndar
         count_directly(
             Queries.with_reach(queries, labels, reach), leaves, box_tree(leaf_boxes(leaves)), *metric, counts
         )
-        settle(counts, rung_of[chosen], rung, settings.min_neighbors, reach, np.empty(counts.shape[::2], np.uint8))
+        reach = unsettled_shells(counts, rung_of[chosen] <= rung, settings.min_neighbors, reach)
     return measured
 
 

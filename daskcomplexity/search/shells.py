@@ -1,6 +1,6 @@
 """What counting gives a measure, and how near to exact the measure wants that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,22 @@ class Counts(NamedTuple):
 
     def with_variance_times(self, factor: float) -> "Counts":
         return self if factor == 1 else self._replace(scales=1 + factor * (self.scales - 1))
+
+
+class Cost(NamedTuple):
+    pairs: int = 0
+    bytes_read: int = 0
+    kernel_seconds: float = 0
+    reading_seconds: float = 0
+    seconds: float = 0
+
+
+class Counted(NamedTuple):
+    """A slice of so many `rows`, whose counts come a few rows at a time."""
+
+    rows: int
+    slabs: Iterator[Counts]
+    cost: Cost
 
 
 class Tolerance(NamedTuple):

@@ -1,4 +1,7 @@
-"""Choose among the three ways to count, and start: all pairs, the ladder of samples, or near cells and a sample."""
+"""Choose among the three ways to count, and index the rows: all pairs, the ladder, or near cells and a sample.
+
+That leaves slices of rows, each of which is counted by the task that uses its counts.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,8 +9,10 @@ from typing import NamedTuple
 
 from ..engine.executor import Executor
 from ..engine.run import Run
+from ..engine.step import Part
 from ..storage.target import load_target
 from . import line
+from .blocks import OrderedBlock
 from .calibration import Calibration
 from .cells.counting import CellSlice, PointCargo, sample_size
 from .cells.pages import Block, Cargo, CellIndex, index_against_cells, index_in_cells
@@ -15,7 +20,7 @@ from .cells.tuning import CellTuning, tune_cells
 from .cells.views import SpaceView, View
 from .check import Tuning
 from .costs import cell_pairs, cell_step_seconds, ladder_step_seconds, pair_seconds
-from .count import Counting, start_counting
+from .count import LadderSlice
 from .geometry import Geometry, Search, load_geometry
 from .index import Index, build_index, index_against_stored
 from .ladder_check import tune_ladder
@@ -29,15 +34,14 @@ _USUAL_TASK_ROWS, _FEWEST_TASK_ROWS = 12_288, 1024
 class LadderCounting(NamedTuple):
     """Exact counting is a ladder of one rung, and has no `tuning`."""
 
-    counting: Counting
+    ladder_index: Index
+    slices: list[tuple[LadderSlice, Part[OrderedBlock]]]
     tuning: Tuning | None
     near_rows: int | None
     """The budget that cells would have needed, if they were tried."""
 
 
 class CellCounting(NamedTuple):
-    """The slices are still to be counted, each by the task that uses its counts."""
-
     cell_index: CellIndex
     slices: list[CellSlice]
     tuning: Tuning
@@ -88,7 +92,7 @@ def _start(
 
 def _on_ladder(
     executor: Executor, run: Run, search: Search, calibration: Calibration, indexers: _Indexers
-) -> tuple[Counting, Tuning | None]:
+) -> tuple[Index, list[tuple[LadderSlice, Part[OrderedBlock]]], Tuning | None]:
     name, geometry, tuning = search.name, load_geometry(run.store, search.name), None
     pairs = load_target(run.reference).labelled if geometry.rates == [1.0] else sum(calibration.pairs)
     pairs = line.PAIRS_PER_ROW if geometry.on_line else pairs
@@ -100,7 +104,8 @@ def _on_ladder(
         with executor.stage("check", f"{name} space"):
             tuning = tune_ladder(executor, run, search, index)
     enough = tuning.effort if tuning else run.settings.min_neighbors
-    return start_counting(executor, run, search, index, enough), tuning
+    cuts = [(index.blocks.part([block]), number) for block, count in enumerate(index.slices) for number in range(count)]
+    return index, [(LadderSlice(search, index.catalogue, number, enough), block) for block, number in cuts], tuning
 
 
 def _expect(executor: Executor, run: Run, search: Search, steps: dict[str, float], pairs: float) -> None:

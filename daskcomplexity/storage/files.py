@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from glob import has_magic
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import IO, Any
 
 import fsspec
@@ -18,6 +20,8 @@ from ..errors import InputError
 from .faults import NO_ROOM, patiently
 
 PARTIAL = ".partial"
+# A request to an object store costs as much as this many bytes, so smaller gaps between ranges are read through.
+REQUEST_BYTES = 2**20
 _LOCAL = LocalFileSystem()
 
 
@@ -85,6 +89,25 @@ class Files:
         parts = patiently(lambda: self.fs.cat_ranges(paths, list(starts), list(stops), on_error="return"))
         return [self._read(*wanted) if isinstance(part, Exception) else part for part, wanted in zip(parts, ranges)]
 
+    def read_into(self, ranges: Sequence[tuple[str, int, int]], target: memoryview) -> None:
+        """Fill the target with these ranges, one after another. Those of one object should be adjacent and in order.
+
+        Where an object ends early, its ranges are filled up with zeros.
+        """
+        edges = list(accumulate((stop - start for _, start, stop in ranges), initial=0))
+        places = [(*wanted, target[start:stop]) for wanted, start, stop in zip(ranges, edges, edges[1:])]
+        if self.local:
+            for key, parts in groupby(places, itemgetter(0)):
+                patiently(partial(_fill_from_file, self.path(key), [(start, room) for _, start, _, room in parts]))
+            return
+        requests = joined_ranges(ranges)
+        fetched = zip(requests, self.read_ranges(requests))
+        request, content = ("", 0, 0), b""
+        for key, start, stop, room in places:
+            if key != request[0] or not request[1] <= start < request[2]:
+                request, content = next(fetched)
+            room[:] = content[start - request[1] : stop - request[1]].ljust(len(room), b"\0")
+
     def _read(self, key: str, start: int, stop: int | None) -> bytes:
         def request() -> bytes:
             if not self.local:
@@ -102,7 +125,7 @@ class Files:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def write(self, key: str, *parts: bytes) -> None:
+    def write(self, key: str, *parts: bytes | memoryview) -> None:
         """Readers see the whole object or none of it."""
 
         def request() -> None:
@@ -193,6 +216,24 @@ class MovingFiles(Files):
 
     def keys_below(self, key: str) -> list[str]:
         return self._origin.keys_below(key) if self._origin.exists("zarr.json") else super().keys_below(key)
+
+
+def joined_ranges(ranges: Sequence[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
+    """The requests to an object store that cover these ranges."""
+    requests: list[tuple[str, int, int]] = []
+    for key, start, stop in ranges:
+        if requests and requests[-1][0] == key and 0 <= start - requests[-1][2] <= REQUEST_BYTES:
+            start = requests.pop()[1]
+        requests.append((key, start, stop))
+    return requests
+
+
+def _fill_from_file(path: str, parts: list[tuple[int, memoryview]]) -> None:
+    with open(path, "rb") as file:
+        for start, room in parts:
+            file.seek(start)
+            filled = file.readinto(room)
+            room[filled:] = bytes(len(room) - filled)
 
 
 @contextmanager

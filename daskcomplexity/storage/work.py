@@ -4,7 +4,9 @@ import io
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import google_crc32c
@@ -19,6 +21,7 @@ CHECKSUM_BYTES = 4
 CHECK_FILE = ".check-"
 """How the names begin of the empty files by which a run sees that its workers share a folder."""
 _DISCARDED = "discarded"
+_DAMAGED = "is damaged: its checksum does not match"
 
 Span = tuple[str, int, int]
 _Bytes = TypeVar("_Bytes", bytes, np.ndarray)
@@ -46,9 +49,13 @@ class WorkArea:
     def files(self) -> Files:
         return Files(f"{self.url}/work/{self.run}")
 
-    def write(self, task: str, segments: Iterable[bytes]) -> list[int]:
-        """Write a task's object as segments that can be read and checked alone. Returns their stored sizes."""
-        parts = [part for segment in segments for part in (segment, _checksum(segment))]
+    def write(self, task: str, segments: Iterable[bytes | np.ndarray]) -> list[int]:
+        """Write a task's object as segments that can be read and checked alone. Returns their stored sizes.
+
+        An array must be contiguous.
+        """
+        flat = (part if isinstance(part, bytes) else part.reshape(-1).view(np.uint8) for part in segments)
+        parts = [part for segment in flat for part in (memoryview(segment), _checksum(segment))]  # type: ignore[arg-type]
         self.files.write(task, *parts)
         return [len(segment) + CHECKSUM_BYTES for segment in parts[::2]]
 
@@ -61,8 +68,22 @@ class WorkArea:
 
     def read_raw(self, spans: Sequence[Span]) -> list[bytes]:
         """Byte ranges whose segments the caller passes to `verified`."""
-        try:
+        with self._finding_the_missing(spans):
             return self.files.read_ranges(spans)
+
+    def read_stretches(self, spans: Sequence[Span], checksums: Sequence[tuple[int, int]], target: np.ndarray) -> None:
+        """Fill an array of bytes with stretches of segments, given `running_checksums` at both ends of each."""
+        with self._finding_the_missing(spans):
+            self.files.read_into(spans, target.data)
+        for (task, start, stop), (before, after) in zip(spans, checksums):
+            stretch, target = target[: stop - start], target[stop - start :]
+            if google_crc32c.extend(before, stretch) != after:
+                raise self._lost(task, _DAMAGED)
+
+    @contextmanager
+    def _finding_the_missing(self, spans: Sequence[Span]) -> Iterator[None]:
+        try:
+            yield
         except FileNotFoundError:
             missing = next((task for task, _, _ in spans if not self.files.exists(task)), spans[0][0])
             raise self._lost(missing, "is missing") from None
@@ -75,7 +96,7 @@ class WorkArea:
     def verified(self, task: str, stored: _Bytes) -> _Bytes:
         segment = stored[:-CHECKSUM_BYTES]
         if _checksum(segment) != bytes(stored[-CHECKSUM_BYTES:]):
-            raise self._lost(task, "is damaged: its checksum does not match")
+            raise self._lost(task, _DAMAGED)
         return segment
 
     def write_arrays(self, task: str, arrays: Mapping[str, Any]) -> None:
@@ -156,6 +177,11 @@ def unpack_arrays(segment: bytes) -> dict[str, np.ndarray]:
         flat = np.frombuffer(segment, descr_to_dtype(description), math.prod(shape), start)
         arrays[name], start = flat.copy().reshape(shape, order=order), start + flat.nbytes
     return arrays
+
+
+def running_checksums(parts: np.ndarray) -> np.ndarray:
+    """Before, between and after the (parts, bytes) of a segment. Any stretch of them can then be checked in one go."""
+    return np.fromiter(accumulate(parts, google_crc32c.extend, initial=0), np.uint32)
 
 
 def _checksum(segment: bytes | np.ndarray) -> bytes:

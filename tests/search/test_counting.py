@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from llvmlite import binding
 
 from daskcomplexity.search.kernels import counting
-from daskcomplexity.search.kernels.boxes import box_tree, boxes_in_reach, leaf_boxes, to_leaves
+from daskcomplexity.search.kernels.boxes import leaf_boxes, to_leaves
 from daskcomplexity.search.kernels.counting import Queries, count_directly
 from daskcomplexity.search.kernels.ordering import kd_order
 from daskcomplexity.search.kernels.plain import count_plainly
 from daskcomplexity.search.kernels.tally import empty_counts
+from daskcomplexity.search.kernels.tree import box_tree, boxes_in_reach
 
 
 def count(points, labels, numeric, step, reach, prune, edge=naive.EDGE):
@@ -85,13 +86,13 @@ def test_flagged_boxes_are_those_that_some_row_reaches(numeric):
     rng = np.random.default_rng(numeric)
     points, reach = rng.integers(0, 40, (70, 3)).astype("f4"), rng.integers(0, 4, 70).astype("i4")
     low = np.sort(rng.integers(0, 40, (300, 3)), axis=0) + rng.integers(-9, 9, (300, 3))
-    tree = box_tree(np.stack([low, low + 2], axis=1).astype("f4"))
-    flags = boxes_in_reach(Queries.with_reach(points, reach, reach).tiles, tree, numeric, 8.0)
+    boxes = np.stack([low, low + 2], axis=1).astype("f4")
+    flags = boxes_in_reach(Queries.with_reach(points, reach, reach).tiles, boxes, numeric, 8.0)
     gaps = points[:, None] - np.clip(points[:, None], low, low + 2)
     squares = (gaps[..., :numeric] ** 2).sum(axis=2) + 8 * (gaps[..., numeric:] != 0).sum(axis=2)
     expected = (squares < reach[:, None] ** 2).any(axis=0)
     assert 0 < expected.sum() < 300
-    np.testing.assert_array_equal(flags[:300], expected)
+    np.testing.assert_array_equal(flags, expected)
 
 
 def test_large_counts_carry_through_the_bit_planes():

@@ -4,11 +4,12 @@ import pytest
 
 import daskcomplexity as dc
 from daskcomplexity.search import count
-from daskcomplexity.search.kernels.boxes import box_tree, leaf_boxes, to_leaves
+from daskcomplexity.search.kernels.boxes import leaf_boxes, to_leaves
 from daskcomplexity.search.kernels.counting import Queries, count_directly
 from daskcomplexity.search.kernels.ordering import kd_order
 from daskcomplexity.search.kernels.products import count_by_products, products_pay_for
 from daskcomplexity.search.kernels.tally import empty_counts
+from daskcomplexity.search.kernels.tree import box_tree
 
 ROWS, COLUMNS = 803, 130
 KINDS = {

@@ -59,7 +59,7 @@ def save_profiles(task: Task, run: Run, chunk: int, profiles: np.ndarray, labels
     sample = profiles[is_sampled(run, table.span(chunk).start + rows)]
     # The varied profiles are needed only where the sample has fewer distinct profiles than there are regions.
     varied = profiles[distinct(profiles)[-settings.n_regions :] if len(distinct(sample)) < settings.n_regions else []]
-    sizes = task.store.work.write(task.name, [part.tobytes() for part in (profiles, sample, varied)])
+    sizes = task.store.work.write(task.name, [profiles, sample, varied])
     return ChunkProfiles(task.name, len(rows), np.cumsum([0, *sizes]).tolist())
 
 

@@ -5,6 +5,7 @@ cells are visited, and a neighbour that is missed only adds to their variance. E
 sample, and the sampled rows of its visited cells are then taken off.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from ..kernels.cells import count_page
 from ..kernels.lanes import LANES
 from ..kernels.products import count_by_products, products_pay_for
 from ..kernels.tally import empty_counts
-from ..shells import Counts
+from ..shells import Cost, Counted, Counts
 from .centres import distinct_rows
 from .pages import ROW_PAGES, Block, Cargo, CellQueries, Page, Paged
 from .probing import Prober
@@ -151,30 +152,29 @@ class CellSlice(NamedTuple):
     budget: int
     odds: list[float]
 
-    @property
-    def rows(self) -> int:
-        return len(range(self.part, self.block.parcel.rows, self.parts))
-
-    def counts(self, run: Run, pairs: list[int]) -> Iterator[Counts]:
-        """The counts of its rows, a few at a time. Appends the pairs that this takes to `pairs`."""
-        queries = self.block.queries(run.store, self.part, self.parts)
+    def count(self, run: Run) -> Counted:
+        began, queries = time.perf_counter(), self.block.queries(run.store, self.part, self.parts)
         records = queries.records
         first, places = distinct_rows(queries.homes, records["label"], records["point"], *queries.sketches)
         distinct, estimator = queries.take(first), Estimator(run, self.references)
-        near, sampled = self._count_near(run, distinct, pairs), estimator.count_sample(distinct.records)
-        pairs.append(len(first) * estimator.sample_rows)
-        for slab in slabs(len(records), near.shape[1]):
-            counts, unseen = estimator.estimate(records[slab], near[places[slab]], sampled[places[slab]])
-            yield with_misses(counts, unseen, np.array(self.odds))
+        (near, pairs), sampled = self._count_near(run, distinct), estimator.count_sample(distinct.records)
 
-    def _count_near(self, run: Run, queries: CellQueries, pairs: list[int]) -> np.ndarray:
+        def estimated(slab: slice) -> Counts:
+            counts, unseen = estimator.estimate(records[slab], near[places[slab]], sampled[places[slab]])
+            return with_misses(counts, unseen, np.array(self.odds))
+
+        cost = Cost(pairs + len(first) * estimator.sample_rows, seconds=time.perf_counter() - began)
+        return Counted(len(records), map(estimated, slabs(len(records), near.shape[1])), cost)
+
+    def _count_near(self, run: Run, queries: CellQueries) -> tuple[np.ndarray, int]:
+        """The counts, and the pairs that they took."""
         geometry, prober = load_geometry(run.store, self.references.cargo.name), Prober(run.store, self.references)
-        counter = PageCounter(geometry, queries.records, len(queries.records))
+        counter, pairs = PageCounter(geometry, queries.records, len(queries.records)), 0
         for visits in prober.visits(queries, self.budget):
-            pairs.append(int(prober.sizes[visits.cells].sum()))
+            pairs += int(prober.sizes[visits.cells].sum())
             for _, visitors, page in prober.pages(visits.cells, visits.queries):
                 counter.meet(visitors, visitors, page)
-        return counter.counts
+        return counter.counts, pairs
 
 
 def _copies(weights: np.ndarray) -> np.ndarray:

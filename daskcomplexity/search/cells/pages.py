@@ -11,11 +11,12 @@ from ...engine.run import Run
 from ...engine.shuffle import Parcel, Route, Sent, deliver, receive, send
 from ...engine.step import Task
 from ...storage import ranks
+from ...storage.files import REQUEST_BYTES
 from ...storage.label_sets import read_keyed_rows
 from ...storage.store import Store
 from ...storage.table import Rows, load_table
 from ..check import PILOT
-from ..pages import BATCH_BYTES, REQUEST_BYTES
+from ..pages import BATCH_BYTES
 from .centres import Sketches
 from .partition import Partition
 from .views import View

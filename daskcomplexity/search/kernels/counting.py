@@ -5,17 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit import inline, jit
-from .boxes import aligned, room_to_walk, to_tiles, walk
+from .boxes import aligned, fit_box, to_tiles
 from .lanes import (
     EIGHT,
     LANES,
     Vectors,
+    any_less,
     bits_equal,
     broadcast,
     floats,
     fma,
     load,
     positions,
+    prefetch,
     sqrt,
     store,
     value_at,
@@ -23,11 +25,12 @@ from .lanes import (
     words,
 )
 from .ordering import kd_order
-from .sieves import LEAVES_IN_BOX, USUAL_COLUMNS, by_box, by_rows, fit_box, is_loose, list_by_label, pass_all
+from .sieves import by_box, by_rows, list_by_label, pass_all
 from .tally import OTHERS, Tallies, add_all, empty_tallies, read_out
+from .tree import ALL_LANES, USUAL_COLUMNS, Trail, first_box, is_loose, room_to_walk, walk
 
-# So many boxes' leaves are still in the cache when the rows that were picked from them are measured.
-_BOXES_AT_ONCE = 32
+# So many leaves are still in the cache when the rows that were picked from them are measured.
+_LEAVES_AT_ONCE = 128
 # The distances to so many references fill a quarter of the nearest cache.
 _MEASURED_AT_ONCE = 128
 _ZEROS = np.zeros(4, np.float32)
@@ -64,13 +67,12 @@ def count_directly(
 
     Without a tree, nothing is pruned. Returns the number of pairs evaluated.
     """
-    columns, most = leaves.shape[1] - 1, _BOXES_AT_ONCE * LEAVES_IN_BOX
+    columns, most = leaves.shape[1] - 1, _LEAVES_AT_ONCE
     if tree is None:
-        tree = np.empty((0, 2, columns), np.float32)
+        tree = np.empty((0, 2, columns, LANES), np.float32)
     box, terms = np.empty(2 * (columns + 2), np.float32), aligned((USUAL_COLUMNS + 1, LANES), np.float32)
     lists = np.empty((most, 3), np.intp), np.empty((2, (most + 1) * LANES), np.uint32)
-    two_labels = not (leaves[:, -1] > 1).any() and not (queries.tiles[:, -2] > 1).any()
-    tallying = two_labels, room_to_measure(), empty_tallies(queries.reach.max(initial=1))
+    tallying = room_to_measure(), empty_tallies(queries.reach.max(initial=1))
     return _count(*queries, leaves, tree, numeric, mismatch, room_to_walk(tree), box, terms, *lists, *tallying, counts)
 
 
@@ -134,6 +136,14 @@ def add_picked(
         add_all(tallies, kind, mixed, distances, size, load(tile, label_line * LANES), labels)
 
 
+@inline
+def _has_two_labels(leaves: np.ndarray, line: int) -> bool:
+    for leaf in range(len(leaves)):
+        if any_less(floats(1), load(leaves, (leaf * leaves.shape[1] + line) * LANES)):
+            return False
+    return True
+
+
 @jit
 def _count(
     tiles: np.ndarray,
@@ -143,12 +153,11 @@ def _count(
     tree: np.ndarray,
     numeric: int,
     mismatch: float,
-    found: np.ndarray,
+    trail: Trail,
     box: np.ndarray,
     terms: np.ndarray,
     passed: np.ndarray,
     picked: np.ndarray,
-    two_labels: bool,
     scratch: Scratch,
     tallies: Tallies,
     counts: np.ndarray,
@@ -156,24 +165,28 @@ def _count(
     """With an empty tree, every row of the leaves serves every tile."""
     # The stride is typed as any other number, so that numba does not compile each step again for a literal.
     columns, pairs, stride = tiles.shape[1] - 2, 0, np.intp(LANES)
+    (found, reaching), first_leaf = trail, first_box(len(tree))
+    two_labels = _has_two_labels(leaves, columns) and _has_two_labels(tiles, columns)
     for number in range(len(tiles)):
-        tile, start, stop, at_once = tiles[number], 0, len(leaves), len(passed)
+        tile, start, stop = tiles[number], 0, len(leaves)
+        for row in rows[number * LANES : (number + 1) * LANES]:
+            for at in range(0, 2 * counts.shape[2], LANES):
+                prefetch(counts, 2 * row * counts.shape[2] + at)
         first_label = broadcast(tile, columns * LANES, 0)
         like_first = bits_equal(load(tile, columns * LANES), first_label)
-        mixed, loose = not two_labels and like_first != 2**LANES - 1, False
+        mixed, loose = not two_labels and like_first != ALL_LANES, False
         if len(tree):
             fit_box(tile, box)
-            loose = columns == numeric == USUAL_COLUMNS and is_loose(box)
-            level = len(tree) // 2 if loose else len(tree) // (2 * LEAVES_IN_BOX)
-            start, stop = walk(tile, tree, level, numeric, mismatch, found)
-            at_once = len(passed) if loose else _BOXES_AT_ONCE
-        for first in range(start, stop, at_once):
+            loose = is_loose(box, numeric, mismatch)
+            start, stop = walk(tile, box, loose, tree, numeric, mismatch, trail)
+        for first in range(start, stop, len(passed)):
+            some = found[first:stop][: len(passed)]
             if not len(tree):
                 sieved = pass_all(leaves, first, passed)
-            elif loose:
-                sieved = by_rows(tile, leaves, found[first:stop][:at_once], terms, passed)
+            elif loose and columns == numeric == USUAL_COLUMNS:
+                sieved = by_rows(tile, leaves, some, first_leaf, reaching, terms, passed)
             else:
-                sieved = by_box(box, leaves, found[first:stop][:at_once], numeric, mismatch, passed)
+                sieved = by_box(box, leaves, some, first_leaf, numeric, mismatch, passed)
             alike, others = list_by_label(leaves, passed[:sieved], first_label, picked)
             for kind in range(len(picked)):
                 count, both = others if kind == OTHERS else alike, mixed and kind == OTHERS

@@ -237,6 +237,12 @@ def where_equal(_: Any, left: Any, right: Any, equal: Any, otherwise: Any) -> In
     return _each(_single(equal), operands, lambda b, x, y, yes, no: b.select(b.fcmp_ordered("==", x, y), yes, no))
 
 
+@intrinsic
+def where_less(_: Any, left: Any, right: Any, less: Any, otherwise: Any) -> Intrinsic:
+    operands = left, right, less, otherwise
+    return _each(_single(less), operands, lambda b, x, y, yes, no: b.select(b.fcmp_ordered("<", x, y), yes, no))
+
+
 def _bits_where(order: str, left: Any, right: Any) -> Intrinsic:
     def build(builder: Any, x: Any, y: Any) -> Any:
         return builder.zext(builder.bitcast(builder.fcmp_ordered(order, x, y), _MASK_BITS), cgutils.intp_t)
@@ -253,6 +259,16 @@ def bits_less(_: Any, left: Any, right: Any) -> Intrinsic:
 @intrinsic
 def bits_equal(_: Any, left: Any, right: Any) -> Intrinsic:
     return _bits_where("==", left, right)
+
+
+@intrinsic
+def set_bits(_: Any, vector: Any) -> Intrinsic:
+    """A whole number, with a bit set for each lane of words that is not 0."""
+
+    def build(builder: Any, x: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.icmp_unsigned("!=", x, _WORDS(None)), _MASK_BITS), cgutils.intp_t)
+
+    return _each(types.intp, (WORDS,), build)
 
 
 @intrinsic

@@ -7,7 +7,7 @@ must hold the direct sum. Where an interval spans a shell's edge, that reference
 import numpy as np
 
 from ...jit import jit
-from .boxes import boxes_in_reach
+from .boxes import leaf_boxes
 from .counting import Queries, Scratch, add_picked, room_to_measure
 from .lanes import (
     LANES,
@@ -25,6 +25,7 @@ from .lanes import (
     where_equal,
 )
 from .tally import OTHERS, Tallies, add_all, empty_tallies, read_out
+from .tree import boxes_in_reach
 
 _FEWEST_COLUMNS, _FEWEST_TILES, _LEAST_SHARE = 128, 8, 0.4
 # One product of so many tiles and leaves stays in the cache. An odd number spreads its lines over the cache's sets.
@@ -46,8 +47,8 @@ def products_pay_for(
         return False
     if tree is None:
         return True
-    tried = (tiles[len(tiles) * k // 3 :][:1] for k in (1, 2))
-    reached = [np.count_nonzero(boxes_in_reach(tile, tree, numeric, mismatch)) for tile in tried]
+    tried, boxes = (tiles[len(tiles) * k // 3 :][:1] for k in (1, 2)), leaf_boxes(leaves)
+    reached = [np.count_nonzero(boxes_in_reach(tile, boxes, numeric, mismatch)) for tile in tried]
     return bool(np.mean(reached) > _LEAST_SHARE * len(leaves))
 
 

@@ -5,20 +5,23 @@ import numpy as np
 from ...jit import jit
 
 
+def unsettled_shells(counts: np.ndarray, is_sampled: np.ndarray, enough: int, reach: np.ndarray) -> np.ndarray:
+    """How many of each row's shells in `reach` have spheres that hold under `enough` sampled others."""
+    unsettled = np.empty_like(reach)
+    _fill_unsettled(counts, is_sampled, enough, reach, unsettled)
+    return unsettled
+
+
 @jit
-def settle(
-    counts: np.ndarray, entry_rung: np.ndarray, rung: int, enough: int, reach: np.ndarray, settled_at: np.ndarray
+def _fill_unsettled(
+    counts: np.ndarray, is_sampled: np.ndarray, enough: int, reach: np.ndarray, unsettled: np.ndarray
 ) -> None:
-    """Settle each shell in reach whose sphere holds `enough` sampled others, and shrink the reach to the rest."""
     for row in range(len(reach)):
-        others = -1 if entry_rung[row] <= rung else 0
-        for shell in range(reach[row]):
-            others += np.int64(counts[row, 0, shell])  # type: ignore[assignment]
-            if others >= enough:
-                for outer in range(shell, reach[row]):
-                    settled_at[row, outer] = rung
-                reach[row] = shell
-                break
+        missing, shells = enough + is_sampled[row], 0
+        for count in counts[row, 0, : reach[row]]:
+            missing -= count
+            shells += missing > 0
+        unsettled[row] = shells
 
 
 def without_itself(counts: np.ndarray, same_table: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -30,15 +33,16 @@ def without_itself(counts: np.ndarray, same_table: bool) -> tuple[np.ndarray, np
 
 
 def scale_up(
-    counts: np.ndarray, entry_rung: np.ndarray, settled_at: np.ndarray, sizes: np.ndarray, others: int
+    counts: np.ndarray, entry_rung: np.ndarray, reaches: np.ndarray, sizes: np.ndarray, others: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Neighbours and rivals per shell among all `others`, and how many rows each sampled one stands for.
 
-    sizes[k] is the number of references up to rung k. A row is among them from its `entry_rung` on, and is left out.
+    Rung k was searched for a row's first reaches[k, row] shells, and sizes[k] is the number of references up to it.
+    A row is among them from its `entry_rung` on, and is left out.
     """
-    neighbors, rivals, scales = np.empty((3, *settled_at.shape))
+    neighbors, rivals, scales = np.empty((3, len(counts), reaches[0, 0]))
     rates = others / np.maximum([sizes, sizes - 1], 1)
-    _fill_estimates(counts, entry_rung, settled_at, rates, neighbors, rivals, scales)
+    _fill_estimates(counts, entry_rung, reaches, rates, neighbors, rivals, scales)
     return neighbors, rivals, scales
 
 
@@ -46,17 +50,20 @@ def scale_up(
 def _fill_estimates(
     counts: np.ndarray,
     entry_rung: np.ndarray,
-    settled_at: np.ndarray,
+    reaches: np.ndarray,
     rates: np.ndarray,
     neighbors: np.ndarray,
     rivals: np.ndarray,
     scales: np.ndarray,
 ) -> None:
-    for row in range(len(settled_at)):
-        for shell in range(settled_at.shape[1]):
-            itself = np.int64(entry_rung[row] <= settled_at[row, shell])
-            scale = rates[itself, settled_at[row, shell]]
-            total = np.int64(counts[row, 0, shell])
-            neighbors[row, shell] = np.rint((total - itself * (shell == 0)) * scale)
-            rivals[row, shell] = np.rint((total - np.int64(counts[row, 1, shell])) * scale)
-            scales[row, shell] = scale
+    for row in range(len(counts)):
+        start = 0
+        for rung in range(len(reaches) - 1, -1, -1):
+            itself = np.intp(entry_rung[row] <= rung)
+            scale = rates[itself, rung]
+            for shell in range(np.uintp(start), np.uintp(reaches[rung, row])):
+                total = np.int64(counts[row, 0, shell])
+                neighbors[row, shell] = np.rint((total - itself * (shell == 0)) * scale)
+                rivals[row, shell] = np.rint((total - np.int64(counts[row, 1, shell])) * scale)
+                scales[row, shell] = scale
+            start = reaches[rung, row]

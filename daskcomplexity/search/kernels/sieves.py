@@ -1,20 +1,19 @@
 """Of the rows in the boxes that a walk has found, pick those that the tile may reach. Lanes are references here.
 
-A sieve fills a line of `passed` for each leaf, with the leaf's flat position and a bit for each row that passes, and
-returns the number of lines. It may pass a row that is out of reach, but drops none that is within it.
+`found` has their numbers in the tree's heap, in which the first leaf is `first`. A sieve fills a line of `passed` for
+each leaf, with the leaf's flat position and a bit for each row that passes, and returns the number of lines. It may
+pass a row that is out of reach, but drops none that is within it.
 """
 
 import numpy as np
 
 from ...jit import inline
-from .boxes import AHEAD, LANE_BITS
 from .lanes import (
     LANES,
     Vector,
     bits_equal,
     bits_less,
     broadcast,
-    extent,
     floats,
     fma,
     larger,
@@ -27,52 +26,36 @@ from .lanes import (
     store,
     where_equal,
 )
+from .tree import USUAL_COLUMNS, USUAL_LINES
 
-# Testing a box against every row of a tile costs as much as `by_box` does for a leaf, so that sieve takes larger boxes.
-LEAVES_IN_BOX = 4
-# The default probe space. Given as a constant, it lets the compiler unroll the loops over columns.
-USUAL_COLUMNS = 5
+# Leaves outgrow the cache, so loops ask for the one that they will need this many turns later.
+_AHEAD = 4
 _MARGIN = 2.0**-14
-_LINES = tuple(range(0, USUAL_COLUMNS * LANES, LANES))
-# Where a tile's diagonal is longer than this share of its reach, `by_rows` saves more pairs than it costs.
-_LOOSE_BOX = 0.7
-
-
-@inline
-def fit_box(tile: np.ndarray, box: np.ndarray) -> None:
-    """Write the least and the greatest value of each line of the tile."""
-    for line in range(len(tile)):
-        box[2 * line], box[2 * line + 1] = extent(load(tile, line * LANES))
-
-
-@inline
-def is_loose(box: np.ndarray) -> bool:
-    """For five numeric columns: whether `by_box` would pass many rows that are out of reach."""
-    diagonal = 0.0
-    for column in range(USUAL_COLUMNS):
-        diagonal += (box[2 * column + 1] - box[2 * column]) ** 2
-    return diagonal > _LOOSE_BOX**2 * box[-1]  # type: ignore[no-any-return]
 
 
 @inline
 def by_box(
-    box: np.ndarray, leaves: np.ndarray, found: np.ndarray, numeric: int, mismatch: float, passed: np.ndarray
+    box: np.ndarray,
+    leaves: np.ndarray,
+    found: np.ndarray,
+    first: int,
+    numeric: int,
+    mismatch: float,
+    passed: np.ndarray,
 ) -> int:
     """Pass the rows within the longest reach of the tile's box, which is safe as `walk` is."""
-    columns, size = leaves.shape[1] - 1, leaves.shape[1] * LANES
-    count, last = 0, (len(leaves) - 1) * size
+    columns, size, last = leaves.shape[1] - 1, leaves.shape[1] * LANES, len(found) - 1
     step, reach = floats(mismatch), broadcast(box, 2 * (columns + 1), 1)
-    for number in range(len(found)):
-        at = (found[number] >> LANES) * LEAVES_IN_BOX * size
-        ahead = (found[number + (number + 1 < len(found))] >> LANES) * LEAVES_IN_BOX * size
-        four = at, min(at + size, last), min(at + 2 * size, last), min(at + 3 * size, last)
+    for number in range(0, len(found), 4):
+        four = (
+            (found[number] - first) * size,
+            (found[min(number + 1, last)] - first) * size,
+            (found[min(number + 2, last)] - first) * size,
+            (found[min(number + 3, last)] - first) * size,
+        )
         totals = load(leaves, four) * floats(0)  # NaN for padding, which so never passes.
         for column in range(numeric):
             line = column * LANES
-            prefetch(leaves, ahead + line)
-            prefetch(leaves, ahead + line + size)
-            prefetch(leaves, ahead + line + 2 * size)
-            prefetch(leaves, ahead + line + 3 * size)
             values = load(leaves, (four[0] + line, four[1] + line, four[2] + line, four[3] + line))
             nearest = larger(smaller(values, broadcast(box, 2 * column, 1)), broadcast(box, 2 * column, 0))
             gaps = minus(values, nearest)
@@ -82,15 +65,22 @@ def by_box(
             values = load(leaves, (four[0] + line, four[1] + line, four[2] + line, four[3] + line))
             nearest = larger(smaller(values, broadcast(box, 2 * column, 1)), broadcast(box, 2 * column, 0))
             totals = where_equal(values, nearest, totals, totals + step)
-        for bits in bits_less(totals, reach):
-            passed[np.uintp(count), 0], passed[np.uintp(count), 1] = at, bits
-            count += at <= last
-            at += size
-    return count
+        bits = bits_less(totals, reach)
+        for member in range(4):
+            passed[number + member, 0], passed[number + member, 1] = four[member], bits[member]
+    return len(found)
 
 
 @inline
-def by_rows(tile: np.ndarray, leaves: np.ndarray, found: np.ndarray, terms: np.ndarray, passed: np.ndarray) -> int:
+def by_rows(
+    tile: np.ndarray,
+    leaves: np.ndarray,
+    found: np.ndarray,
+    first: int,
+    reaching: np.ndarray,
+    terms: np.ndarray,
+    passed: np.ndarray,
+) -> int:
     """For five numeric columns: pass the rows in reach of one of the tile's own rows, often a third of the box's.
 
     With the origin at the tile's first row, r is in reach of q where |r|² < reach² − |q|² + 2 q·r, which takes half
@@ -105,16 +95,16 @@ def by_rows(tile: np.ndarray, leaves: np.ndarray, found: np.ndarray, terms: np.n
     store(terms, USUAL_COLUMNS * LANES, fma(reach + length, floats(_MARGIN), reach - length))
     size = (USUAL_COLUMNS + 1) * LANES
     for number in range(len(found)):
-        if number + AHEAD < len(found):
+        if number + _AHEAD < len(found):
             for line in range(USUAL_COLUMNS + 1):
-                prefetch(leaves, (found[np.uintp(number + AHEAD)] >> LANES) * size + line * LANES)
-        at, best, length = (found[number] >> LANES) * size, floats(-np.inf), floats(0)
+                prefetch(leaves, (found[np.uintp(number + _AHEAD)] - first) * size + line * LANES)
+        at, best, length = (found[number] - first) * size, floats(-np.inf), floats(0)
         lines = at, at + LANES, at + 2 * LANES, at + 3 * LANES, at + 4 * LANES
-        values = minus(load(leaves, lines), broadcast(tile, 0, _LINES))
+        values = minus(load(leaves, lines), broadcast(tile, 0, USUAL_LINES))
         for column in range(USUAL_COLUMNS):
             length = fma(values[column], values[column], length)
         # Only the lanes that reach the leaf's box can reach its rows, and those are about a third.
-        lanes = found[number] & LANE_BITS
+        lanes = np.intp(reaching[found[number]])
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
