@@ -6,7 +6,6 @@ from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from unittest.mock import patch
 
 from distributed import Client, get_task_stream
@@ -15,7 +14,7 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 from distributed.worker import thread_state
 
 from daskcomplexity.engine.executor import Executor
-from daskcomplexity.storage.files import Files
+from daskcomplexity.storage.files import Files, joined_ranges
 
 
 @dataclass
@@ -30,18 +29,16 @@ class Node:
     priority: tuple = ()
 
 
-def _ranges(ranges):
-    """On an object store, pages that lie within a megabyte of each other are read as one range."""
-    joined = sum(one[0] == other[0] and 0 <= other[1] - one[2] <= 2**20 for one, other in pairwise(ranges))
-    return len(ranges) - joined, min(len(ranges), 1)
+def _side_by_side(requests):
+    return len(requests), min(len(requests), 1)
 
 
 # The requests and the round trips behind each call. Removing a folder lists it first.
 REQUESTS = {
     **dict.fromkeys(("read", "write", "names", "_kind", "keys_below"), lambda *_: (1, 1)),
     **dict.fromkeys(("remove", "remove_all"), lambda *_: (2, 2)),
-    "read_ranges": _ranges,
-    "write_all": lambda objects: (len(objects), 1),
+    **dict.fromkeys(("read_ranges", "write_all"), _side_by_side),
+    "read_into": lambda ranges: _side_by_side(joined_ranges(ranges)),
 }
 
 

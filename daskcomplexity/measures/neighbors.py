@@ -147,11 +147,11 @@ def _count_in_cells(executor: Executor, run: Run, step: str, recipe: _Recipe, ce
 
 
 def _on_ladder(task: Task, run: Run, recipe: _Recipe, part: LadderSlice, block: list[OrderedBlock]) -> _Applied:
-    return _apply(task, run, recipe, part.count(run, block[0]))
+    return _apply(task, run, recipe, part.counted(run, block[0]))
 
 
 def _in_cells(task: Task, run: Run, recipe: _Recipe, part: CellSlice) -> _Applied:
-    return _apply(task, run, recipe, part.count(run))
+    return _apply(task, run, recipe, part.counted(run))
 
 
 def _apply(task: Task, run: Run, recipe: _Recipe, counted: Counted) -> _Applied:

@@ -30,7 +30,7 @@ class LadderSlice(NamedTuple):
     number: int
     enough: int
 
-    def count(self, run: Run, block: OrderedBlock) -> Counted:
+    def counted(self, run: Run, block: OrderedBlock) -> Counted:
         began, search = time.perf_counter(), self.search
         geometry, references = load_geometry(run.store, search.name), load_references(self.catalogue)
         (queries, copies), small = block.read_slice(run.store, geometry, self.number), is_small(run, geometry)

@@ -152,7 +152,7 @@ class CellSlice(NamedTuple):
     budget: int
     odds: list[float]
 
-    def count(self, run: Run) -> Counted:
+    def counted(self, run: Run) -> Counted:
         began, queries = time.perf_counter(), self.block.queries(run.store, self.part, self.parts)
         records = queries.records
         first, places = distinct_rows(queries.homes, records["label"], records["point"], *queries.sketches)

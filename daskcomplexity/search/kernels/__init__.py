@@ -4,7 +4,7 @@ Coordinates are float32, in units of one shell, so a pair's shell is its distanc
 columns add their squared difference. Each later one is nominal, and adds `mismatch` where the codes differ.
 
     tile: 16 query rows, one to a vector lane
-      │ walks the tree of boxes, a level at a time                        boxes.py
+      │ walks the tree of boxes, a level at a time                        tree.py
       ▼
     leaves: 16 reference rows each, those within some lane's reach
       │ sieved against the tile's box, or against its rows                sieves.py
@@ -23,7 +23,7 @@ edge take the route above (products.py). The counts are the same either way.
 Wide tables are counted cell by cell, with the same distances but a plain histogram (cells.py).
 
 More than 32 shells take more words ("windows") over the same distances. Identical rows are counted once
-(search/count.py). Everything is serial and releases the GIL.
+(search/blocks.py). Everything is serial and releases the GIL.
 
 Three habits keep compiling short. The numbers of columns and shells are run-time values, and no step is given a
 literal, so each function compiles once per CPU. Python allocates, and compiled code only fills. Loops are unrolled by
