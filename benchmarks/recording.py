@@ -37,7 +37,7 @@ def _side_by_side(requests):
 REQUESTS = {
     **dict.fromkeys(("read", "write", "names", "_kind", "keys_below"), lambda *_: (1, 1)),
     **dict.fromkeys(("remove", "remove_all"), lambda *_: (2, 2)),
-    **dict.fromkeys(("read_ranges", "write_all"), _side_by_side),
+    **dict.fromkeys(("read_all", "read_ranges", "write_all"), _side_by_side),
     "read_into": lambda ranges: _side_by_side(joined_ranges(ranges)),
 }
 

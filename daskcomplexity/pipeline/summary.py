@@ -194,11 +194,11 @@ def _chunk_totals(run: Run, squared: dict[str, bool], regions: int, chunk: int) 
     table, target = load_table(run.store), load_target(run.store)
     span, totals = table.span(chunk), np.zeros((len(target.classes) + regions, 1 + 2 * len(squared)))
     labels = read_labels(run.store, span)
-    keep = labels != NO_LABEL
-    keys = [labels[keep], *([len(target.classes) + run.store.read("region", span)[keep]] if regions else [])]
+    keep, arrays = labels != NO_LABEL, run.store.read_all([*squared, *(["region"] if regions else [])], span)
+    keys = [labels[keep], *([len(target.classes) + arrays["region"][keep]] if regions else [])]
     columns: list[Any] = [None]
     for name, square in squared.items():
-        scores = run.store.read(name, span)[keep].astype(np.float64) ** (2.0 if square else 1.0)
+        scores = arrays[name][keep].astype(np.float64) ** (2.0 if square else 1.0)
         columns += [np.nan_to_num(scores), np.isnan(scores)]
     for column, weights in enumerate(columns):
         for key in keys:

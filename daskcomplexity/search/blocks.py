@@ -4,7 +4,6 @@ A block's object has two segments for each slice: its distinct rows, and their c
 the pilot, and one with its rows of each rung.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -26,7 +25,8 @@ from .kernels.products import products_pay
 
 # Work is measured in pairs of rows of five columns, each of which takes about a nanosecond.
 _LEAST_WORK, _MOST_WORK = 2e8, 3e10
-_SLICES_WANTED = 128
+# Each slice reads its own pages and sends a segment to every chunk, so more of them cost more requests.
+_SLICES_WANTED = 100
 # Reading a reference costs as much as its products with a hundred rows, so slices that take products are longer.
 _FEWEST_ROWS, _FEWEST_FOR_PRODUCTS = 64, 2048
 _SMALL_ROWS = 2048
@@ -93,7 +93,7 @@ def slices_for(geometry: Geometry, block_rows: list[int], pairs_per_row: float) 
     work = np.array(block_rows) * pairs_per_row * (space.columns + 10) / 15
     per_slice = np.clip(work.sum() / _SLICES_WANTED, _LEAST_WORK, _MOST_WORK)
     fewest = _FEWEST_FOR_PRODUCTS if products_pay(space.numeric, space.columns) else _FEWEST_ROWS
-    return [max(1, min(math.ceil(cost / per_slice), rows // fewest)) for cost, rows in zip(work, block_rows)]
+    return [max(1, min(int(cost / per_slice), rows // fewest)) for cost, rows in zip(work, block_rows)]
 
 
 def order_block(

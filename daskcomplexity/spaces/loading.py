@@ -11,7 +11,8 @@ from .space import LinearSpace, Space
 @lru_cache(maxsize=4)
 def load_space(store: Store, name: str) -> Space:
     attributes = store.attributes(f"spaces/{name}")
-    arrays = {array: store.read(f"spaces/{name}/{array}") for array in attributes["arrays"]}
+    stored = store.read_all([f"spaces/{name}/{array}" for array in attributes["arrays"]])
+    arrays = dict(zip(attributes["arrays"], stored.values()))
     if attributes.get("learned"):
         return LearnedSpace(name, arrays["corners"])
     return (ProjectedSpace if attributes["external"] else LinearSpace).from_arrays(name, arrays)

@@ -62,6 +62,20 @@ class ArrayFormat(NamedTuple):
     def key(self, chunk: int) -> str:
         return f"c/{chunk}" + "/0" * (len(self.shape) - 1)
 
+    def chunks_of(self, rows: slice) -> range:
+        start, stop, _ = rows.indices(self.shape[0])
+        if start >= stop or 0 in self.shape:
+            return range(0)
+        return range(start // self.chunk_rows, -(-stop // self.chunk_rows))
+
+    def rows_from(self, chunks: Sequence[np.ndarray], rows: slice) -> np.ndarray:
+        """Those rows, given the decoded chunks that `chunks_of` names."""
+        start, stop, _ = rows.indices(self.shape[0])
+        if not chunks:
+            return np.empty((max(stop - start, 0), *self.shape[1:]), self.dtype)
+        first = start % self.chunk_rows
+        return (np.concatenate(chunks) if chunks[1:] else chunks[0])[first : first + stop - start]
+
     def encode(self, values: np.ndarray) -> bytes:
         """One chunk. The last one is padded to the full size, as Zarr wants."""
         text = self.dtype == _TEXT

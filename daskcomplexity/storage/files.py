@@ -80,6 +80,20 @@ class Files:
     def read(self, key: str) -> bytes:
         return self._read(key, 0, None)
 
+    def read_all(self, keys: Sequence[str]) -> list[bytes | None]:
+        """None for each object that is missing. An object store serves them side by side."""
+        fetched: list[Any] = [None] * len(keys)
+        if self.fs.async_impl and keys[1:]:
+            paths, whole = [self.path(key) for key in keys], [None] * len(keys)
+            fetched = patiently(lambda: self.fs.cat_ranges(paths, whole, whole, on_error="return"))
+        return [part if isinstance(part, bytes) else self._read_if_there(key) for key, part in zip(keys, fetched)]
+
+    def _read_if_there(self, key: str) -> bytes | None:
+        try:
+            return self.read(key)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
     def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
         """Read (key, start, stop) ranges; an object store serves them side by side."""
         if self.local or not ranges:
@@ -120,10 +134,7 @@ class Files:
 
     def read_json(self, key: str) -> Any:
         """None where there is no such object."""
-        try:
-            return json.loads(self.read(key))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return None if (content := self._read_if_there(key)) is None else json.loads(content)
 
     def write(self, key: str, *parts: bytes | memoryview) -> None:
         """Readers see the whole object or none of it."""
@@ -213,6 +224,9 @@ class MovingFiles(Files):
             return self._origin.read(key)
         except FileNotFoundError:
             return super().read(key)
+
+    def read_all(self, keys: Sequence[str]) -> list[bytes | None]:
+        return [self._read_if_there(key) for key in keys]
 
     def keys_below(self, key: str) -> list[str]:
         return self._origin.keys_below(key) if self._origin.exists("zarr.json") else super().keys_below(key)

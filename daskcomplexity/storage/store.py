@@ -104,8 +104,7 @@ class Store:
     def attributes(self, group: str) -> dict[str, Any]:
         found = self.files.read_json(f"{group}/zarr.json")
         if found is None:
-            self.header()
-            raise DamagedStore(self.url, group, "it is missing")
+            raise self._damaged(group, "it is missing")
         return found["attributes"]
 
     def write_attributes(self, group: str, attributes: Mapping[str, Any]) -> None:
@@ -122,32 +121,52 @@ class Store:
         self.files.write_all({f"{path}/zarr.json": _array_metadata(*array) for path, array in arrays.items()})
 
     def array(self, path: str) -> ArrayFormat:
-        try:
-            return _array_format(self, path)
-        except (FileNotFoundError, KeyError, json.JSONDecodeError) as error:
-            self.header()
-            raise DamagedStore(self.url, path, str(error)) from None
+        return self._formats([path])[path]
+
+    def _formats(self, paths: Sequence[str]) -> dict[str, ArrayFormat]:
+        known = _known_formats(self)
+        new = [path for path in paths if path not in known]
+        for path, metadata in zip(new, self.files.read_all([f"{path}/zarr.json" for path in new])):
+            if metadata is None:
+                raise self._damaged(path, "it is missing")
+            try:
+                known[path] = ArrayFormat.from_metadata(json.loads(metadata))
+            except (KeyError, json.JSONDecodeError) as error:
+                raise self._damaged(path, str(error)) from None
+        return {path: known[path] for path in paths}
 
     def read(self, path: str, rows: slice = slice(None)) -> np.ndarray:
-        """A run of an array's rows. We write every chunk, so a missing one is a fault."""
-        array = self.array(path)
-        start, stop, _ = rows.indices(array.shape[0])
-        if start >= stop or 0 in array.shape:
-            return np.empty((max(stop - start, 0), *array.shape[1:]), array.dtype)
-        chunks = range(start // array.chunk_rows, -(-stop // array.chunk_rows))
+        """A run of an array's rows."""
+        return self.read_all([path], rows)[path]
+
+    def read_all(self, paths: Sequence[str], rows: slice = slice(None)) -> dict[str, np.ndarray]:
+        """The same rows of several arrays, with the requests side by side."""
+        formats, values = self._formats(paths), {}
+        chunks = {path: array.chunks_of(rows) for path, array in formats.items()}
+        keys = [f"{path}/{array.key(chunk)}" for path, array in formats.items() for chunk in chunks[path]]
+        stored = iter(self.files.read_all(keys))
+        for path, array in formats.items():
+            parts = [self._decoded(path, array, next(stored)) for _ in chunks[path]]
+            values[path] = array.rows_from(parts, rows)
+        return values
+
+    def _decoded(self, path: str, array: ArrayFormat, chunk: bytes | None) -> np.ndarray:
+        """We write every chunk, so a missing one is a fault."""
+        if chunk is None:
+            raise self._damaged(path, "a chunk is missing")
         try:
-            parts = [array.decode(self.files.read(f"{path}/{array.key(chunk)}")) for chunk in chunks]
-        except (ValueError, FileNotFoundError) as error:
-            self.header()
-            raise DamagedStore(
-                self.url, path, str(error) if isinstance(error, ValueError) else "a chunk is missing"
-            ) from None
-        first = chunks[0] * array.chunk_rows
-        return (np.concatenate(parts) if parts[1:] else parts[0])[start - first : stop - first]
+            return array.decode(chunk)
+        except ValueError as error:
+            raise self._damaged(path, str(error)) from None
+
+    def _damaged(self, path: str, detail: str) -> DamagedStore:
+        """Unless the whole store is gone or was taken over, which `header` raises."""
+        self.header()
+        return DamagedStore(self.url, path, detail)
 
     def write_chunk(self, start: int, arrays: Mapping[str, np.ndarray]) -> None:
         """Write the whole chunk of each array that begins at row `start`."""
-        formats = {path: self.array(path) for path, values in arrays.items() if values.size}
+        formats = self._formats([path for path, values in arrays.items() if values.size])
         self._write(
             {
                 f"{path}/{array.key(start // array.chunk_rows)}": array.encode(arrays[path])
@@ -191,6 +210,6 @@ def _whole_array(path: str, values: np.ndarray, dimensions: Sequence[str]) -> di
     return objects | ({f"{path}/{array.key(0)}": array.encode(values)} if values.size else {})
 
 
-@lru_cache(maxsize=256)
-def _array_format(store: Store, path: str) -> ArrayFormat:
-    return ArrayFormat.from_metadata(json.loads(store.files.read(f"{path}/zarr.json")))
+@lru_cache(maxsize=16)
+def _known_formats(store: Store) -> dict[str, ArrayFormat]:
+    return {}

@@ -87,7 +87,8 @@ def test_dask_sees_named_steps_and_their_dependencies(client):
     client.register_plugin(Edges())
     analyze(*wavy(300), client=client)
     edges = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.plugins["edges"].seen))
-    assert {("count_probe", "index_order_probe"), ("measures_shell", "count_shell")} <= set(map(tuple, edges))
+    expected = {("count_probe", "index_order_probe"), ("count_shell", "index_pages_shell_catalogue")}
+    assert expected <= set(map(tuple, edges))
 
 
 def grid(rows):

@@ -1,6 +1,8 @@
 """Multi-Resolution Complexity Analysis (Armano and Tamponi): class imbalance over growing spheres, and its regions."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from ..neighbors import CountsAgainstStored, CountsIn
 from ..shell_costs import COUNTING_SETTINGS, counting_resources
 from . import formulas
 from .advice import advise, advise_on_scored_rows
-from .findings import MrcaFindings
+from .findings import MrcaFindings, ScoreFindings, SpaceFindings
 from .probe import SEARCH, describe_space, describe_stored_space
 from .regions import assign_regions, find_regions
 from .scores import write_scores
@@ -31,10 +33,15 @@ _BY_RADIUS = "radius", lambda settings: settings.n_radii
 
 def _compute(executor: Executor, run: Run) -> Findings[MrcaFindings]:
     neighbors = CountsIn(SEARCH)(executor, run)
-    load_k_means()  # The import takes a while, and the workers are busy counting.
     assert neighbors.fitted is not None
-    space = describe_space(executor, run, neighbors.fitted)
-    profiles, scores = write_scores(executor, run, neighbors, possible_weightings(run), same_table=True)
+    branches: list[Callable[[], Any]] = [
+        partial(write_scores, executor, run, neighbors, possible_weightings(run), same_table=True),
+        partial(describe_space, executor, run, neighbors.fitted),
+        load_k_means,  # The import takes a while, and the workers are busy counting.
+    ]
+    scores: Findings[ScoreFindings]
+    space: Findings[SpaceFindings]
+    (profiles, scores), space, _ = executor.side_by_side(*branches)
     with executor.stage("regions"):
         regions = find_regions(executor, run, profiles)
     figures: MrcaFindings = {**space.summary, **scores.summary}
@@ -78,7 +85,7 @@ def _resources(workload: Workload) -> Resources:
     return replace(
         counting,
         disk_bytes_per_row=counting.disk_bytes_per_row + 20 * settings.n_radii,
-        seconds={**counting.seconds, "measures.mrca": 3 * workload.millions, "regions.rank": 2 * workload.millions},
+        seconds={**counting.seconds, "measures.mrca": 3 * workload.millions, "regions.assign": 2 * workload.millions},
         most_rows={**counting.most_rows, "spaces.trial": 20_000, "regions.start": 100_000},
     )
 

@@ -31,7 +31,7 @@ def profile(neighbors: np.ndarray, rivals: np.ndarray, probe: str) -> np.ndarray
 
 def mri(profiles: np.ndarray) -> np.ndarray:
     """Eq. 7, divided so that it spans 0 to 1."""
-    return (1 - profiles) @ weights(profiles.shape[1]) / 2
+    return (1 - profiles) @ weights(profiles.shape[-1]) / 2
 
 
 def chance_mri(neighbors: np.ndarray, rival_share: np.ndarray, probe: str) -> np.ndarray:

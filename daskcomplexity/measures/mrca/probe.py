@@ -59,7 +59,8 @@ def _radius_of_rare_rows(run: Run, space: Space, common: np.ndarray) -> float:
 def _mri_and_error(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
     """Sampling is checked on the paper's MRI, in which every row weighs alike."""
     neighbors, rivals, probe = counts.neighbors, counts.rivals, run.settings.probe
-    mri = formulas.mri(formulas.profile(neighbors, rivals, probe))
+    # A product for each row, so that its last bit does not depend on the other rows of its slice.
+    mri = formulas.mri(formulas.profile(neighbors, rivals, probe)[:, None])[:, 0]
     return mri, kernels.mri_error(neighbors, rivals, counts.scales, probe)
 
 

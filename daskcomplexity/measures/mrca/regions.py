@@ -4,11 +4,12 @@ import uuid
 import warnings
 from functools import partial
 
+import dask
 import dask.array as da
 import numpy as np
 
 from ...engine.executor import Executor
-from ...engine.k_means import load_k_means
+from ...engine.k_means import k_means_computed_by, load_k_means
 from ...engine.libraries import load_scikit_learn
 from ...engine.run import Run
 from ...engine.serial import serially
@@ -17,14 +18,14 @@ from ...search.geometry import load_geometry
 from ...settings import Settings
 from ...storage.layout import slabs
 from ...storage.table import load_table
-from ...storage.target import NO_LABEL, read_labels
-from .formulas import region_names
+from .formulas import mri, region_names
 from .probe import SEARCH
 from .profiles import ALL, SAMPLE, VARIED, ChunkProfiles, distinct, read_profiles
 
 _RESTART_ROWS = 8_000
 _RESTARTS = 10
 _MOST_ITERATIONS = 300
+_MOST_LOADING = 128
 _MOST_JOINED = 4  # With its float64 copy, such a part still fits the memory that `sizing` allows a task.
 # Tolerances on the squared shift of all centres. The first leaves about 0.1% of rows to move, and the second up to
 # 0.3%, which is lost among the 1% that sampling moves.
@@ -34,24 +35,43 @@ _SHIFT_IF_EXACT, _SHIFT_IF_SAMPLED = 1e-5, 3e-4
 def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) -> list[str]:
     """Fit k-means, write `centroids` and `region`, and return the regions' names."""
     chunks = [chunk for chunk in profiles if chunk.rows]
-    (start,) = executor.step(run.store, "regions.start", _start, [(run, chunks)])
+    starting = executor.submit(run.store, "regions.start", _start, [(run, chunks)])
+    if chunks[1:] and executor.placement:
+        # Workers would otherwise import and compile dask-ml's k-means after the start, with all others waiting.
+        executor.submit(run.store, "regions.load", _load, [()] * min(len(chunks), _MOST_LOADING), priority=-1)
+    (start,) = executor.outcomes(starting)
     fitted = start if len(start) == 1 else _fit_all_rows(executor, run, chunks, start)
     # Profiles are float32, and so are their centres.
     fitted = fitted.astype(np.float32).astype(np.float64) if len(fitted) > 1 else fitted
-    jobs = [(run, *job, fitted) for job in enumerate(profiles)]
-    rows, mri = np.sum(executor.step(run.store, "regions.rank", _cluster_totals, jobs), axis=0)
+    # MRI is linear in the profile, so a centre's MRI is nearly its rows' mean, and one pass is nearly always enough.
+    centroids = fitted[np.argsort(mri(fitted), kind="stable")]
+    rows, total_mri = _assign_all(executor, run, "regions.assign", profiles, centroids)
     filled = np.flatnonzero(rows)
-    easiest_first = filled[np.argsort(mri[filled] / rows[filled], kind="stable")]
-    return assign_regions(executor, run, profiles, fitted[easiest_first])
+    easiest_first = filled[np.argsort(total_mri[filled] / rows[filled], kind="stable")]
+    if easiest_first.tolist() != list(range(len(centroids))):
+        _assign_all(executor, run, "regions.reassign", profiles, centroids[easiest_first])
+    return region_names(len(filled))
 
 
 def assign_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles], centroids: np.ndarray) -> list[str]:
     """The same with given centroids, which for scored rows are the stored run's."""
-    jobs = [(run, *job, centroids) for job in enumerate(profiles)]
-    assigning = executor.submit(run.store, "regions.assign", _assign, jobs)
-    run.store.put("centroids", centroids, "centroid", "radius")
-    executor.outcomes(assigning)
+    _assign_all(executor, run, "regions.assign", profiles, centroids)
     return region_names(len(centroids))
+
+
+def _assign_all(
+    executor: Executor, run: Run, step: str, profiles: list[ChunkProfiles], centroids: np.ndarray
+) -> np.ndarray:
+    """(2, regions): the rows in each region, and the sum of their MRI."""
+    assigning = executor.submit(run.store, step, _assign, [(run, *job, centroids) for job in enumerate(profiles)])
+    run.store.put("centroids", centroids, "centroid", "radius")
+    return np.sum(executor.outcomes(assigning), axis=0)
+
+
+def _load(task: Task) -> None:
+    rows = da.from_array(np.eye(2))
+    with k_means_computed_by(partial(dask.compute, scheduler="sync")):
+        load_k_means()(rows, 2, init=np.eye(2), max_iter=1, tol=0)
 
 
 def _start(task: Task, run: Run, chunks: list[ChunkProfiles]) -> np.ndarray:
@@ -114,16 +134,11 @@ def nearest_centres(profiles: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     return nearest
 
 
-def _cluster_totals(task: Task, run: Run, chunk: int, profiles: ChunkProfiles, centroids: np.ndarray) -> np.ndarray:
-    """(2, clusters): the rows in each cluster, and the sum of their MRI."""
-    nearest = nearest_centres(read_profiles(task.store, run.settings.n_radii, [profiles]), centroids)
-    mri = task.store.read("mri", load_table(task.store).span(chunk))
-    return np.array([np.bincount(nearest, weights, len(centroids)) for weights in (None, mri[~np.isnan(mri)])])
-
-
-def _assign(task: Task, run: Run, chunk: int, profiles: ChunkProfiles, centroids: np.ndarray) -> None:
+def _assign(task: Task, run: Run, chunk: int, profiles: ChunkProfiles, centroids: np.ndarray) -> np.ndarray:
     span = load_table(task.store).span(chunk)
-    region = np.full(span.stop - span.start, -1, np.int32)
-    values = read_profiles(task.store, run.settings.n_radii, [profiles])
-    region[read_labels(task.store, span) != NO_LABEL] = nearest_centres(values, centroids)
+    nearest = nearest_centres(read_profiles(task.store, run.settings.n_radii, [profiles]), centroids)
+    scores = task.store.read("mri", span)
+    region, labelled = np.full(len(scores), -1, np.int32), ~np.isnan(scores)
+    region[labelled] = nearest
     task.store.write_chunk(span.start, {"region": region})
+    return np.array([np.bincount(nearest, weights, len(centroids)) for weights in (None, scores[labelled])])

@@ -45,8 +45,8 @@ class Prober:
 
     def visits(self, queries: CellQueries, budget: int) -> Iterator[Visits]:
         """For as many queries at a time as fit in memory."""
-        cells = len(self.sizes)
-        scratch = np.empty(len(self._group_starts), np.int64), np.empty(cells, np.int64), np.empty(LANES, np.float32)
+        cells, by_group = len(self.sizes), np.empty((3, len(self._group_starts) - 1), np.int64)
+        scratch = *by_group, np.empty(cells, np.int64), np.empty(cells + LANES, np.float32)
         index = self._centres, self._group_starts, self.positions, budget, scratch
         listed, starts = np.empty(_VISITS_AT_ONCE + cells, np.int32), np.zeros(len(queries.homes) + 1, np.int64)
         first = done = 0

@@ -28,7 +28,7 @@ from .lanes import (
 
 # Groups are opened until they hold this many times the rows visited so far, and this many more.
 _OPEN_RATIO, _OPEN_ROWS = 8, 24_000
-_LOW_HALF = 2**32 - 1
+_LOW_HALF, _TAKEN = 2**32 - 1, 2**63 - 1
 _FOUR = EIGHT[:4]
 _ZEROS = np.zeros(4, np.float32)
 
@@ -74,27 +74,18 @@ def to_centres(numeric: np.ndarray, slots: np.ndarray, centres: Any, out: np.nda
 
 
 @inline
-def _push(heap: np.ndarray, size: int, distance: float, number: int) -> int:
-    """A key is a distance's bits and then the number, so keys sort by distance and never tie. Returns the new size."""
-    key, place = np.int64(np.float32(distance).view(np.uint32)) << 32 | number, size
-    while place and heap[(place - 1) >> 1] > key:
-        heap[place] = heap[(place - 1) >> 1]
-        place = (place - 1) >> 1
-    heap[place] = key
-    return size + 1
+def _key(distance: float, number: int) -> int:
+    """A distance's bits and then the number, so that keys sort by distance and never tie."""
+    return np.int64(np.float32(distance).view(np.uint32)) << 32 | number  # type: ignore[return-value]
 
 
 @inline
-def _pop(heap: np.ndarray, last: int) -> int:
-    """Take the nearest from a heap that ends at `last`, and return its number."""
-    nearest, key, place, child = heap[0], heap[last], 0, 1
-    while child < last:
-        child += child + 1 < last and heap[child + 1] < heap[child]
-        if heap[child] >= key:
-            break
-        heap[place], place, child = heap[child], child, 2 * child + 1
-    heap[place] = key
-    return nearest & _LOW_HALF  # type: ignore[no-any-return]
+def _least(keys: np.ndarray, start: int, stop: int) -> int:
+    """A scan has no branch to mispredict, and so beats a heap on lists this short."""
+    least = _TAKEN
+    for place in range(np.uintp(start), np.uintp(stop)):
+        least = min(least, keys[place])
+    return least
 
 
 @jit
@@ -107,7 +98,7 @@ def list_visits(
     group_starts: np.ndarray,
     rows_before: np.ndarray,
     budget: int,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, ...],
     visits: np.ndarray,
     ends: np.ndarray,
 ) -> int:
@@ -116,33 +107,39 @@ def list_visits(
     A row's cell in `homes` comes first, unless that is −1. Only the cells of the nearest groups are measured, and more
     groups are opened as the list grows. So a smaller budget's list is the start of a larger one's.
     `rows_before` sums the cells' sizes. It stops early where `visits` might overflow.
+
+    `scratch` has a key for each group, the groups that are open, the key of each one's nearest cell, a key for each
+    cell, and a distance for each lane of the centres.
     """
-    (groups, cells, distances), filled = scratch, 0
+    (groups, opened, nearest, cells, distances), filled = scratch, 0
     for row in range(len(numeric)):
         if filled + len(cells) > len(visits):
             return row
-        closed = waiting = np.intp(0)
-        for group in range(len(group_starts) - 1):
-            closed = _push(groups, closed, to_groups[row, group], group)
-        home, opened, visited = homes[row], 0, 0
+        for group in range(len(groups)):
+            groups[group] = _key(to_groups[row, group], group)
+        home, open_groups, open_rows, visited = homes[row], 0, 0, 0
         if home >= 0:
             visits[filled], visited = home, rows_before[home + 1] - rows_before[home]
             filled += 1
         while visited < budget:
-            while closed and opened < _OPEN_RATIO * visited + _OPEN_ROWS:
-                closed -= 1
-                group = _pop(groups, closed)
+            while open_groups < len(groups) and open_rows < _OPEN_RATIO * visited + _OPEN_ROWS:
+                group = _least(groups, 0, len(groups)) & _LOW_HALF
                 first, stop = group_starts[group], group_starts[group + 1]
-                opened += rows_before[stop] - rows_before[first]
-                for cell in range(first, stop):
-                    if cell == first or cell % LANES == 0:
-                        store(distances, 0, _to_leaf(numeric, slots, row, centres, cell // LANES))
-                    if cell != home and rows_before[cell + 1] > rows_before[cell]:
-                        waiting = _push(cells, waiting, distances[cell % LANES], cell)
-            if not waiting:
+                for leaf in range(first // LANES, -(-stop // LANES)):
+                    store(distances, leaf * LANES, _to_leaf(numeric, slots, row, centres, leaf))
+                for cell in range(np.uintp(first), np.uintp(stop)):
+                    is_wanted = (np.intp(cell) != home) & (rows_before[cell + np.uintp(1)] > rows_before[cell])
+                    cells[cell] = _key(distances[cell], np.intp(cell)) if is_wanted else _TAKEN
+                groups[group], opened[open_groups], nearest[open_groups] = _TAKEN, group, _least(cells, first, stop)
+                open_groups, open_rows = open_groups + 1, open_rows + rows_before[stop] - rows_before[first]
+            key, place = _least(nearest, 0, open_groups), 0
+            if key == _TAKEN:
                 break
-            waiting -= 1
-            cell = _pop(cells, waiting)
+            for other in range(open_groups):
+                place += other * (nearest[other] == key)
+            cell, group = key & _LOW_HALF, opened[place]
+            cells[cell] = _TAKEN
+            nearest[place] = _least(cells, group_starts[group], group_starts[group + 1])
             visits[filled] = cell
             filled += 1
             visited += rows_before[cell + 1] - rows_before[cell]
