@@ -13,8 +13,8 @@ log = logging.getLogger("daskcomplexity")
 stage_log = log.getChild("stages")
 
 _SECONDS_BETWEEN_LINES = 10
-# Until this share of the work is done, the pace is mostly that of starting up.
-_LEAST_TO_GO_BY = 0.06
+# The first share of the work goes at the pace of starting up, and the second is the least that shows the true pace.
+_START_UP, _LEAST_TO_GO_BY = 0.03, 0.05
 
 
 def duration(seconds: float) -> str:
@@ -31,26 +31,30 @@ class Tracker:
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[left]}")
         self._bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
         self._interactive, self._lock = console.is_terminal or console.is_jupyter, threading.Lock()
-        self._began = self._reported = time.monotonic()
+        self._reported = time.monotonic()
+        self._started_up: tuple[float, float] | None = None  # The time, and the work that was done by then.
         self._expected: dict[str, float] = {}
         self._shares_done: dict[str, float] = {}
 
     def expect(self, work: Mapping[str, float]) -> None:
         """Note how much work there is, in any one unit, in the steps whose names start in these ways."""
-        if not self._expected:
-            self._began = time.monotonic()
         self._expected = {**self._expected, **work}
 
     def time_left(self) -> str:
-        """For the whole run, at the pace so far. It is empty until there is enough to go by."""
+        """For the whole run, at the pace since it started up. It is empty until there is enough to go by."""
+        if self._started_up is None:
+            return ""
+        (began, before), done, total = self._started_up, self._done(), sum(self._expected.values())
+        if not before + _LEAST_TO_GO_BY * total < done < total:
+            return ""
+        return f"about {duration((time.monotonic() - began) * (total - done) / (done - before))} left in all"
+
+    def _done(self) -> float:
         shares, done = dict(self._shares_done), 0.0
         for start, work in self._expected.items():
             steps = [share for step, share in shares.items() if step.startswith(start)]
             done += work * sum(steps) / max(len(steps), 1)
-        total = sum(self._expected.values())
-        if not _LEAST_TO_GO_BY * total < done < total:
-            return ""
-        return f"about {duration((time.monotonic() - self._began) * (total - done) / done)} left in all"
+        return done
 
     @contextmanager
     def track(self, step: str, total: int) -> Iterator[Callable[[], None]]:
@@ -61,6 +65,8 @@ class Tracker:
             nonlocal finished
             finished += 1
             self._shares_done[step] = finished / max(total, 1)
+            if self._started_up is None and 0 < _START_UP * sum(self._expected.values()) <= self._done():
+                self._started_up = time.monotonic(), self._done()
             if bar is not None:
                 self._bars.update(bar, completed=finished, left=self.time_left())
             elif not self._interactive and (now := time.monotonic()) - self._reported >= _SECONDS_BETWEEN_LINES:

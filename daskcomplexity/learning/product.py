@@ -9,10 +9,11 @@ _FITTED_ROWS, _BLENDED_ROWS = 100_000, 20_000
 def _fitting(workload: Workload) -> Resources:
     # The rows of a long table may move to their zones, whose batches are larger than the sample.
     is_long = workload.rows > 2.5 * _FITTED_ROWS
+    fitting = 8e-5 * min(workload.rows, _FITTED_ROWS) * workload.widening
     return Resources(
         task_bytes=learning_bytes(workload.rows, workload.columns) * (1.5 if is_long else 1),
         disk_bytes_per_row=24 + 8 * workload.columns if is_long else 0,
-        seconds={"learning.fit": 2e-4 * min(workload.rows, _FITTED_ROWS) * workload.widening},
+        seconds={"learning.encode": fitting / 4, "learning.fit": fitting, "learning.pilot.try": is_long * fitting / 2},
         most_rows={
             **dict.fromkeys(("learning.encode", "learning.fit", "learning.quarter", "learning.pilot"), _FITTED_ROWS),
             **dict.fromkeys(("learning.blend", "learning.reblend", "learning.save"), _BLENDED_ROWS),

@@ -27,6 +27,7 @@ from .zones import Zones
 # The learner that `score` loads must not grow with the table, so a longer table gets larger zones, not more.
 MOST_ZONES = 64
 _MOST_BATCHES = 64
+_SECONDS_PER_ROW = 1e-5  # In each fold, for the time left.
 # As multiples of the size of the sample: the rows of a zone, the rows of a batch, and the most that a task holds.
 ZONE_SIZE, _BATCH_SIZE, _LARGEST_BATCH = 1.25, 1.5, 2.5
 _MOVE, _FIT = "learning.zones.move", "learning.zones.fit"
@@ -54,6 +55,7 @@ def start_zones(
 ) -> Step[None]:
     """The steps, for any kind of target."""
     store, count = run.store, zones.size
+    executor.tracker.expect({_FIT: _SECONDS_PER_ROW * labelled * len(folds)})
     per_zone = min(int(np.ceil(labelled / count / (_BATCH_SIZE * sampled_rows))), _MOST_BATCHES)
     deliveries = move_rows(executor, run, _MOVE, source, partial(_destination, zones, per_zone), count * per_zone)
     seed, most_rows = run.settings.random_state, _LARGEST_BATCH * sampled_rows

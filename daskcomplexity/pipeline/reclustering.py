@@ -34,7 +34,8 @@ def recluster(executor: Executor, stored: StoredRun, n_regions: int, output: Out
         copy_paths(executor, stored.store, run.store, kept)
         stored.table.declare(run.store, "region", "i4")
         with executor.stage("regions"):
-            regions = find_regions(executor, run, profiles_from_counts(executor, run, stored))
+            method = stored.summary["sampling"]["probe"]["method"]
+            regions = find_regions(executor, run, profiles_from_counts(executor, run, stored), method)
         with executor.stage("summary"):
             return with_other_regions(executor, run, stored, regions)
 

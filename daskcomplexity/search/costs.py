@@ -17,6 +17,8 @@ _PRODUCT_PAIR, _PRODUCT_VALUE, _SKETCH_PAIR = 5, 0.05, 9
 _COST_ALONE = 10
 # A pair in a cell costs this many in the exact kernel, whose tiles of queries share all their references.
 _COST_IN_A_CELL = 2
+# The ladder's pilot counts all rows of the boxes in reach. The kernel's sieves leave about this share of that work.
+SIEVED_SHARE = 0.35
 _ALL_NEEDED = 1000
 NEAREST_PILOT_ROWS = 320
 
@@ -73,7 +75,7 @@ def cell_pairs(near_rows: float, sampled_rows: int) -> float:
 
 
 def ladder_step_seconds(name: str, rows: int, columns: int) -> dict[str, float]:
-    return _seconds(_LADDER_STEPS | {"measures": (1.0, 0.1)}, name, rows, columns)
+    return _seconds(_LADDER_STEPS, name, rows, columns)
 
 
 def cell_step_seconds(name: str, rows: int, columns: int) -> dict[str, float]:

@@ -19,7 +19,7 @@ from .cells.pages import Block, Cargo, CellIndex, index_against_cells, index_in_
 from .cells.tuning import CellTuning, tune_cells
 from .cells.views import SpaceView, View
 from .check import Tuning
-from .costs import cell_pairs, cell_step_seconds, ladder_step_seconds, pair_seconds
+from .costs import SIEVED_SHARE, cell_pairs, cell_step_seconds, ladder_step_seconds, pair_seconds
 from .count import LadderSlice
 from .geometry import Geometry, Search, load_geometry
 from .index import Index, build_index, index_against_stored
@@ -97,7 +97,7 @@ def _on_ladder(
     pairs = load_target(run.reference).labelled if geometry.rates == [1.0] else sum(calibration.pairs)
     pairs = line.PAIRS_PER_ROW if geometry.on_line else pairs
     steps = ladder_step_seconds(name, load_target(run.store).labelled, geometry.space.columns)
-    _expect(executor, run, search, steps, pairs)
+    _expect(executor, run, search, steps, pairs * (SIEVED_SHARE if geometry.rates[1:] else 1))
     with executor.stage("index", f"{name} space"):
         index = indexers.ladder(executor, run, search, pairs)
     if index.slices and len(geometry.rates) > 1 and geometry.checked:

@@ -15,7 +15,7 @@ def test_the_time_left_waits_for_the_start_to_pass_and_then_follows_the_pace(mon
         advance()
     assert tracker.time_left() == ""
     with tracker.track("count.probe", 97) as advance:
-        now[0] = 30
+        now[0] = 57
         for _ in range(47):
             advance()
-    assert tracker.time_left() == "about 30.0 s left in all"
+    assert tracker.time_left() == "about 50.0 s left in all"

@@ -62,6 +62,26 @@ def test_k_means_goes_on_from_its_last_centres(monkeypatch, tmp_path):
     assert starts == whole and len(whole) > 2
 
 
+def test_regions_are_ranked_by_their_rows_even_if_their_centres_mislead(monkeypatch):
+    expected = analyze(*wavy(600, 2), measures="mrca")
+    monkeypatch.setattr(regions, "mri", lambda centres: centres.sum(axis=1))
+    found = analyze(*wavy(600, 2), measures="mrca")
+    region, mri = found.region.compute(), found.mri.compute()
+    assert mri[region == 0].mean() < mri[region == 1].mean() < mri[region == 2].mean()
+    np.testing.assert_array_equal(region, expected.region)
+    np.testing.assert_array_equal(found._stored.read("centroids"), expected._stored.read("centroids"))
+
+
+def test_counts_that_fall_back_to_exact_get_the_regions_of_an_exact_run(monkeypatch):
+    monkeypatch.setattr(profiles, "_SAMPLE_ROWS", 300)
+    data, options = wavy(9000, 12), {"measures": "mrca", "n_components": None}
+    fallen_back = analyze(*data, method="sampled", min_neighbors=1024, max_rung_pairs=1, **options)
+    assert fallen_back.summary["method"] == "exact"
+    np.testing.assert_array_equal(
+        fallen_back._stored.read("centroids"), analyze(*data, method="exact", **options)._stored.read("centroids")
+    )
+
+
 @pytest.mark.slow
 def test_sampled_counts_get_nearly_the_regions_of_converged_k_means():
     result = analyze(*wavy(300_000, 2), measures="mrca", method="sampled")

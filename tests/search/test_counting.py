@@ -69,6 +69,16 @@ def test_pruning_skips_pairs_and_changes_nothing(shells):
     assert naive.within_bracket(pruned[:, 0], pruned[:, 0] - pruned[:, 1], distances(points, 3), labels, step, labels)
 
 
+@pytest.mark.parametrize("rows", [16, 17, 256, 257, 4096, 4097, 9000])
+@pytest.mark.parametrize("columns", [2, 5])
+def test_a_tree_finds_every_leaf_where_it_gains_a_level(rows, columns):
+    rng = np.random.default_rng(rows)
+    points, labels = rng.standard_t(3, (rows, columns)), rng.integers(0, 2, rows).astype("i4")
+    reach = rng.integers(1, 31, rows).astype("i4")
+    (pruned, _), (whole, _) = (count(points, labels, columns, 0.05, reach, prune) for prune in (True, False))
+    np.testing.assert_array_equal(pruned, whole)
+
+
 @pytest.mark.parametrize("spread", [0, 3e3, 1e6, 1e15])
 def test_the_five_column_sieve_keeps_pairs_a_rounding_inside_the_reach(spread):
     rng = np.random.default_rng(0)

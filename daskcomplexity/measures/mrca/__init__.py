@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -39,11 +39,10 @@ def _compute(executor: Executor, run: Run) -> Findings[MrcaFindings]:
         partial(describe_space, executor, run, neighbors.fitted),
         load_k_means,  # The import takes a while, and the workers are busy counting.
     ]
-    scores: Findings[ScoreFindings]
-    space: Findings[SpaceFindings]
-    (profiles, scores), space, _ = executor.side_by_side(*branches)
+    (profiles, scored), described, _ = executor.side_by_side(*branches)
+    scores, space = cast(Findings[ScoreFindings], scored), cast(Findings[SpaceFindings], described)
     with executor.stage("regions"):
-        regions = find_regions(executor, run, profiles)
+        regions = find_regions(executor, run, profiles, scores.summary["sampling"][SEARCH.name]["method"])
     figures: MrcaFindings = {**space.summary, **scores.summary}
     if run.settings.projection is not None:
         figures["model_loss_left"] = executor.shared(predict_out_of_fold, run).loss_left
@@ -85,8 +84,8 @@ def _resources(workload: Workload) -> Resources:
     return replace(
         counting,
         disk_bytes_per_row=counting.disk_bytes_per_row + 20 * settings.n_radii,
-        seconds={**counting.seconds, "measures.mrca": 3 * workload.millions, "regions.assign": 2 * workload.millions},
-        most_rows={**counting.most_rows, "spaces.trial": 20_000, "regions.start": 100_000},
+        seconds={**counting.seconds, "measures.mrca": 2 * workload.millions, "regions.assign": 2 * workload.millions},
+        most_rows={**counting.most_rows, "spaces.trial": 20_000, "regions.start": 100_000, "regions.load": 1},
     )
 
 

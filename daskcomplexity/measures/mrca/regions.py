@@ -14,12 +14,10 @@ from ...engine.libraries import load_scikit_learn
 from ...engine.run import Run
 from ...engine.serial import serially
 from ...engine.step import Task
-from ...search.geometry import load_geometry
 from ...settings import Settings
 from ...storage.layout import slabs
 from ...storage.table import load_table
 from .formulas import mri, region_names
-from .probe import SEARCH
 from .profiles import ALL, SAMPLE, VARIED, ChunkProfiles, distinct, read_profiles
 
 _RESTART_ROWS = 8_000
@@ -29,18 +27,18 @@ _MOST_LOADING = 128
 _MOST_JOINED = 4  # With its float64 copy, such a part still fits the memory that `sizing` allows a task.
 # Tolerances on the squared shift of all centres. The first leaves about 0.1% of rows to move, and the second up to
 # 0.3%, which is lost among the 1% that sampling moves.
-_SHIFT_IF_EXACT, _SHIFT_IF_SAMPLED = 1e-5, 3e-4
+_MOST_SHIFT = {"exact": 1e-5, "sampled": 3e-4}
 
 
-def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles]) -> list[str]:
-    """Fit k-means, write `centroids` and `region`, and return the regions' names."""
+def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles], method: str) -> list[str]:
+    """Fit k-means, write `centroids` and `region`, and return the regions' names. `method` is that of the counts."""
     chunks = [chunk for chunk in profiles if chunk.rows]
     starting = executor.submit(run.store, "regions.start", _start, [(run, chunks)])
     if chunks[1:] and executor.placement:
         # Workers would otherwise import and compile dask-ml's k-means after the start, with all others waiting.
         executor.submit(run.store, "regions.load", _load, [()] * min(len(chunks), _MOST_LOADING), priority=-1)
     (start,) = executor.outcomes(starting)
-    fitted = start if len(start) == 1 else _fit_all_rows(executor, run, chunks, start)
+    fitted = start if len(start) == 1 else _fit_all_rows(executor, run, chunks, start, _MOST_SHIFT[method])
     # Profiles are float32, and so are their centres.
     fitted = fitted.astype(np.float32).astype(np.float64) if len(fitted) > 1 else fitted
     # MRI is linear in the profile, so a centre's MRI is nearly its rows' mean, and one pass is nearly always enough.
@@ -99,10 +97,11 @@ def starting_centres(sample: np.ndarray, settings: Settings) -> np.ndarray:
         return KMeans(settings.n_regions, init=best.cluster_centers_, tol=1e-7).fit(sample).cluster_centers_
 
 
-def _fit_all_rows(executor: Executor, run: Run, chunks: list[ChunkProfiles], centres: np.ndarray) -> np.ndarray:
+def _fit_all_rows(
+    executor: Executor, run: Run, chunks: list[ChunkProfiles], centres: np.ndarray, tolerance: float
+) -> np.ndarray:
     """dask-ml's k-means, an iteration at a time, so that a stopped run goes on from its last centres."""
-    profiles, geometry = profile_array(run, chunks), load_geometry(run.store, SEARCH.name)
-    tolerance = _SHIFT_IF_SAMPLED if geometry.in_cells or geometry.rates != [1.0] else _SHIFT_IF_EXACT
+    profiles = profile_array(run, chunks)
 
     def iterate() -> np.ndarray:
         with executor.computing("regions.kmeans"):
