@@ -76,10 +76,9 @@ def test_counts_that_fall_back_to_exact_get_the_regions_of_an_exact_run(monkeypa
     monkeypatch.setattr(profiles, "_SAMPLE_ROWS", 300)
     data, options = wavy(9000, 12), {"measures": "mrca", "n_components": None}
     fallen_back = analyze(*data, method="sampled", min_neighbors=1024, max_rung_pairs=1, **options)
+    exact = analyze(*data, method="exact", **options)
     assert fallen_back.summary["method"] == "exact"
-    np.testing.assert_array_equal(
-        fallen_back._stored.read("centroids"), analyze(*data, method="exact", **options)._stored.read("centroids")
-    )
+    np.testing.assert_array_equal(fallen_back._stored.read("centroids"), exact._stored.read("centroids"))
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def find_regions(executor: Executor, run: Run, profiles: list[ChunkProfiles], me
     starting = executor.submit(run.store, "regions.start", _start, [(run, chunks)])
     if chunks[1:] and executor.placement:
         # Workers would otherwise import and compile dask-ml's k-means after the start, with all others waiting.
-        executor.submit(run.store, "regions.load", _load, [()] * min(len(chunks), _MOST_LOADING), priority=-1)
+        executor.submit(run.store, "regions.load", _load, [()] * min(len(chunks), _MOST_LOADING))
     (start,) = executor.outcomes(starting)
     fitted = start if len(start) == 1 else _fit_all_rows(executor, run, chunks, start, _MOST_SHIFT[method])
     # Profiles are float32, and so are their centres.
