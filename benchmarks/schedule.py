@@ -22,7 +22,7 @@ def measured(rows, scratch):
     workers = int(os.environ.get("WORKERS", 2))
     with LocalCluster(n_workers=workers, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
         for _ in range(2):  # Imports and compiled code are loaded once in a worker's life.
-            dc.analyze(write_parquet(scratch / "warm.parquet", 120_000), label="y", **PAPERS)
+            dc.analyze(write_parquet(scratch / "warm.parquet", 300_000), label="y", **PAPERS)
         with recorded(client) as nodes:
             dc.analyze(table, label="y", output=scratch / "run.zarr", **PAPERS)
     return nodes
