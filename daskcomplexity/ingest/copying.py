@@ -16,6 +16,7 @@ from ..storage.origins import save_origins
 from ..storage.store import Store
 from ..storage.table import Table, load_levels, load_table, stored_width
 from ..storage.target import Target, load_target
+from ..storage.view import StoredRun
 from . import keys, kinds, profiles
 from .chunks import Gaps, Recipe, write_chunk
 from .conversion import LABEL, TIME
@@ -118,7 +119,8 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
     recipe = Recipe(list(features), list(carried), renamed, codes, selection.old_rounding, grouping, time)
     # Every worker waits for these requests.
     executor.side_by_side(
-        partial(table.save, store, [column.names for column in levels]),
+        *table.writes(store, [column.names for column in levels]),
+        partial(_save_files, store, selection),
         partial(save_origins, store, pieces.rows_by_file),
         partial(recipe._replace(set_encoder=labels.set_encoder).save, store),
         *([] if quantity else [partial(labels.target.save, store, table.rows, table.chunk_rows)]),
@@ -132,6 +134,12 @@ def _ingest(executor: Executor, run: Run, selection: Selection, chunking: str) -
         write_label(executor, run, step, quantity, label_pieces, lambda: _decide_labels(read))
     missing: Counter[str] = sum((Counter(chunk.missing) for chunk in gaps), Counter())
     return Gaps(dict(missing), sum(chunk.empty_rows for chunk in gaps))
+
+
+def _save_files(store: Store, selection: Selection) -> None:
+    """With these, no export ever replaces the input."""
+    sources = selection.source, selection.labels, selection.probabilities
+    store.write_attributes(StoredRun.SOURCE, {"files": [file for source in sources if source for file in source.files]})
 
 
 def _made_dense(rows: int, columns: int) -> Notice:

@@ -1,7 +1,8 @@
 """For the measures that count neighbours in shells: the counts as a need, and the way back to the input's order."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -105,12 +106,14 @@ class _Applied(NamedTuple):
     cost: Cost
 
 
-def apply_formula(
+@contextmanager
+def formula_applied(
     executor: Executor, run: Run, neighbors: Neighbors, formula: Formula, fields: np.dtype
-) -> tuple[list[Delivery], Findings[CountingFindings]]:
+) -> Iterator[tuple[list[Delivery], Findings[CountingFindings]]]:
     """Apply a formula to every row's counts, and send the `fields` that it gives to the row's chunk.
 
-    Returns each chunk's delivery, and what there is to say about the counting.
+    Yields each chunk's delivery, and what there is to say about the counting. The shells' statistics are stored
+    meanwhile, and the deliveries are discarded afterwards.
     """
     search, counting, store, layout = neighbors.search, neighbors.counting, run.store, run.layout
     record = np.dtype([("to", "i4"), ("row", "i4"), *fields.descr])
@@ -125,8 +128,12 @@ def apply_formula(
     pairs, on_line = neighbors.calibration.pairs, load_geometry(store, search.name).on_line
     executor.costs[search.name] = CountingCost(cost, pairs, search.most_ladder_pairs, counting.near_rows, on_line)
     parcels = deliver(executor, store, route, step, [task.sent for task in applied])
-    _store_shells(run, search, sum((task.shell_totals for task in applied), np.zeros((3, 1))))
-    return [Delivery(route, parcel) for parcel in parcels], _describe(run, neighbors, applied)
+    totals = sum((task.shell_totals for task in applied), np.zeros((3, 1)))
+    storing = executor.submit(store, f"measures.shells.{search.name}", _store_shells, [(run, search, totals)])
+    yield [Delivery(route, parcel) for parcel in parcels], _describe(run, neighbors, applied)
+    executor.outcomes(storing)
+    if parcels[1:]:
+        executor.discard(store, parcels[0].step)
 
 
 def _count_on_ladder(
@@ -192,7 +199,7 @@ def _add_to_shell_totals(
             filled[shell] += neighbors[row, shell] > 0
 
 
-def _store_shells(run: Run, search: Search, totals: np.ndarray) -> None:
+def _store_shells(task: Task, run: Run, search: Search, totals: np.ndarray) -> None:
     geometry, rows = load_geometry(run.store, search.name), max(load_target(run.store).labelled, 1)
     neighbors, rival_shares, filled = np.broadcast_to(totals, (3, geometry.shells))
     last = int(np.flatnonzero(filled).max(initial=0)) + 1 if search.reaches_all else geometry.shells

@@ -19,7 +19,7 @@ from ..spaces.survey import load_survey
 from ..storage.table import load_table
 from ..storage.target import load_target
 from .base import Findings, Measure, RowArray, Summary, Total
-from .neighbors import CountsAgainstStored, CountsIn, Delivery, Neighbors, apply_formula
+from .neighbors import CountsAgainstStored, CountsIn, Delivery, Neighbors, formula_applied
 from .sampling import CountingFindings
 from .shell_costs import COUNTING_SETTINGS, counting_resources
 
@@ -148,11 +148,9 @@ def _score(executor: Executor, run: Run) -> Findings[VariationFindings]:
 
 def _from_counts(executor: Executor, run: Run, neighbors: Neighbors) -> Findings[VariationFindings]:
     fields = np.dtype([(array.name, array.dtype) for array in _ARRAYS])
-    deliveries, counted = apply_formula(executor, run, neighbors, _scores, fields)
-    with executor.stage("measures", "variation"):
+    applied = formula_applied(executor, run, neighbors, _scores, fields)
+    with applied as (deliveries, counted), executor.stage("measures", "variation"):
         executor.step(run.store, "measures.variation", _write_chunk, list(enumerate(deliveries)))
-    if deliveries[1:]:
-        executor.discard(run.store, deliveries[0].parcel.step)
     return Findings(VariationFindings(sampling=counted.summary["sampling"]), counted.notices)
 
 

@@ -80,7 +80,7 @@ def take_table(executor: Executor, source: StoredRun, run: Run) -> Gaps:
         for column in table.sparse:
             declare_sparse(store, column, None)
         target = load_given_target(source.store)
-        table.save(store, [levels.tolist() for levels in load_levels(source.store)])
+        executor.side_by_side(*table.writes(store, [levels.tolist() for levels in load_levels(source.store)]))
         target.save(store, table.rows, table.chunk_rows)
         paths = [*table.row_arrays, *target.arrays]
         executor.step(store, "ingest.chunks", _cut_again, [(source.store, paths, table.span(k)) for k in table.chunks])

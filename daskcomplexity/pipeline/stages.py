@@ -97,17 +97,8 @@ def scoring_stages(executor: Executor, run: Run, selection: Selection, chunking:
 
 def _read(executor: Executor, run: Run, selection: Selection, chunking: str) -> tuple[Table, Gaps]:
     """The stored table, and what is missing in it."""
-
-    def copy_input() -> Gaps:
-        gaps = ingest(executor, run, selection, chunking)
-        # With these, no export ever replaces the input.
-        sources = selection.source, selection.labels, selection.probabilities
-        files = [file for source in sources if source for file in source.files]
-        run.store.write_attributes(StoredRun.SOURCE, {"files": files})
-        return gaps
-
     with executor.stage("ingest"):
-        gaps = TABLE.made_once(run.store, copy_input)
+        gaps = TABLE.made_once(run.store, partial(ingest, executor, run, selection, chunking), Gaps)
     table = load_table(run.store)
     stage_log.info("read %s of %s", counted(table.rows, "row"), counted(len(table.features), "feature"))
     return table, gaps

@@ -1,7 +1,8 @@
 """The store's copy of the input: its description, and its rows."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
@@ -154,10 +155,14 @@ class Table:
     def span(self, chunk: int) -> slice:
         return slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.rows))
 
-    def save(self, store: Store, levels: list[list[str]]) -> None:
-        store.write_attributes("table", asdict(self))
-        store.put("table/levels", np.array([level for column in levels for level in column], object), "level")
-        store.create_all(self.row_arrays)
+    def writes(self, store: Store, levels: list[list[str]]) -> list[Callable[[], None]]:
+        """The calls that save it, which may be made side by side."""
+        names = np.array([level for column in levels for level in column], object)
+        return [
+            partial(store.write_attributes, "table", asdict(self)),
+            partial(store.put, "table/levels", names, "level"),
+            partial(store.create_all, self.row_arrays),
+        ]
 
     @property
     def row_arrays(self) -> dict[str, tuple[ArrayFormat, tuple[str, ...]]]:

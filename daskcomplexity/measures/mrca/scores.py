@@ -16,7 +16,7 @@ from ...storage.layout import slabs
 from ...storage.table import load_table
 from ...storage.target import NO_LABEL, load_target, read_labels
 from ..base import Findings
-from ..neighbors import Delivery, Neighbors, apply_formula
+from ..neighbors import Delivery, Neighbors, formula_applied
 from . import balance, formulas, kernels
 from .findings import ScoreFindings
 from .probe import SEARCH
@@ -47,15 +47,13 @@ def write_scores(
     by_radius, errors = ("i4", (run.settings.n_radii,)), [(_ERROR_FIELDS[weighting], "f8") for weighting in weightings]
     fields = np.dtype([*errors, ("neighbors", *by_radius), ("rivals", *by_radius)])
     formula = partial(_counts_and_errors, weightings)
-    deliveries, counted = apply_formula(executor, run, neighbors, formula, fields)
-    with executor.stage("measures", "mrca"):
+    applied = formula_applied(executor, run, neighbors, formula, fields)
+    with applied as (deliveries, counted), executor.stage("measures", "mrca"):
         weighting = weightings[0] if len(weightings) == 1 else choose_weighting(executor, run, deliveries)
         if weighting == "balanced":
             run.store.put("class_shares", _shares(run, np.arange(len(load_target(run.store).classes))), "class")
         jobs = [(run, _Method(weighting, same_table), *job) for job in enumerate(deliveries)]
         chunks = executor.step(run.store, "measures.mrca", _write_chunk, jobs)
-    if len(chunks) > 1:
-        executor.discard(run.store, deliveries[0].parcel.step)
     figures: ScoreFindings = {
         "class_weight": weighting,
         "mri_chance_error": _error_of_chance(run, weighting, sum(chunk.squares for chunk in chunks)),
