@@ -98,15 +98,15 @@ def test_new_rows_are_counted_in_the_stored_rows_cells(counted, exact):
 @pytest.mark.slow
 def test_the_same_bits_with_other_blocks_and_after_a_stop(counted, tmp_path, monkeypatch):
     X, y, expected = counted
-    calls, counts = [], counting.CellSlice.counts
+    calls, count = [], counting.CellSlice.counted
 
     def stop_at_the_third(part, *arguments):
         calls.append((part.block.number, part.part))
         if len(calls) == 3:
             raise KeyboardInterrupt
-        return counts(part, *arguments)
+        return count(part, *arguments)
 
-    monkeypatch.setattr(counting.CellSlice, "counts", stop_at_the_third)
+    monkeypatch.setattr(counting.CellSlice, "counted", stop_at_the_third)
     with small_blocks(2048, 2), dask.config.set(num_workers=1):
         with pytest.raises(KeyboardInterrupt):
             analyze(X, y, output=tmp_path / "run.zarr", **IN_CELLS)
