@@ -26,7 +26,9 @@ def _predicting(workload: Workload) -> Resources:
         # A quick model is fitted on a sample, only to check them.
         task_bytes = learning_bytes(workload.rows, workload.columns)
         return Resources(task_bytes=task_bytes, disk_bytes_per_row=160, seconds={"learning.given": workload.millions})
-    return Resources(disk_bytes_per_row=130, seconds={"learning.predict": 15 * workload.millions * workload.widening})
+    # A narrow table gets small trees, too.
+    microseconds = min(0.8 * workload.columns, 15 * workload.widening)
+    return Resources(disk_bytes_per_row=130, seconds={"learning.predict": microseconds * workload.millions})
 
 
 LEARNER = Product(name="learner", members=("learner",), settings=("random_state",), resources=_fitting)
