@@ -132,6 +132,7 @@ def _variation_and_error(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarr
 def _with_a_far_shell(run: Run, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
     """Only a new row can lie beyond the last shell of every stored row. It sees them all as one far shell."""
     neighbors, rivals, stored = counts.neighbors, counts.rivals, load_target(run.reference)
+    # A product finds the empty rows faster than `any` along so short an axis.
     if len(lost := np.flatnonzero(neighbors @ np.ones(neighbors.shape[1]) == 0)):
         neighbors, rivals = neighbors.copy(), rivals.copy()
         neighbors[lost, -1], rivals[lost, -1] = stored.labelled, stored.labelled - stored.rows_of(counts.label[lost])

@@ -36,9 +36,9 @@ class LadderSlice(NamedTuple):
         (queries, copies), small = block.read_slice(run.store, geometry, self.number), is_small(run, geometry)
         if geometry.on_line and not small:
             counts = count_on_line(references, queries["point"][:, 0], queries["label"].copy(), geometry.shells)
-            reaches, cost = np.empty((0, len(queries)), np.int32), Cost()
+            reaches, pairs = np.empty((0, len(queries)), np.int32), 0
         else:
-            counts, reaches, cost = _climb(search, geometry, references, queries, self.enough, small)
+            counts, reaches, pairs = _climb(search, geometry, references, queries, self.enough, small)
         sizes = np.cumsum([rung.rows for rung in references.rungs])
         others, exact = load_target(run.reference).labelled - int(block.same_table), geometry.rates == [1.0]
 
@@ -52,27 +52,22 @@ class LadderSlice(NamedTuple):
 
         distinct = (estimated(queries["row"][slab], slab) for slab in slabs(len(queries), geometry.shells))
         copied = (estimated(copies["row"][slab], copies["of"][slab]) for slab in slabs(len(copies), geometry.shells))
-        cost = cost._replace(seconds=time.perf_counter() - began)
+        cost = Cost(pairs, time.perf_counter() - began)
         return Counted(len(queries) + len(copies), chain(distinct, copied), cost)
 
 
 def _climb(
     search: Search, geometry: Geometry, references: References, queries: np.ndarray, enough: int, small: bool
-) -> tuple[np.ndarray, np.ndarray, Cost]:
-    """Sampled counts per shell, and (rungs, rows): the shells that each rung was searched for."""
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Sampled counts per shell, the (rungs, rows) shells that each rung was searched for, and the pairs evaluated."""
     points, labels, entry_rung = queries["point"].copy(), queries["label"].copy(), queries["rung"].copy()
     shells, last = geometry.shells, len(references.rungs) - 1
     reaches, counts = np.zeros((last + 1, len(points)), np.int32), empty_counts(len(points), shells)
     reaches[0] = shells
-    traffic: list[int] = []
-    pairs, in_kernel, began = 0, 0.0, time.perf_counter()
+    pairs = 0
 
     def near(boxes: np.ndarray) -> np.ndarray:
-        nonlocal in_kernel
-        start = time.perf_counter()
-        flags = boxes_in_reach(unsettled.tiles, boxes, *geometry.metric)
-        in_kernel += time.perf_counter() - start
-        return flags
+        return boxes_in_reach(unsettled.tiles, boxes, *geometry.metric)
 
     for number, rung in enumerate(references.rungs):
         unsettled = Queries.with_reach(points, labels, reaches[number], geometry.metric)
@@ -80,15 +75,13 @@ def _climb(
             break
         # Shells that reach every row leave nothing to prune until some are settled.
         prune = not small and (number > 0 or not search.reaches_all)
-        for leaves, tree in references.batches(rung, near if prune else None, traffic):
-            start = time.perf_counter()
+        for leaves, tree in references.batches(rung, near if prune else None):
             if small:
                 pairs += count_plainly(unsettled, leaves, *geometry.metric, counts)
             elif products_pay_for(unsettled, leaves, tree, *geometry.metric):
                 pairs += count_by_products(unsettled, leaves, *geometry.metric, counts)
             else:
                 pairs += count_directly(unsettled, leaves, tree, *geometry.metric, counts)
-            in_kernel += time.perf_counter() - start
         if number < last:
             reaches[number + 1] = unsettled_shells(counts, entry_rung <= number, enough, reaches[number])
-    return counts, reaches, Cost(pairs, sum(traffic), in_kernel, time.perf_counter() - began - in_kernel)
+    return counts, reaches, pairs

@@ -109,45 +109,44 @@ class References:
             for start, stop in zip(starts, starts[1:])
         ]
 
-    def batches(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[Batch]:
+    def batches(self, rung: Rung, near: Near | None) -> Iterator[Batch]:
         """Leaves and their tree, for all of a rung that may be in reach.
 
         `near` flags the boxes that are. Without it, all is in reach, and the leaves come without a tree.
         """
         blocks, key = len(rung.pages), (rung.first_block, near is None)
         if blocks > 1 and (blocks > _KEPT_BLOCKS or rung.pages.sum() * self._page_bytes > _KEPT_BYTES):
-            yield from _with_trees(self._load(rung, near, traffic), near)
+            yield from _with_trees(self._load(rung, near), near)
             return
         if key not in self._cached:
-            self._cached[key] = list(_with_trees(self._load(rung, None, traffic), near))
+            self._cached[key] = list(_with_trees(self._load(rung, None), near))
         yield from self._cached[key]
 
     def leaves(self, rung: Rung, blocks: np.ndarray) -> Iterator[np.ndarray]:
         """All leaves of those of a rung's blocks that are flagged."""
-        return self._load(rung._replace(pages=np.where(blocks, rung.pages, 0)), None, [])
+        return self._load(rung._replace(pages=np.where(blocks, rung.pages, 0)), None)
 
-    def _load(self, rung: Rung, near: Near | None, traffic: list[int]) -> Iterator[np.ndarray]:
+    def _load(self, rung: Rung, near: Near | None) -> Iterator[np.ndarray]:
         blocks = np.flatnonzero((rung.pages > 0) & (near(rung.boxes) if near else True))
         capacity = max(1, BATCH_BYTES // self._page_bytes)
         wanted = np.empty(0, _PAGE)
         # Page boxes come a few blocks at a time, because in wide data every block is near.
         for group in np.array_split(blocks, len(blocks) * int(rung.pages.max()) * self._columns // 2**19 + 1):
             if len(group):
-                wanted = np.append(wanted, self._pages_in_reach(rung, group, near, traffic))
+                wanted = np.append(wanted, self._pages_in_reach(rung, group, near))
             while len(wanted) >= capacity:
-                yield self._read(wanted[:capacity], traffic)
+                yield self._read(wanted[:capacity])
                 wanted = wanted[capacity:]
         if len(wanted):
-            yield self._read(wanted, traffic)
+            yield self._read(wanted)
 
-    def _pages_in_reach(self, rung: Rung, blocks: np.ndarray, near: Near | None, traffic: list[int]) -> np.ndarray:
+    def _pages_in_reach(self, rung: Rung, blocks: np.ndarray, near: Near | None) -> np.ndarray:
         sizes = rung.pages[blocks]
         checksums_end = 4 * (sizes + 1) + CHECKSUM_BYTES
         boxes_end = checksums_end + 8 * self._columns * sizes + CHECKSUM_BYTES
         tasks = [f"{self._step}/{rung.first_block + block}" for block in blocks]
         ends = boxes_end if near else checksums_end
         heads = self._work.read_raw([(task, 0, end) for task, end in zip(tasks, ends.tolist())])
-        traffic.append(sum(map(len, heads)))
         parts = list(zip(tasks, heads, checksums_end))
         checksums = [np.frombuffer(self._work.verified(task, head[:cut]), np.uint32) for task, head, cut in parts]
 
@@ -162,7 +161,7 @@ class References:
         boxes = b"".join(self._work.verified(task, head[cut:]) for task, head, cut in parts)
         return pages[near(np.frombuffer(boxes, np.float32).reshape(-1, 2, self._columns).copy())]
 
-    def _read(self, pages: np.ndarray, traffic: list[int]) -> np.ndarray:
+    def _read(self, pages: np.ndarray) -> np.ndarray:
         apart = (np.diff(pages["block"]) != 0) | (np.diff(pages["start"]) != self._page_bytes)
         first, last = pages[np.append(True, apart)], pages[np.append(apart, True)]
         tasks = [f"{self._step}/{block}" for block in first["block"].tolist()]
@@ -170,7 +169,6 @@ class References:
         leaves = aligned((len(pages) * self._page_shape[0], *self._page_shape[1:]), np.float32)
         checksums = list(zip(first["before"].tolist(), last["after"].tolist()))
         self._work.read_stretches(spans, checksums, leaves.reshape(-1).view(np.uint8))
-        traffic.append(leaves.nbytes)
         return leaves
 
 

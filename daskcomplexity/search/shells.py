@@ -32,9 +32,6 @@ class Counts(NamedTuple):
 
 class Cost(NamedTuple):
     pairs: int = 0
-    bytes_read: int = 0
-    kernel_seconds: float = 0
-    reading_seconds: float = 0
     seconds: float = 0
 
 
